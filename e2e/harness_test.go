@@ -18,12 +18,12 @@ import (
 	"sagent/e2e/lab"
 )
 
-const clusterPrefix = "test"
-
 var (
 	theLab   *lab.Lab
 	clusters atomic.Int32
 )
+
+func clusterPrefix() string { return "test" + theLab.Checkout() + "n" }
 
 func TestMain(m *testing.M) {
 	ctx := context.Background()
@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 		err = theLab.SetUp(ctx)
 	}
 	if err == nil {
-		err = theLab.RemoveClusters(ctx, clusterPrefix) // of a run that was cut off
+		err = theLab.RemoveClusters(ctx, clusterPrefix()) // of a run that was cut off
 	}
 	if err != nil {
 		fmt.Println(err)
@@ -58,7 +58,7 @@ func newCluster(tb testing.TB) cluster {
 	if t, ok := tb.(*testing.T); ok {
 		t.Parallel()
 	}
-	c, err := theLab.NewCluster(tb.Context(), fmt.Sprint(clusterPrefix, clusters.Add(1)), lab.ShortLife)
+	c, err := theLab.NewCluster(tb.Context(), fmt.Sprint(clusterPrefix(), clusters.Add(1)), lab.ShortLife)
 	tb.Cleanup(func() {
 		ctx := context.Background()
 		for _, n := range c.Nodes() {

@@ -7,7 +7,8 @@ RUN export DEBIAN_FRONTEND=noninteractive \
  && apt-get update \
  && apt-get install -y --no-install-recommends \
       slurmctld slurmd systemd dbus dnsmasq-base tini procps iproute2 nftables \
-      curl faketime supervisor hwloc-nox hyperfine \
+      curl faketime supervisor hwloc-nox hyperfine clustershell pdsh parallel \
+      adduser rsync slapd ldap-utils attr acl \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
  && groupadd --system docker
 

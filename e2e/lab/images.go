@@ -22,7 +22,7 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base, system := imagePrefix+"base:"+l.suite, imagePrefix+"system:"+l.suite
+	base, system := imagePrefix+"base:"+l.suite, l.stage("system")
 	l.LoginImage, l.LabImage = imagePrefix+"login:"+tag, imagePrefix+"lab:"+tag
 	listing, err := l.podman(ctx, "images", "--format", "{{.Repository}}:{{.Tag}}")
 	if err != nil {
@@ -42,7 +42,7 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	for _, args := range [][]string{
 		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "--target", "system", "-t", system},
 		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "-t", l.LoginImage},
-		{"images/lab.Dockerfile", "--build-arg", "SYSTEM=" + system, "--target", "packages", "-t", imagePrefix + "packages:" + l.suite},
+		{"images/lab.Dockerfile", "--build-arg", "SYSTEM=" + system, "--target", "packages", "-t", l.stage("packages")},
 		{"images/lab.Dockerfile", "--build-arg", "SYSTEM=" + system, "-t", l.LabImage},
 	} {
 		if err := l.build(ctx, args...); err != nil {
@@ -50,11 +50,16 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 		}
 	}
 	for _, image := range have {
-		if strings.Contains(image, ":"+l.suite+"-") && !strings.HasSuffix(image, tag) {
+		if strings.Contains(image, ":"+l.suite+"."+l.Checkout()+"-") && !strings.HasSuffix(image, tag) {
 			_, _ = l.podman(ctx, "rmi", image) // it stays while a cluster uses it
 		}
 	}
 	return nil
+}
+
+// stage names an image that is rebuilt under the same name.
+func (l *Lab) stage(name string) string {
+	return imagePrefix + name + ":" + l.suite + "." + l.Checkout()
 }
 
 // build takes the Dockerfile first.
@@ -76,7 +81,7 @@ func (l *Lab) inputsTag() (string, error) {
 		}
 		sum.Write(content)
 	}
-	return fmt.Sprintf("%s-%.6x", l.suite, sum.Sum(nil)), nil
+	return fmt.Sprintf("%s.%s-%.6x", l.suite, l.Checkout(), sum.Sum(nil)), nil
 }
 
 func (l *Lab) buildBase(ctx context.Context, image string) error {

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -57,6 +58,10 @@ func New(progress io.Writer) (*Lab, error) {
 	}
 	return nil, err
 }
+
+// Checkout tells this checkout's images and test clusters from those of
+// another one, with which it shares Podman's store.
+func (l *Lab) Checkout() string { return fmt.Sprintf("%.2x", sha256.Sum256([]byte(l.Repo))) }
 
 // path is in the directory of the lab's files that belong to the caller.
 func (l *Lab) path(parts ...string) string {

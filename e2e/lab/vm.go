@@ -26,10 +26,10 @@ func (c *Cluster) StartVM(ctx context.Context) (*Node, error) {
 	if runtime.GOARCH != "amd64" {
 		return nil, Lacking{"the emulated machine runs this machine's programs, and is an x86-64 one", "run it on x86-64"}
 	}
-	image := imagePrefix + "vm:" + c.lab.suite
+	image := c.lab.stage("vm")
 	program, err := os.ReadFile(filepath.Join(c.lab.Repo, "bin/sagent"))
 	err = errors.Join(err, os.WriteFile(c.Path("sagent"), program, 0o755), c.BuildNVML(ctx, "nvml"),
-		c.lab.build(ctx, "images/vm.Dockerfile", "--build-arg", "PACKAGES="+imagePrefix+"packages:"+c.lab.suite, "-t", image))
+		c.lab.build(ctx, "images/vm.Dockerfile", "--build-arg", "PACKAGES="+c.lab.stage("packages"), "-t", image))
 	if err != nil {
 		return nil, err
 	}
