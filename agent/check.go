@@ -17,6 +17,9 @@ type Report struct {
 // It writes nothing, runs nothing and needs neither Slurm nor a network.
 func Check(s Settings) (Report, error) {
 	p, err := newPlan(s)
+	if err == nil {
+		err = s.Users.check()
+	}
 	if err != nil {
 		return Report{}, err
 	}

@@ -26,6 +26,7 @@ type daemon struct {
 	sackd *sackd.Sackd
 	sssd  *supervise.Service // nil without one
 	sshd  *sshServer         // nil without one
+	team  *teamWatch         // nil without one
 
 	main     atomic.Pointer[mainProcess]
 	stopping atomic.Bool
@@ -91,8 +92,11 @@ func (d *daemon) start(ctx context.Context) (err error) {
 	if d.sackd, err = sackd.Start(p.sackd, d.reaper, d.log); err != nil {
 		return err
 	}
-	if d.sssd, err = startSSSD(p, d.reaper, d.log); err != nil || p.NoSSHD {
+	if d.sssd, err = startSSSD(p, d.reaper, d.log); err != nil {
 		return err
+	}
+	if d.team = d.watchTeam(ctx, "/"); p.NoSSHD {
+		return nil
 	}
 	d.sshd, err = startSSHServer(ctx, p, d.reaper, d.log)
 	return err

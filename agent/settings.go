@@ -30,6 +30,8 @@ type Settings struct {
 	HostKeyDir string
 	SSHDArgs   []string
 
+	Users UsersSettings
+
 	HealthAddr string
 	ReadyWhen  ReadyWhen
 	Grace      time.Duration

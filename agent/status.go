@@ -27,6 +27,7 @@ type Status struct {
 	Children   []ChildStatus    `json:"children"`
 	Controller ControllerStatus `json:"controller"`
 	Key        KeyStatus        `json:"key"`
+	Users      *UsersStatus     `json:"users"`
 	LastError  *Fault           `json:"last_error"`
 }
 
@@ -104,7 +105,7 @@ func (d *daemon) status(ctx context.Context) Status {
 	if slurm.Code.Fault() {
 		present = append(present, slurm.Message)
 	}
-	present = append(present, slurm.KeyError, slurm.CacheError, slurm.SackdError)
+	present = append(present, slurm.KeyError, slurm.CacheError, slurm.SackdError, d.team.addTo(&s))
 	if d.sshd != nil {
 		d.sshd.mu.Lock()
 		present = append(present, d.sshd.configError)

@@ -93,7 +93,7 @@ tasks are bound, takes admins to the host under a worker, and creates users.`,
 	// Flags after a mistyped command are not the mistake to report.
 	root.Flags().SetInterspersed(false)
 	root.AddCommand(daemonCommand(), statusCommand(), taskInfoCommand(""), instanceLoginCommand(""),
-		createUserCommand(""), installCommand(), versionCommand())
+		createUserCommand(""), userCommand(), jailCommand(), doctorCommand(), installCommand(), versionCommand())
 	root.SetHelpCommand(helpCommand())
 	return root
 }

@@ -63,6 +63,7 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	flags.StringVar(&f.SSHDConfig, "sshd-config", "", "sshd's config `FILE` (default /etc/ssh/sshd_config, else a built-in one)")
 	flags.StringVar(&f.HostKeyDir, "host-key-dir", agent.DefaultHostKeyDir, "the `DIR` for host keys, when none are mounted")
 	flags.StringArrayVar(&f.SSHDArgs, "sshd-arg", nil, "one more `ARG` for sshd; repeatable")
+	addUsersFlags(flags, &f.Users)
 	flags.StringVar(&f.HealthAddr, "health-addr", "", "serve /livez and /readyz on `[HOST]:PORT`")
 	flags.StringVar((*string)(&f.ReadyWhen), "ready-when", "", "be ready when `sshd|slurm` works (default sshd; slurm with --no-sshd)")
 	flags.DurationVar(&f.Grace, "grace", agent.DefaultGrace, "how long stopping may take")

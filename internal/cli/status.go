@@ -76,6 +76,7 @@ func printStatus(w io.Writer, s agent.Status, now time.Time) error {
 		key += " (changed; the old key is in use until the controller accepts the new one)"
 	}
 	row("Key:", &key)
+	printUsersStatus(row, s.Users)
 	if e := s.LastError; e != nil && !slices.Contains(s.Reasons, e.Message) {
 		row("Last error:", new(fmt.Sprintf("%s (%s ago)", e.Message, age(e.Time))))
 	}
