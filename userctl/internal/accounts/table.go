@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,3 +114,14 @@ func (t *Table) AddMember(group, user string) {
 }
 
 func (t *Table) String() string { return strings.Join(t.lines, "") }
+
+// Entries yields each line that libc reads as an entry, with its number.
+func (t *Table) Entries() iter.Seq2[int, Row] {
+	return func(yield func(int, Row) bool) {
+		for i, line := range t.lines {
+			if strings.TrimSpace(line) != "" && line[0] != '#' && !isCompat(line) && !yield(i+1, strings.Split(strings.TrimSuffix(line, "\n"), ":")) {
+				return
+			}
+		}
+	}
+}
