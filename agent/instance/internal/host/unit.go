@@ -1,0 +1,177 @@
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+
+	"sagent/internal/hint"
+)
+
+func setting[T any](name string, value T) systemd.Property {
+	return systemd.Property{Name: name, Value: dbus.MakeVariant(value)}
+}
+
+// service describes a unit that also starts on a host that is stuck in its
+// boot, and that never stays behind as failed.
+func service(description, path string, argv []string, stdin *os.File) []systemd.Property {
+	type command struct {
+		Path          string
+		Argv          []string
+		IgnoreFailure bool
+	}
+	escaped := make([]string, len(argv))
+	for i, word := range argv {
+		escaped[i] = strings.ReplaceAll(word, "$", "$$") // or systemd would expand it
+	}
+	return []systemd.Property{
+		systemd.PropDescription(description),
+		setting("ExecStart", []command{{path, escaped, true}}),
+		setting("StandardInputFileDescriptor", dbus.UnixFD(stdin.Fd())),
+		setting("DefaultDependencies", false),
+		setting("CollectMode", "inactive-or-failed"),
+		setting("TimeoutStopUSec", uint64(grace.Microseconds())),
+	}
+}
+
+func (m *manager) settings(p program, user string) []systemd.Property {
+	settings := append(service(fmt.Sprintf("Entry of %+q through sagent", user), p.path, p.argv, p.stdio[0]),
+		setting("StandardOutputFileDescriptor", dbus.UnixFD(p.stdio[1].Fd())),
+		setting("StandardErrorFileDescriptor", dbus.UnixFD(p.stdio[2].Fd())),
+		setting("Environment", p.env),
+		setting("WorkingDirectory", p.dir),
+		setting("IgnoreSIGPIPE", false),
+		setting("SendSIGHUP", true),
+		systemd.PropRemainAfterExit(true), // until its status has been read
+	)
+	if !p.shell {
+		// As with ssh, what a command leaves in the background goes on.
+		settings = append(settings, setting("KillMode", "process"))
+	}
+	if m.version >= 243 {
+		settings = append(settings, setting("OOMPolicy", "continue"))
+	}
+	return settings
+}
+
+// run starts the program as a transient unit, and removes the unit afterwards.
+func (m *manager) run(ctx context.Context, p program, user string) (int, error) {
+	name := "sagent-entry-" + strings.ToLower(rand.Text()[:10])
+	unit, settings := name+".service", m.settings(p, user)
+
+	// This process can die without a word, as when its pod is deleted. A second
+	// unit then reads the end of a pipe, and takes the first one with it.
+	var others []systemd.PropertyCollection
+	theirs, lifeline, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer theirs.Close()
+	defer lifeline.Close()
+	if sh, err := there(m.host, func() (string, error) { return lookPath("sh") }); err == nil {
+		argv := []string{"sh", "-c", "read -r line || systemctl kill " + unit}
+		others = append(others, systemd.PropertyCollection{Name: name + "-lifeline.service", Properties: service("Lifeline of "+unit, sh, argv, theirs)})
+		settings = append(settings, systemd.PropBindsTo(others[0].Name))
+	}
+	defer func() {
+		m.stop(unit)
+		_, _ = lifeline.WriteString("done\n") // the pipe has room, and a reader
+		for _, other := range others {
+			m.stop(other.Name)
+		}
+	}()
+
+	err = m.job(func(ctx context.Context, ended chan<- string) (int, error) {
+		return m.StartTransientUnitAux(ctx, unit, "fail", settings, others, ended)
+	})
+	if err != nil {
+		return 0, hint.With(fmt.Errorf("the host's systemd did not start %s: %w", unit, err), "see the host's journal; it needs systemd 236 or later")
+	}
+	status, err := m.await(ctx, unit)
+	if err != nil {
+		m.killAll(unit)
+	}
+	return status, err
+}
+
+// await returns the status of the unit's program, or ctx's error.
+func (m *manager) await(ctx context.Context, unit string) (int, error) {
+	// The clock is for the signals that a broken connection loses.
+	clock := time.NewTicker(time.Second)
+	defer clock.Stop()
+	for path := unitPath(unit); ; {
+		if m.reconnect(ctx) == nil {
+			if status, ended := m.status(unit); ended {
+				return status, nil
+			}
+		}
+		for news, signals := false, m.signals; !news; {
+			select {
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			case <-clock.C:
+				news = true
+			case signal, open := <-signals:
+				if news = open && signal.Path == path; !open {
+					signals = nil
+				}
+			}
+		}
+	}
+}
+
+func (m *manager) status(unit string) (status int, ended bool) {
+	const exited = 1 // CLD_EXITED
+	state, err := property[string](m, unit, "Unit", "SubState")
+	if err != nil || (state != "exited" && state != "dead" && state != "failed") {
+		return 0, false
+	}
+	number, numberErr := property[int32](m, unit, "Service", "ExecMainStatus")
+	how, howErr := property[int32](m, unit, "Service", "ExecMainCode")
+	switch {
+	case howErr != nil || numberErr != nil:
+		return 0, false
+	case how == exited:
+		return int(number), true
+	case how == 0: // somebody stopped the unit, and its record is gone
+		return 128 + int(syscall.SIGTERM), true
+	}
+	return 128 + int(number), true
+}
+
+func (m *manager) killAll(unit string) {
+	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
+	defer cancel()
+	if m.reconnect(ctx) != nil {
+		return
+	}
+	// Errors here mean that nothing is left to kill.
+	for _, sig := range stopSignals {
+		_ = m.KillUnitWithTarget(ctx, unit, systemd.All, int32(sig))
+	}
+	type process struct {
+		Cgroup  string
+		PID     uint32
+		Command string
+	}
+	if !within(grace, func() bool {
+		left, _ := ask[[]process](m, unit, "org.freedesktop.systemd1.Service.GetProcesses")
+		return len(left) == 0
+	}) {
+		_ = m.KillUnitWithTarget(ctx, unit, systemd.All, int32(syscall.SIGKILL))
+	}
+}
+
+// stop ignores errors: the unit is gone already, or the lifeline will end it.
+func (m *manager) stop(unit string) {
+	_ = m.job(func(ctx context.Context, ended chan<- string) (int, error) {
+		return m.StopUnitContext(ctx, unit, "replace", ended)
+	})
+}
