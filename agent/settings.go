@@ -16,6 +16,15 @@ const (
 	ReadyWhenSlurm ReadyWhen = "slurm"
 )
 
+// Auth is how Slurm's commands prove who runs them.
+type Auth string
+
+// The choices of --auth.
+const (
+	AuthSlurm Auth = "slurm"
+	AuthMunge Auth = "munge"
+)
+
 // Settings are the daemon's flags. A zero value means that one is not set.
 type Settings struct {
 	Controllers []string

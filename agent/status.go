@@ -24,11 +24,33 @@ type Status struct {
 	// Reasons are all that keeps the state from being "ready"; the gravest is first.
 	Reasons    []string         `json:"reasons"`
 	Started    time.Time        `json:"started"`
+	Auth       Auth             `json:"auth"`
+	Jail       *JailStatus      `json:"jail"` // nil without one
 	Children   []ChildStatus    `json:"children"`
 	Controller ControllerStatus `json:"controller"`
 	Key        KeyStatus        `json:"key"`
 	Users      *UsersStatus     `json:"users"`
 	LastError  *Fault           `json:"last_error"`
+}
+
+// JailStatus is how things stand with the jail.
+type JailStatus struct {
+	Dir string `json:"dir"`
+	// State is "waiting" (for the marker), "preparing" or "ready".
+	State string `json:"state"`
+	// Mounts are in the daemon's own mount namespace, where no other process sees them at Dir.
+	Mounts []MountStatus `json:"mounts"`
+}
+
+// MountStatus is one mount that the jail should have.
+type MountStatus struct {
+	// Path is as a session sees it.
+	Path string `json:"path"`
+	// Source is a path of the container, or nil for a file system of the jail's own.
+	Source  *string `json:"source"`
+	Mounted bool    `json:"mounted"`
+	// Error says why it is not mounted.
+	Error *string `json:"error"`
 }
 
 // ChildStatus is one of sackd, sssd, sshd and the main command.
@@ -90,7 +112,7 @@ func (d *daemon) status(ctx context.Context) Status {
 	notReady := d.ready(ctx)
 	slurm := d.sackd.Status()
 	s := Status{
-		Schema: 1, Version: version.Version, Started: d.started, Children: d.children(),
+		Schema: 1, Version: version.Version, Started: d.started, Auth: AuthSlurm, Children: d.children(),
 		Key:       KeyStatus{d.plan.sackd.KeyFile.Path, slurm.KeyWaiting, orNull(slurm.KeyError)},
 		LastError: fault(slurm.LastError, slurm.ErrorTime),
 		Controller: ControllerStatus{
