@@ -31,11 +31,7 @@ run again. Replaced scripts are kept in ` + install.Dir + `/replaced.`,
 			if err != nil {
 				return fmt.Errorf("cannot read this binary: %w", err)
 			}
-			var names []string
-			for _, a := range aliases {
-				names = append(names, a.name)
-			}
-			changes, err := install.Install(root, program, names)
+			changes, err := install.Install(root, program, aliasNames())
 			printChanges(cmd, root, changes)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "sagent is installed in %s.\n", safe(filepath.Join(root, install.Dir)))
@@ -45,6 +41,13 @@ run again. Replaced scripts are kept in ` + install.Dir + `/replaced.`,
 	}
 	cmd.Flags().StringVar(&root, "root", "/", "install under `DIR`, such as a jail")
 	return cmd
+}
+
+func aliasNames() (names []string) {
+	for _, a := range aliases {
+		names = append(names, a.name)
+	}
+	return names
 }
 
 func ownProgram() ([]byte, error) {

@@ -1,9 +1,36 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"strconv"
+
+	"github.com/spf13/cobra"
+)
 
 func jailCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "jail", Example: "  sagent jail", Hidden: true}
+	cmd := &cobra.Command{
+		Use:   "jail",
+		Short: "Fill a jail, or run a command in one",
+		Long: `A jail is one root file system on a shared volume. Every login and worker pod
+mounts it, so a package that is installed once is there on all nodes.`,
+		Example: `  sagent jail populate --from /jail --to /mnt/jail
+  sagent jail exec /mnt/jail -- apt-get install htop`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return misuse("say what to do with the jail", "use `sagent jail populate` or `sagent jail exec`")
+			}
+			var names []string
+			for _, sub := range cmd.Commands() {
+				names = append(names, sub.Name())
+			}
+			next := "see `sagent jail --help`"
+			if name := closest(args[0], names); name != "" {
+				next = "did you mean `sagent jail " + name + "`?"
+			}
+			return misuse("unknown command "+strconv.Quote(args[0]), next)
+		},
+		Run: func(*cobra.Command, []string) {}, // cobra checks the arguments only of a command that can run
+	}
+	cmd.Flags().SetInterspersed(false)
 	cmd.AddCommand(jailPopulateCommand(), jailExecCommand())
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -47,13 +48,39 @@ type Change struct {
 
 type installer struct {
 	root    string
+	dryRun  bool
 	changes []Change
 }
 
 // Install writes program and links each of names to it. It returns only what
 // it changed or skipped, so a second run returns no change.
 func Install(root string, program []byte, names []string) ([]Change, error) {
-	in := &installer{root: root}
+	return (&installer{root: root}).install(program, names)
+}
+
+// Plan returns what Install would, and only reads.
+func Plan(root string, program []byte, names []string) ([]Change, error) {
+	return (&installer{root: root, dryRun: true}).install(program, names)
+}
+
+// Paths returns every path that Install takes for itself under root.
+func Paths(root string, names []string) []string {
+	paths := append(links(names), Binary, snippet)
+	if (&installer{root: root}).foreignCreateuser() {
+		return slices.DeleteFunc(paths, func(p string) bool { return path.Base(p) == "createuser" })
+	}
+	return paths
+}
+
+func links(names []string) (all []string) {
+	for _, name := range names {
+		all = append(all, Dir+"/"+name)
+	}
+	// sudo searches only its own PATH.
+	return append(all, "/usr/bin/sagent", "/usr/bin/soperator-createuser", "/usr/bin/createuser")
+}
+
+func (in *installer) install(program []byte, names []string) ([]Change, error) {
 	if err := in.run(program, names); err != nil {
 		next := "check that the disk is writable and has room, then run it again"
 		if errors.Is(err, fs.ErrPermission) {
@@ -68,14 +95,8 @@ func (in *installer) run(program []byte, names []string) error {
 	if err := in.file(Binary, program, 0o755); err != nil {
 		return err
 	}
-	var links []string
-	for _, name := range names {
-		links = append(links, Dir+"/"+name)
-	}
-	// sudo searches only its own PATH.
-	links = append(links, "/usr/bin/sagent", "/usr/bin/soperator-createuser", "/usr/bin/createuser")
 	foreign := in.foreignCreateuser()
-	for _, link := range links {
+	for _, link := range links(names) {
 		var err error
 		switch {
 		case foreign && path.Base(link) == "createuser":
@@ -110,7 +131,7 @@ func (in *installer) foreignCreateuser() bool {
 func (in *installer) yield(link string) error {
 	in.changes = append(in.changes, Change{Path: link, Skipped: "/usr/bin/createuser is another program; use soperator-createuser"})
 	at, err := in.locate(link)
-	if target, _ := os.Readlink(at); err == nil && target == "sagent" { // not a link: not ours
+	if target, _ := os.Readlink(at); err == nil && target == "sagent" && !in.dryRun { // not a link: not ours
 		return os.Remove(at)
 	}
 	return err
@@ -124,8 +145,8 @@ func (in *installer) locate(name string) (string, error) {
 
 func (in *installer) prepare(name string) (string, error) {
 	at, err := in.locate(name)
-	if err != nil {
-		return "", err
+	if err != nil || in.dryRun {
+		return at, err
 	}
 	_, err = atomicfile.MakeDirs(filepath.Dir(at))
 	return at, err
@@ -142,6 +163,10 @@ func (in *installer) file(name string, content []byte, mode fs.FileMode) error {
 		}
 	}
 	change := Change{Path: name}
+	if in.dryRun {
+		in.changes = append(in.changes, change)
+		return nil
+	}
 	if name != Binary {
 		if change.Kept, err = in.keep(name, at); err != nil {
 			return err
@@ -160,6 +185,10 @@ func (in *installer) link(name, target string) error {
 		return err
 	}
 	if old, err := os.Readlink(at); err == nil && old == target {
+		return nil
+	}
+	if in.dryRun {
+		in.changes = append(in.changes, Change{Path: name})
 		return nil
 	}
 	kept, err := in.keep(name, at)

@@ -1,0 +1,139 @@
+package treecopy
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// copier is what the workers of one copy share.
+type copier struct {
+	Options
+	ctx    context.Context
+	to     string
+	top    int
+	ledger ledger
+	// method is the first way to move data that has not been refused.
+	method atomic.Int32
+
+	mu     sync.Mutex
+	groups map[inode]*linkGroup
+}
+
+// blame gives an error of the target its path. Those of the source have theirs.
+func (c *copier) blame(path string, err error) error {
+	if code, ok := err.(unix.Errno); ok { //nolint:errorlint // only a bare one lacks a path
+		return &fs.PathError{Op: "write", Path: filepath.Join(c.to, path), Err: code}
+	}
+	return err
+}
+
+// folder is a directory of the target.
+type folder struct {
+	*copier
+	path string
+	fd   int // negative in a dry run, where it does not exist
+	want metadata
+	// fresh means that this run made it, so that no name in it is taken.
+	fresh bool
+	// inherits means that a new file in it may be born with an ACL.
+	inherits bool
+}
+
+// aboveTop is the visitor that meets the source's top.
+type aboveTop struct{ *copier }
+
+func (aboveTop) visit(e *entry) error { return e.unreadable(unix.ENOTDIR) }
+func (aboveTop) leave(bool) error     { return nil }
+
+func (a aboveTop) enter(e *entry) (visitor, error) {
+	f := &folder{copier: a.copier, path: e.path}
+	have, err := f.open(a.top, ".")
+	f.want, f.want.modified = have, e.modified
+	return f, a.blame(e.path, err)
+}
+
+func (f *folder) open(parent int, name string) (have metadata, err error) {
+	if f.fd, err = openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY, 0); err != nil || f.fresh {
+		return have, err
+	}
+	if have, err = (handle{fd: f.fd}).metadata(); err != nil {
+		closeFD(f.fd)
+		return have, err
+	}
+	f.inherits = hasAttribute(have.attributes, defaultACL)
+	// A squashed root is bound by a read-only mode, which leave puts back.
+	if have.mode&unix.S_IWUSR == 0 && !f.DryRun && refused(unix.Faccessat(f.fd, ".", unix.W_OK, 0)) {
+		_ = unix.Fchmod(f.fd, have.permissions()|unix.S_IWUSR) // if it fails, so does the write that needed it
+	}
+	return have, nil
+}
+
+func (f *folder) enter(e *entry) (visitor, error) {
+	f.count(e)
+	attributes, err := e.attributes(-1)
+	if err != nil {
+		return nil, err
+	}
+	sub := &folder{copier: f.copier, path: e.path, fd: -1, want: metadata{e.status, attributes}, inherits: f.inherits}
+	old, exists, err := f.lookUp(e)
+	switch {
+	case err != nil:
+		return nil, f.blame(e.path, err)
+	case exists && old.kind() != unix.S_IFDIR:
+		f.ledger.note(InTheWay, e.path)
+		return nil, nil
+	case exists && e.mounted:
+		return nil, nil
+	case !exists:
+		f.ledger.note(Added, e.path)
+		if sub.fresh = true; f.DryRun {
+			return sub, nil
+		}
+		if err := again(func() error { return unix.Mkdirat(f.fd, e.name, e.permissions()|unix.S_IRWXU) }); err != nil {
+			return nil, f.blame(e.path, err)
+		}
+	}
+	have, err := sub.open(f.fd, e.name)
+	if err == nil && exists && !have.matches(sub.want) {
+		f.ledger.note(Adjusted, e.path)
+	}
+	return sub, f.blame(e.path, err)
+}
+
+// leave comes last, since each new name changes the time, and a mode may forbid one.
+func (f *folder) leave(whole bool) error {
+	defer closeFD(f.fd)
+	if !whole || f.DryRun {
+		return nil
+	}
+	h := handle{fd: f.fd}
+	have, err := h.metadata()
+	if err == nil {
+		err = f.dress(h, f.path, have, f.want)
+	}
+	return f.blame(f.path, err)
+}
+
+func (f *folder) count(e *entry) {
+	f.Done.Entries.Add(1)
+	if e.mounted {
+		f.ledger.note(Mounted, e.path)
+	}
+}
+
+// lookUp describes what the target has under e's name.
+func (f *folder) lookUp(e *entry) (old status, exists bool, err error) {
+	if f.fresh {
+		return old, false, nil
+	}
+	if old, err = statAt(f.fd, e.name); errors.Is(err, unix.ENOENT) {
+		return old, false, nil
+	}
+	return old, err == nil, err
+}
