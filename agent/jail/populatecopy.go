@@ -3,6 +3,8 @@ package jail
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -25,6 +27,7 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 		last.Adding = nil
 	} else if !p.DryRun {
 		p.Progress("Resuming the " + string(kind) + " that was cut off.")
+		p.sweepDrafts()
 	}
 	kept, adding, err := p.keeping(kind, last.Adding)
 	if err == nil && !p.DryRun {
@@ -42,6 +45,19 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 		p.summarize(kind, result, done, time.Since(began))
 	}
 	return result, err
+}
+
+// sweepDrafts removes what a killed run had staged for the files that it adds to the copy.
+func (p *population) sweepDrafts() {
+	for _, name := range append(install.Paths(p.To, p.Names), rootKey, rootKey+".pub", rootAuthorized, journalDir+"/"+journalName) {
+		at, _ := lastLink(p.To, name) // a draft that stays does no harm
+		entries, _ := os.ReadDir(filepath.Dir(at))
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), "."+filepath.Base(at)+".tmp-") {
+				_ = os.Remove(filepath.Join(filepath.Dir(at), entry.Name()))
+			}
+		}
+	}
 }
 
 func (p *population) source(kind copyKind, kept []string) treecopy.Source {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/crypto/ssh"
@@ -15,7 +14,10 @@ import (
 	"sagent/sshd/keys"
 )
 
-const rootKey = "root/.ssh/id_ecdsa"
+const (
+	rootKey        = "root/.ssh/id_ecdsa"
+	rootAuthorized = "root/.ssh/authorized_keys"
+)
 
 // addRootKey lets root hop between nodes. It never replaces a private key.
 func (p *population) addRootKey() error {
@@ -67,7 +69,7 @@ func (p *population) authorizeRoot(public []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = p.edit(filepath.Dir(rootKey)+"/authorized_keys", 0o600, func(old []byte) ([]byte, error) {
+	_, err = p.edit(rootAuthorized, 0o600, func(old []byte) ([]byte, error) {
 		if bytes.Contains(old, public) {
 			return old, nil
 		}

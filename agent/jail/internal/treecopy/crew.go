@@ -56,14 +56,17 @@ func (c *crew) work() {
 // localJobs suits work that waits for the CPU more than for a disk.
 func localJobs() int { return min(2*runtime.GOMAXPROCS(0), 32) }
 
-// jobsFor gives a network volume many more, since each call there is a round trip.
-func jobsFor(dir int) int {
+// networkJobs is many more, since each call to a network volume is a round trip.
+const networkJobs = 64
+
+func isLocal(dir int) bool {
 	var about unix.Statfs_t
-	if unix.Fstatfs(dir, &about) == nil {
-		switch about.Type {
-		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
-			return localJobs()
-		}
+	if unix.Fstatfs(dir, &about) != nil {
+		return false
 	}
-	return 64
+	switch about.Type {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+		return true
+	}
+	return false
 }

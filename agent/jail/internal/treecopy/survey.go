@@ -88,6 +88,9 @@ func (e *entry) spellData(ctx context.Context, to io.Writer) error {
 	for at := int64(0); at < e.size && ctx.Err() == nil; {
 		if e.sparse && at%step == 0 {
 			start, _ := nextData(fd, at, e.size)
+			if start == e.size {
+				break
+			}
 			at = start - start%step
 		}
 		part, err := e.readAt(fd, block, at, e.size)

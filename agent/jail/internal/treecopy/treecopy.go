@@ -47,11 +47,16 @@ func Copy(ctx context.Context, from Source, to string, opt Options) (Result, err
 	c := &copier{Options: opt, ctx: ctx, to: to, top: top, groups: map[inode]*linkGroup{}}
 	c.ledger.list = opt.DryRun
 	c.Done = cmp.Or(c.Done, new(Tally))
-	run := func() error { return walk(ctx, from, cmp.Or(opt.Jobs, jobsFor(top)), aboveTop{c}) }
+	jobs, local := networkJobs, isLocal(top)
+	if local {
+		jobs = localJobs()
+	}
+	run := func() error { return walk(ctx, from, cmp.Or(opt.Jobs, jobs), aboveTop{c}) }
 	if opt.DryRun {
 		err = run()
 	} else {
-		err = c.flushing(run)
+		// A network volume is written to at each close, and a live copy flushes each file.
+		err = c.flushing(local && !opt.Live, run)
 	}
 	return c.ledger.close(), err
 }

@@ -1,0 +1,104 @@
+package jail
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"sagent/agent/jail/internal/treecopy"
+	"sagent/internal/proptest"
+)
+
+func TestASecondPopulateWaitsItsTurn(t *testing.T) {
+	from, to := t.TempDir(), t.TempDir()
+	if err := errors.Join(os.Mkdir(from+"/usr", 0o755), os.Mkdir(from+"/dev", 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	first := &population{PopulateOptions: PopulateOptions{From: from, To: to, Progress: func(string) {}}}
+	lock, err := first.takeTurn(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The first has copied dev and usr, which is all that shows of an old filled jail.
+	if _, err := first.copy(t.Context(), filling); err != nil {
+		t.Fatal(err)
+	}
+	second, err := Populate(t.Context(), PopulateOptions{From: from, To: to, Progress: func(line string) {
+		if marked, _ := Filled(to); marked || !strings.HasPrefix(line, "Waiting for another") {
+			t.Errorf("said %q; the marker is there: %t", line, marked)
+		}
+		if err := errors.Join(first.finish(""), lock.Close()); err != nil {
+			t.Error(err)
+		}
+	}})
+	if marked, _ := Filled(to); err != nil || !marked || !strings.HasSuffix(second.Summary, "is already filled.") {
+		t.Errorf("got %+v, %v", second, err)
+	}
+}
+
+func TestPopulateWaitsForTheVolume(t *testing.T) {
+	from, to := t.TempDir(), filepath.Join(t.TempDir(), "volume")
+	if err := os.Mkdir(from+"/usr", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Populate(t.Context(), PopulateOptions{From: from, To: to, Wait: 1 << 40, Progress: func(line string) {
+		if strings.HasSuffix(line, "does not exist.") {
+			_ = os.Mkdir(to, 0o700)
+		}
+	}})
+	if marked, _ := Filled(to); err != nil || !marked {
+		t.Errorf("the jail is not filled: %v", err)
+	}
+}
+
+func TestProgressLine(t *testing.T) {
+	var done, total treecopy.Tally
+	done.Entries.Store(5)
+	done.Bytes.Store(3 << 19)
+	total.Entries.Store(9)
+	total.Bytes.Store(5 << 29)
+	got := []string{progressLine(&done, nil), progressLine(&done, &total)}
+	if want := []string{"5 files, 1.5 MiB so far.", "5 of 9 files, 1.5 MiB of 2.5 GiB."}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestJournalsAndUsersReadBack(t *testing.T) {
+	word := rapid.StringMatching(`[a-z /"\\é]{1,8}`)
+	proptest.Check(t, func(t *rapid.T) {
+		want := journal{journalFormat, rapid.SampledFrom([]copyKind{"", filling, refreshing}).Draw(t, "kind"), rapid.SliceOfN(word, 1, 3).Draw(t, "adding"), word.Draw(t, "image")}
+		text, _ := json.Marshal(want)
+		if got, err := parseJournal(text, ""); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s gave %v, %v", text, got, err)
+		}
+		if _, err := parseJournal(text[:rapid.IntRange(0, len(text)-1).Draw(t, "cut")], ""); err == nil {
+			t.Fatal("a journal that was cut short passed")
+		}
+		u := passwdEntry{word.Draw(t, "name"), uint64(rapid.Uint32().Draw(t, "uid")), word.Draw(t, "home"), word.Draw(t, "shell")}
+		end := rapid.SampledFrom([]string{"", "\n", "\r\n"}).Draw(t, "end")
+		if got := parseUsers(fmt.Sprintf("+::::::\n%s:x:%d:0::%s:%s%s", u.name, u.uid, u.home, u.shell, end)); !slices.Equal(got, []passwdEntry{u}) {
+			t.Fatalf("got %v, want %v", got, u)
+		}
+	})
+}
+
+func FuzzJournalAndUsers(f *testing.F) {
+	f.Add(`{"format":1,"unfinished":"fill","adding":["home"]}`)
+	f.Add("alice:x:1000:1000::/home/alice:/bin/bash\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if j, err := parseJournal([]byte(text), ""); err == nil && j.Format != journalFormat {
+			t.Errorf("format %d passed", j.Format)
+		}
+		if users := parseUsers(text); len(users) > strings.Count(text, ":")/6 {
+			t.Errorf("%d users in %q", len(users), text)
+		}
+	})
+}

@@ -1,0 +1,105 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"sagent/e2e/lab"
+)
+
+// jailImage is a container with a Debian root in /debian.
+func jailImage(tb testing.TB) node {
+	tb.Helper()
+	c := newCluster(tb)
+	pod := c.adopt(c.Start(tb.Context(), lab.Spec{
+		Name: "pod", Flags: []string{"--cap-add", "SYS_ADMIN,SYS_CHROOT,MKNOD", "--security-opt", "apparmor=unconfined"},
+		Command: []string{"tini", "--", "sleep", "infinity"},
+	}))
+	pod.sh("/lab/debian-root.sh /debian; mknod -m 666 /debian/srv/odd/null c 1 3")
+	return pod
+}
+
+// differsOnlyByAdditions has rsync compare a jail with /debian, by content and in both directions.
+func (n node) differsOnlyByAdditions(jail string) {
+	n.t.Helper()
+	added := []string{
+		".sagent-populate/", "opt/soperator_utils/", "etc/soperator-jail-populated", "etc/profile.d/path_soperator_utils.sh",
+		"root/.ssh/", "usr/bin/sagent", "usr/bin/createuser", "usr/bin/soperator-createuser",
+	}
+	// Only the time may differ of a directory that got one of those.
+	parents := []string{"opt/", "etc/", "etc/profile.d/", "root/", "root/.ssh/", "usr/bin/"}
+	for line := range strings.Lines(n.sh("rsync -naHAXc --delete --itemize-changes /debian/ " + jail)) {
+		change, name, _ := strings.Cut(line, " ")
+		name = strings.TrimSpace(name)
+		isAdded := slices.ContainsFunc(added, func(a string) bool { return name == a || strings.HasSuffix(a, "/") && strings.HasPrefix(name, a) })
+		expected := change == "*deleting" && isAdded && !strings.Contains(name, ".tmp-") || change == ".d..t......" && slices.Contains(parents, name)
+		if !expected {
+			n.t.Errorf("rsync finds: %s", line)
+		}
+	}
+}
+
+func TestPopulate(t *testing.T) {
+	image := jailImage(t)
+	step := func(name string, run func(pod node)) { t.Run(name, func(t *testing.T) { run(node{image.Node, t}) }) }
+	const populate = "sagent jail populate --from /debian --to /mnt/jail"
+
+	step("waits, is killed, and is finished by two at once", func(pod node) {
+		pod.sh("mkdir /mnt/jail /shared/jail; setsid -f " + populate + " --jobs 1 >/tmp/first 2>&1")
+		pod.await("grep 'is not a mount point' /tmp/first")
+		pod.sh(`mount --bind /shared/jail /mnt/jail
+			until [ -e /mnt/jail/usr/bin/bash ]; do :; done
+			pkill -KILL -x sagent
+			while pgrep -x sagent; do :; done
+			mkdir -p /mnt/jail/dev
+			test ! -e /mnt/jail/etc/soperator-jail-populated`)
+		said := pod.sh(populate + " 2>&1 & " + populate + " 2>&1; wait $!")
+		contains(pod.t, said, "Resuming the fill", "Waiting for another populate", "Filled /mnt/jail", "is already filled")
+		lacks(pod.t, said, "warning")
+		pod.differsOnlyByAdditions("/mnt/jail")
+		pod.prints("du -k /mnt/jail/srv/odd/holes | awk '{ print $1 < 100 }'", "1")
+		pod.prints("cd /mnt/jail/root/.ssh; ssh-keygen -yf id_ecdsa | grep -cFf - authorized_keys", "1")
+		pod.prints("chroot /mnt/jail bash -lc 'command -v instance-login'", utils+"instance-login")
+	})
+
+	step("refreshes under a running program", func(pod node) {
+		pod.sh(`sagent createuser alice --root /mnt/jail --without-external-ssh
+			setsid -f chroot /mnt/jail /usr/bin/sleep 1000 >/dev/null 2>&1
+			until pgrep -fx '/usr/bin/sleep 1000'; do :; done
+			echo >>/debian/usr/bin/sleep; echo new >/debian/srv/odd/team/added; setfacl -b /debian/srv/odd/team/added
+			chown 4321 /debian/srv/odd/setuid; chmod 6755 /debian/srv/odd/setuid`)
+		contains(pod.t, pod.sh("OVERWRITE=1 "+populate), "1 of the source's files added, 1 replaced, 1 adjusted")
+		pod.sh("cmp /debian/usr/bin/sleep /mnt/jail/usr/bin/sleep; pkill -fx '/usr/bin/sleep 1000'; chroot /mnt/jail id alice; test -s /mnt/jail/home/alice/.ssh/id_ecdsa")
+		pod.prints("rsync -naHAXci /debian/srv/ /mnt/jail/srv", "")
+	})
+
+	// NFS does the same to a root that it squashes, and ramfs has no extended attributes.
+	step("says what a volume refuses", func(pod node) {
+		said := pod.sh(`mkdir /mnt/squashed; mount -t ramfs -o mode=755 none /mnt/squashed; chown nobody /mnt/squashed
+			for again in '' --overwrite; do
+				setpriv --reuid nobody --regid nogroup --clear-groups sagent jail populate --from /debian/srv --to /mnt/squashed $again 2>&1
+				echo new >/debian/srv/odd/sealed/later
+			done`)
+		contains(pod.t, said, "refused the owner of /odd and", "refused extended attributes of /odd/capable and 3 more", "left out: /odd/null", "Filled", "1 of the source's files added")
+		pod.prints("cd /mnt/squashed/odd; stat -c %a setuid shared sealed", "755\n644\n555")
+	})
+
+	step("resumes on a volume that was full", func(pod node) {
+		const small = "sagent jail populate --from /debian/usr/sbin --to /mnt/small"
+		pod.sh("mkdir /mnt/small; mount -t tmpfs -o size=1m none /mnt/small")
+		pod.fails(small, 1, "no space left on device", "give the volume more room")
+		pod.sh("test ! -e /mnt/small/etc; mount -o remount,size=200m /mnt/small; " + small)
+		pod.prints("rsync -naHAXci /debian/usr/sbin/ /mnt/small | grep -v ' ./$' || true", "")
+	})
+
+	step("leaves out what is mounted in the source", func(pod node) {
+		said := pod.sh(`mkdir -p /tiny/secrets /tiny/volume; touch /tiny/hosts
+			mount --bind /cluster /tiny/secrets; mount --bind /etc/hosts /tiny/hosts; mount -t tmpfs none /tiny/volume
+			sagent jail populate --from /tiny --to /tiny/volume 2>&1`)
+		contains(pod.t, said, "left out at /hosts and 2 more")
+		pod.prints("cd /tiny/volume; find hosts secrets volume -empty", "hosts\nsecrets\nvolume")
+	})
+}
