@@ -35,7 +35,7 @@ func isEmptyDir(dir string) (bool, error) {
 		return false, err
 	}
 	defer f.Close()
-	if _, err = f.Readdirnames(1); err == io.EOF {
+	if _, err = f.Readdirnames(1); errors.Is(err, io.EOF) {
 		return true, nil
 	}
 	return false, err

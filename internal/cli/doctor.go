@@ -1,5 +1,172 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
 
-func doctorCommand() *cobra.Command { return &cobra.Command{Use: "doctor", Example: "  sagent doctor", Hidden: true} }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"sagent/agent/doctor"
+)
+
+func doctorCommand() *cobra.Command {
+	var opt doctor.Options
+	var asJSON, strict bool
+	settings := daemonSettingFlags(&opt)
+	cmd := &cobra.Command{
+		Use:   "doctor [flags] [CHECK...]",
+		Short: "Check this pod or node, and give a fix for each failure",
+		Long: `Check this pod or node, and give a fix for each failure. It changes nothing.
+It takes its settings from the daemon that runs here, or else from the daemon's
+flags and variables, or from slurm.conf. It exits 1 if a check fails.
+
+The checks are daemon, dns, controller, key, clock, versions, sackd, srun,
+binding, sshd-config, host-keys, jail, accounts, nvml and host.`,
+		Example: `  kubectl exec login-0 -- sagent doctor
+  sagent doctor --json
+  sagent doctor srun --run-job
+  sagent doctor --controller slurm.example.com --slurm-key slurm.key dns controller key`,
+		DisableFlagsInUseLine: true,
+		ValidArgs:             doctor.Names(),
+		Args:                  knownChecks,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			opt.Only = args
+			if err := adoptDaemonSettings(settings, &opt); err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			r, err := doctor.Run(ctx, opt)
+			switch {
+			case err != nil:
+				return usageError{err}
+			case ctx.Err() != nil:
+				return exitStatus(exitFailed)
+			case asJSON:
+				err = printJSON(cmd.OutOrStdout(), r)
+			default:
+				err = printChecks(cmd.OutOrStdout(), r)
+			}
+			switch {
+			case err == nil && r.State == doctor.Failed:
+				return exitStatus(exitFailed)
+			case err == nil && r.State == doctor.Warning && strict:
+				return exitStatus(exitWarning)
+			}
+			return err
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.BoolVar(&asJSON, "json", false, "print JSON")
+	f.BoolVar(&strict, "check", false, "exit 3 if there is a warning")
+	f.BoolVar(&opt.RunJob, "run-job", false, "also try srun with a real job of one short task")
+	f.StringVar(&opt.HostProc, "host-proc", "", "the `DIR` where a worker has its host's /proc")
+	f.AddFlagSet(settings)
+	return cmd
+}
+
+func knownChecks(_ *cobra.Command, args []string) error {
+	for _, name := range args {
+		if !slices.Contains(doctor.Names(), name) {
+			return misuse(fmt.Sprintf("unknown check %q", name), "use any of: "+strings.Join(doctor.Names(), ", "))
+		}
+	}
+	return nil
+}
+
+// daemonSettingFlags are those of the daemon's flags that say where things are.
+func daemonSettingFlags(s *doctor.Options) *pflag.FlagSet {
+	f := pflag.NewFlagSet("daemon", pflag.ContinueOnError)
+	f.SortFlags = false
+	f.StringArrayVar(&s.Controllers, "controller", nil, "the controller's `HOST[:PORT]`")
+	f.StringVar(&s.SlurmKey, "slurm-key", "", "the cluster's slurm.key `FILE`")
+	f.StringVar(&s.SlurmJWKS, "slurm-jwks", "", "a slurm.jwks `FILE`, in place of the key")
+	f.StringVar((*string)(&s.Auth), "auth", "", "whether Slurm authenticates with `slurm|munge`")
+	f.StringVar(&s.Jail, "jail", "", "the jail's `DIR`")
+	f.StringVar(&s.SSHDConfig, "sshd-config", "", "sshd's config `FILE`")
+	f.StringVar(&s.HostKeyDir, "host-key-dir", "", "the `DIR` of the host keys")
+	f.BoolVar(&s.NoSSHD, "no-sshd", false, "expect no SSH server")
+	f.StringArrayVar(&s.SackdArgs, "sackd-arg", nil, "one more `ARG` of sackd")
+	f.StringArrayVar(&s.SSHDArgs, "sshd-arg", nil, "one more `ARG` of sshd")
+	return f
+}
+
+// adoptDaemonSettings gives each flag that was left out the running daemon's value, or that of its variable.
+func adoptDaemonSettings(flags *pflag.FlagSet, s *doctor.Options) error {
+	args, env := runningDaemon()
+	var given []string
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			given = append(given, f.Name)
+		}
+	})
+	// The daemon has accepted these, and its own flags know which of them take a value.
+	_ = daemonCommand().Flags().ParseAll(args, func(f *pflag.Flag, value string) error {
+		if flags.Lookup(f.Name) == nil || slices.Contains(given, f.Name) {
+			return nil
+		}
+		return flags.Set(f.Name, value)
+	})
+	// sudo and sshd drop the container's variables.
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "SAGENT_") || strings.HasPrefix(name, "SLURM_SACK_") || name == "SACKD_OPTIONS" || name == "SSHD_OPTIONS" {
+			_ = os.Setenv(name, value) // it was a variable there
+		}
+	}
+	s.Env = os.Environ()
+	if err := applyVariables(flags); err != nil || s.Auth == "" {
+		return err
+	}
+	return oneOf("auth", strings.TrimPrefix(strings.ToLower(string(s.Auth)), "auth/"), "slurm", "munge")
+}
+
+// runningDaemon returns the arguments and the variables of the daemon here, as far as the caller may see them.
+func runningDaemon() (args, env []string) {
+	conn, err := net.DialTimeout("unix", "/run/sagent/status.sock", time.Second)
+	if err != nil {
+		return nil, nil
+	}
+	defer conn.Close()
+	var peer *unix.Ucred
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	}
+	if peer == nil {
+		return nil, nil
+	}
+	read := func(name string) []string {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", peer.Pid, name)) // the status has the main settings too
+		return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
+	}
+	return read("cmdline")[1:], read("environ")
+}
+
+func printChecks(w io.Writer, r doctor.Report) error {
+	var out strings.Builder
+	count := map[doctor.State]int{}
+	for _, c := range r.Checks {
+		count[c.State]++
+		state := string(c.State)
+		if c.State == doctor.Failed {
+			state = "FAILED"
+		}
+		fmt.Fprintf(&out, "%-7s  %-11s  %s\n", state, c.Name, safe(c.Message))
+		if c.Fix != nil {
+			fmt.Fprintf(&out, "%22sfix: %s\n", "", safe(*c.Fix))
+		}
+	}
+	_, err := fmt.Fprintf(w, "%s\n%d ok, %d failed, %d with a warning, %d skipped.\n",
+		&out, count[doctor.OK], count[doctor.Failed], count[doctor.Warning], count[doctor.Skipped])
+	return err
+}

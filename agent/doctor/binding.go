@@ -1,0 +1,39 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	"sagent/internal/slurm"
+)
+
+func checkBinding(n *node) Result {
+	settings, err := afterContact(n, n.settings)
+	if err != nil {
+		return skipped(err.Error())
+	}
+	return judgeBinding(settings)
+}
+
+func judgeBinding(s slurm.Settings) Result {
+	var lacks, steps []string
+	if !hasOption(s.TaskPluginParam, "Autobind=Cores") {
+		lacks, steps = append(lacks, "Autobind=Cores"), append(steps, "put Autobind=Cores in TaskPluginParam")
+	}
+	if !hasOption(s.SelectTypeParameters, "CR_ONE_TASK_PER_CORE") {
+		lacks, steps = append(lacks, "CR_ONE_TASK_PER_CORE"), append(steps, "add CR_ONE_TASK_PER_CORE to SelectTypeParameters")
+	}
+	if !strings.Contains(s.TaskPlugin, "affinity") {
+		lacks, steps = append(lacks, "task/affinity"), append(steps, "add task/affinity to TaskPlugin")
+	}
+	if lacks != nil {
+		return failed("the controller lacks "+strings.Join(lacks, " and ")+", so tasks may be unbound or share a core",
+			"in its slurm.conf, "+strings.Join(steps, " and ")+"; then run `scontrol reconfigure`")
+	}
+	return ok("the controller has Autobind=Cores and CR_ONE_TASK_PER_CORE")
+}
+
+// hasOption looks in a setting's comma-separated list, in any case.
+func hasOption(list, option string) bool {
+	return slices.ContainsFunc(strings.Split(list, ","), func(o string) bool { return strings.EqualFold(strings.TrimSpace(o), option) })
+}

@@ -1,0 +1,146 @@
+// Package doctor checks a pod or a node, and gives a fix for each failure. It
+// only reads and asks, apart from a temporary directory that it removes. Each
+// check gathers plain facts from a node, and a pure function judges them.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"sagent/agent"
+	"sagent/internal/hint"
+)
+
+// State is how a check came out.
+type State string
+
+// The states. A check is skipped where it does not apply, or cannot be made.
+const (
+	OK      State = "ok"
+	Warning State = "warning"
+	Failed  State = "failed"
+	Skipped State = "skipped"
+)
+
+// Result is the outcome of one check.
+type Result struct {
+	Name    string `json:"name"`
+	State   State  `json:"state"`
+	Message string `json:"message"`
+	// Fix is set for each warning and failure, and where a skipped check could be made.
+	Fix *string `json:"fix"`
+}
+
+// Report is what `sagent doctor --json` prints.
+type Report struct {
+	Schema int `json:"schema"`
+	// State is the gravest of the checks', and never "skipped".
+	State  State    `json:"state"`
+	Checks []Result `json:"checks"`
+}
+
+// Options say what to check. Whatever is not set is found out.
+type Options struct {
+	// These are the settings that the daemon has, or would have; see agent.Settings.
+	Controllers, SackdArgs, SSHDArgs, Env             []string
+	SlurmKey, SlurmJWKS, Jail, SSHDConfig, HostKeyDir string
+	Auth                                              agent.Auth
+	NoSSHD                                            bool
+
+	// HostProc is where a worker has its host's /proc.
+	HostProc string
+	// RunJob allows the one change: a job of one short task, to try srun.
+	RunJob bool
+	// Only names the checks to make. With none, all are made.
+	Only []string
+}
+
+type check struct {
+	name string
+	run  func(*node) Result
+}
+
+// checks are in the order in which one failure causes the next.
+func checks() []check {
+	return []check{
+		{"daemon", checkDaemon}, {"dns", checkDNS}, {"controller", checkController}, {"key", checkKey},
+		{"clock", checkClock}, {"versions", checkVersions}, {"sackd", checkSackd}, {"srun", checkSrun},
+		{"binding", checkBinding}, {"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys},
+		{"jail", checkJail}, {"accounts", checkAccounts}, {"nvml", checkNVML}, {"host", checkHost},
+	}
+}
+
+// Names lists the checks.
+func Names() (names []string) {
+	for _, c := range checks() {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+const (
+	// askLimit bounds one question, and checkLimit a whole check, which a dead volume can hang.
+	askLimit   = 5 * time.Second
+	checkLimit = time.Minute
+)
+
+// Run makes the checks, all at once. An error is a mistake in the options.
+func Run(ctx context.Context, opt Options) (Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkLimit)
+	defer cancel()
+	n, err := newNode(ctx, opt)
+	if err != nil {
+		return Report{}, err
+	}
+	defer n.close()
+	return runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return len(opt.Only) > 0 && !slices.Contains(opt.Only, c.name) })), nil
+}
+
+func runAll(ctx context.Context, n *node, chosen []check) Report {
+	r := Report{Schema: 1, State: OK, Checks: make([]Result, len(chosen))}
+	var all sync.WaitGroup
+	for i, c := range chosen {
+		all.Go(func() {
+			done := make(chan Result, 1)
+			go func() { done <- c.run(n) }()
+			select {
+			case r.Checks[i] = <-done:
+			case <-ctx.Done():
+				r.Checks[i] = failed("the check did not finish", "look for a volume or a driver that hangs: `dmesg` on the host names it")
+			}
+			r.Checks[i].Name = c.name
+		})
+	}
+	all.Wait()
+	for _, state := range []State{Warning, Failed} {
+		if slices.ContainsFunc(r.Checks, func(c Result) bool { return c.State == state }) {
+			r.State = state
+		}
+	}
+	return r
+}
+
+func ok(message string) Result           { return Result{State: OK, Message: message} }
+func skipped(message string) Result      { return Result{State: Skipped, Message: message} }
+func warning(message, fix string) Result { return Result{State: Warning, Message: message, Fix: &fix} }
+func failed(message, fix string) Result  { return Result{State: Failed, Message: message, Fix: &fix} }
+
+// unchecked is a check that applies, but that could not be made.
+func unchecked(message, fix string) Result {
+	return Result{State: Skipped, Message: message, Fix: &fix}
+}
+
+// failure takes the fix from the error's hint, if it has one.
+func failure(err error, fix string) Result { return failed(err.Error(), cmp.Or(hint.Of(err), fix)) }
+
+// andMore ends a message that tells of the first of count things.
+func andMore(count int) string {
+	if count < 2 {
+		return ""
+	}
+	return fmt.Sprintf(" (and %d more)", count-1)
+}

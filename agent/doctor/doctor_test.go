@@ -1,0 +1,46 @@
+package doctor
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"sagent/agent/internal/sackd"
+)
+
+// verdict is a row of a check's table: what it made of some facts, and what it should have.
+type verdict struct {
+	got   Result
+	state State
+	// text is in the message or the fix.
+	text string
+}
+
+func expect(t *testing.T, table []verdict) {
+	t.Helper()
+	for i, v := range table {
+		fix := ""
+		if v.got.Fix != nil {
+			fix = *v.got.Fix
+		}
+		if v.got.State != v.state || !strings.Contains(v.got.Message+"\n"+fix, v.text) || fix == "" && (v.state == Failed || v.state == Warning) {
+			t.Errorf("row %d: got %s %q with the fix %q; want %s with %q", i, v.got.State, v.got.Message, fix, v.state, v.text)
+		}
+	}
+}
+
+func met(code sackd.Code) contact {
+	return contact{Examination: sackd.Examination{Problem: sackd.Problem{Code: code, Message: "is " + string(code), Hint: "mend it"}}}
+}
+
+func TestAHungCheckFailsAlone(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	hang := make(chan Result)
+	defer close(hang)
+	quick := check{"quick", func(*node) Result { return warning("odd", "mend it") }}
+	if r := runAll(ctx, nil, []check{quick}); r.State != Warning || r.Checks[0].Name != "quick" {
+		t.Errorf("got %+v", r)
+	}
+	r := runAll(ctx, nil, []check{{"hung", func(*node) Result { giveUp(); return <-hang }}})
+	expect(t, []verdict{{r.Checks[0], r.State, "did not finish"}, {r.Checks[0], Failed, "hangs"}})
+}

@@ -1,0 +1,89 @@
+package doctor
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+
+	"sagent/agent/internal/sackd"
+)
+
+const mungeSocket = "/run/munge/munge.socket.2"
+
+type keyFacts struct {
+	path    string
+	err     error // from reading it
+	contact contact
+	// waiting means that the daemon still uses an earlier key.
+	waiting bool
+	// exposed means that people log in here and can read it. refused is a mode that Slurm itself does not take.
+	exposed, refused bool
+}
+
+func checkKey(n *node) Result {
+	if n.munge {
+		return judgeMunge(listens(mungeSocket))
+	}
+	f := keyFacts{path: n.keyFile().Path, contact: n.contact(), waiting: n.daemon != nil && n.daemon.Key.Waiting}
+	_, f.err = n.key()
+	switch {
+	case !n.seesFiles() || !n.root && errors.Is(f.err, fs.ErrPermission):
+		if f.err = nil; n.daemon != nil && n.daemon.Key.Error != nil {
+			f.err = errors.New(*n.daemon.Key.Error)
+		}
+	case n.daemon == nil && n.given == nil:
+		info, err := os.Stat(f.path)
+		f.refused = err == nil && info.Mode()&0o007 != 0
+	}
+	f.exposed = n.child("sshd") != nil && (n.jail == "" || n.inJail) && readableByAll(f.path)
+	return f.judge()
+}
+
+func (f keyFacts) judge() Result {
+	switch {
+	case f.err != nil:
+		return failure(f.err, "put the controller's key in "+f.path)
+	case f.contact.Code == sackd.KeyRejected:
+		return f.contact.failure()
+	case f.refused:
+		return failed("Slurm refuses "+f.path+", since others have access to it", "run: chmod 600 "+f.path)
+	case f.waiting:
+		return failed(f.path+" has a key that the controller has not accepted yet; this pod still uses the old one, but a pod that starts now would fail",
+			"finish the rotation on the controller, or put the old key back")
+	case f.exposed:
+		return warning("every user can read "+f.path+", and with it act as root in Slurm", "give the Secret's volume defaultMode: 0400, or run: chmod 400 "+f.path)
+	case !f.contact.answers() && f.contact.Code != sackd.ClockSkew && f.contact.Code != sackd.NotConfigless:
+		return skipped(noContact + " whether it accepts the key")
+	}
+	return ok("the controller accepts " + f.path)
+}
+
+func judgeMunge(listening bool) Result {
+	if !listening {
+		return failed("no munged answers on "+mungeSocket, "run munged with the cluster's munge.key, and share /run/munge with this container")
+	}
+	return ok("munged answers on " + mungeSocket)
+}
+
+func listens(socket string) bool {
+	conn, err := net.DialTimeout("unix", socket, askLimit)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
+func readableByAll(path string) bool {
+	path, err := filepath.EvalSymlinks(path)
+	for need := fs.FileMode(0o004); err == nil; path, need = filepath.Dir(path), 0o001 {
+		if info, err := os.Stat(path); err != nil || info.Mode()&need == 0 {
+			return false
+		}
+		if path == filepath.Dir(path) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,26 @@
+package doctor
+
+import (
+	"errors"
+	"testing"
+
+	"sagent/agent"
+	"sagent/agent/internal/sackd"
+)
+
+func TestSackd(t *testing.T) {
+	good, starting := met(sackd.OK), &agent.ChildStatus{State: "starting"}
+	expect(t, []verdict{
+		{sackdFacts{contact: good, shadow: cacheConf}.judge(), OK, "commands work"},
+		{sackdFacts{contact: met(sackd.Refused), commandErr: errors.New("no")}.judge(), OK, "it answers on"},
+		{sackdFacts{silent: true}.judge(), Failed, "start `sagent daemon`"},
+		{sackdFacts{silent: true, child: starting}.judge(), Failed, "until the controller accepts it"},
+		{sackdFacts{silent: true, child: starting, contact: good}.judge(), Failed, "it is starting"},
+		{sackdFacts{contact: met(sackd.UIDMismatch)}.judge(), Failed, "is uid-mismatch"},
+		{sackdFacts{contact: good, shadow: localConf}.judge(), Failed, "in place of"},
+		{sackdFacts{contact: good, otherKey: true}.judge(), Failed, "another key"},
+		{sackdFacts{contact: good, stale: []string{"slurm.conf"}}.judge(), Failed, "slurm.conf differs"},
+		{sackdFacts{contact: good, commandErr: errors.New("scontrol failed")}.judge(), Failed, "scontrol failed"},
+		{sackdFacts{contact: good, user: "slurm(401)", userHere: "slurm(64030)"}.judge(), Failed, "--slurm-uid"},
+	})
+}

@@ -1,0 +1,74 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"sagent/agent/internal/slurmrpc"
+	"sagent/internal/proptest"
+	"sagent/internal/slurm"
+)
+
+func TestSrun(t *testing.T) {
+	pod, gateway := netip.MustParseAddr("10.1.0.5"), netip.MustParseAddr("192.0.2.1")
+	plain, nat := slurmrpc.Origin{Own: pod, Seen: pod}, slurmrpc.Origin{Own: pod, Seen: gateway}
+	after := func(c callback) Result {
+		good := callback{worker: slurm.Slurmd{Node: "w0"}, origin: plain, port: 60001, arrived: true}
+		c.worker.Node = "w1"
+		return srunFacts{[]callback{good, c, good}, portRange{60001, 60100}}.judge()
+	}
+	expect(t, []verdict{
+		{after(callback{origin: nat, port: 60002, arrived: true}), OK, "w0, w1, w0 can"},
+		{after(callback{origin: plain, port: 60002}), Failed, "w1 cannot connect back to 10.1.0.5:60002"},
+		{after(callback{origin: nat, port: 60002}), Failed, "forward TCP ports 60001-60100"},
+		{after(callback{origin: nat}), Warning, "it is 10.1.0.5, but w1 sees it as 192.0.2.1"},
+		{after(callback{origin: plain}), Skipped, "--run-job"},
+		{after(callback{askErr: errors.New("refused")}), Failed, "cannot reach w1"},
+		{after(callback{askErr: slurmrpc.ErrAuthentication}), Warning, "same key"},
+		{after(callback{askErr: &net.DNSError{}}), Skipped, "does not resolve"},
+		{after(callback{listenErr: errors.New("all in use")}), Failed, "widen SrunPortRange"},
+		{judgeJob(nil), OK, "a job ran"},
+		{judgeJob(slurm.ErrNoRoom), Skipped, "try again"},
+		{judgeJob(errors.New("hung")), Failed, "no NAT"},
+	})
+}
+
+func TestNoRelayWhereItCouldHarmAWorker(t *testing.T) {
+	for settings, want := range map[slurm.Settings]bool{
+		{Version: "24.11.5", CredType: "cred/slurm", TopologyParam: "RoutePart"}:           true,
+		{Version: "24.11.5", CredType: "cred/slurm", TopologyParam: "Dragonfly,routetree"}: false,
+		{Version: "24.11.5", CredType: "cred/munge"}:                                       false,
+		{Version: "39.05.0", CredType: "cred/slurm"}:                                       false,
+	} {
+		if mayRelay(settings) != want {
+			t.Errorf("%+v: want %t", settings, want)
+		}
+	}
+}
+
+func TestPortRanges(t *testing.T) {
+	proptest.Check(t, func(t *rapid.T) {
+		want := portRange{rapid.Uint16().Draw(t, "first"), rapid.Uint16().Draw(t, "last")}
+		got := parsePorts(fmt.Sprintf("%d-%d", want.first, want.last))
+		if want.first == 0 || want.last < want.first {
+			want = portRange{}
+		}
+		if got != want {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+	taken, err := portRange{}.listen()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	port := netip.MustParseAddrPort(taken.Addr().String()).Port()
+	if _, err := (portRange{port, port}).listen(); err == nil {
+		t.Error("a full range gave a port")
+	}
+}

@@ -1,0 +1,33 @@
+package doctor
+
+import (
+	"errors"
+	"testing"
+)
+
+func TestSSHD(t *testing.T) {
+	exited := errors.New("exit status 1")
+	said := func(running bool, exit error, lines ...string) sshdFacts {
+		f := sshdFacts{origin: "/c", running: running}
+		f.sort(lines, exit)
+		return f
+	}
+	const none, absent, damaged = "sshd: no hostkeys available -- exiting.", "Unable to load host key: /k", `Unable to load host key "/k": invalid format`
+	badLine, badKey := said(true, exited, "/c: line 2: Bad configuration option: x"), said(false, exited, damaged, none)
+	unreadable := sshdFacts{readErr: errors.New("cannot read a host key: /k is not a regular file")}
+	expect(t, []verdict{
+		{said(true, nil, "/c line 1: Deprecated option x").judgeConfig(), OK, "accepts /c"},
+		{badLine.judgeConfig(), Failed, "line 2"},
+		{badLine.judgeKeys(), Skipped, "as far as"},
+		{badKey.judgeConfig(), OK, "accepts"},
+		{badKey.judgeKeys(), Failed, "invalid format"},
+		{unreadable.judgeConfig(), Skipped, "host keys"},
+		{unreadable.judgeKeys(), Failed, "not a regular file"},
+		{sshdFacts{probeErr: errors.New("does not listen")}.judgeConfig(), Failed, "does not listen"},
+		{said(true, exited, none).judgeKeys(), Failed, "no host key"},
+		{said(true, nil, absent).judgeKeys(), Failed, "/k"},
+		{said(false, exited, absent, none).judgeKeys(), Skipped, "makes one"},
+		{sshdFacts{keys: []string{"/k"}, fleeting: "/k"}.judgeKeys(), Warning, "--host-key-dir"},
+		{sshdFacts{keys: []string{"/k"}}.judgeKeys(), OK, "loads /k"},
+	})
+}

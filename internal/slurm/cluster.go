@@ -1,0 +1,144 @@
+package slurm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Cluster asks about a cluster as a whole, through Slurm's commands.
+type Cluster struct {
+	// Conf is the slurm.conf to use. With "" the commands find their own.
+	Conf string
+}
+
+// run's error has the command's last words. It wraps exec.ErrNotFound and the context's error.
+func (c Cluster) run(ctx context.Context, name string, args ...string) (string, error) {
+	var complaint bytes.Buffer
+	cmd := command(ctx, name, args...)
+	if cmd.Stderr = &complaint; c.Conf != "" {
+		cmd.Env = append(cmd.Env, "SLURM_CONF="+c.Conf)
+	}
+	output, err := cmd.Output()
+	said := strings.TrimSpace(complaint.String())
+	switch {
+	case err == nil || errors.Is(err, exec.ErrNotFound):
+		return string(output), err
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("%s got no answer: %w", name, ctx.Err())
+	}
+	return "", fmt.Errorf("%s failed: %s", name, cmp.Or(said[strings.LastIndexByte(said, '\n')+1:], err.Error()))
+}
+
+// Version returns what `scontrol --version` prints. It asks no controller.
+func (c Cluster) Version(ctx context.Context) (string, error) {
+	return c.run(ctx, "scontrol", "--version")
+}
+
+// Settings are those that a controller runs with.
+type Settings struct {
+	Version, SlurmUser, CredType, SrunPortRange, TopologyParam string
+	TaskPlugin, TaskPluginParam, SelectTypeParameters          string
+}
+
+// Settings asks the controller.
+func (c Cluster) Settings(ctx context.Context) (Settings, error) {
+	output, err := c.run(ctx, "scontrol", "show", "config")
+	return parseSettings(output), err
+}
+
+func parseSettings(output string) (s Settings) {
+	fields := map[string]*string{
+		"SLURM_VERSION": &s.Version, "SlurmUser": &s.SlurmUser, "CredType": &s.CredType, "SrunPortRange": &s.SrunPortRange,
+		"TopologyParam": &s.TopologyParam, "TaskPlugin": &s.TaskPlugin, "TaskPluginParam": &s.TaskPluginParam,
+		"SelectTypeParameters": &s.SelectTypeParameters,
+	}
+	for line := range strings.Lines(output) {
+		name, value, _ := strings.Cut(line, "=")
+		if to, value := fields[strings.TrimSpace(name)], strings.TrimSpace(value); to != nil && !strings.HasPrefix(value, "(null") {
+			*to = value
+		}
+	}
+	return s
+}
+
+// Clock returns the controller's time, to the second.
+func (c Cluster) Clock(ctx context.Context) (time.Time, error) {
+	output, err := c.run(ctx, "sdiag")
+	if err != nil {
+		return time.Time{}, err
+	}
+	return parseClock(output)
+}
+
+// parseClock reads "sdiag output at Thu Jan 01 00:00:09 1970 (9)".
+func parseClock(output string) (time.Time, error) {
+	_, rest, _ := strings.Cut(output, "sdiag output at ")
+	_, rest, _ = strings.Cut(rest, "(")
+	digits, _, _ := strings.Cut(rest, ")")
+	seconds, err := strconv.ParseInt(digits, 10, 40)
+	if err != nil {
+		return time.Time{}, errors.New("sdiag did not tell the time")
+	}
+	return time.Unix(seconds, 0), nil
+}
+
+// Slurmd is where a worker listens.
+type Slurmd struct {
+	Node, Host string
+	Port       uint16
+}
+
+// Slurmds lists the workers that are up, each once.
+func (c Cluster) Slurmds(ctx context.Context) ([]Slurmd, error) {
+	output, err := c.run(ctx, "sinfo", "--all", "--Node", "--noheader", "--Format=NodeList:|,NodeAddr:|,Port:|,StateComplete:|")
+	return parseSlurmds(output), err
+}
+
+func parseSlurmds(output string) (all []Slurmd) {
+	seen := map[string]bool{}
+	for line := range strings.Lines(output) {
+		f := strings.Split(strings.TrimSpace(line), "|")
+		if len(f) < 4 || f[0] == "" || f[1] == "" || seen[f[0]] {
+			continue
+		}
+		if port, err := strconv.ParseUint(f[2], 10, 16); err == nil && isUp(f[3]) {
+			seen[f[0]], all = true, append(all, Slurmd{f[0], f[1], uint16(port)})
+		}
+	}
+	return all
+}
+
+// isUp takes a state such as "idle+cloud+powered_down".
+func isUp(state string) bool {
+	for part := range strings.SplitSeq(strings.ToLower(state), "+") {
+		switch strings.TrimRight(part, "*~#!%$@^-") {
+		case "down", "unknown", "future", "not_responding", "powered_down", "powering_down", "powering_up", "reboot_issued":
+			return false
+		}
+	}
+	return !strings.Contains(state, "*")
+}
+
+// ErrNoRoom means that no node could start a job at once.
+var ErrNoRoom = errors.New("no node is free")
+
+// TryJob runs a job of one short task, which proves that its node can connect back.
+func (c Cluster) TryJob(ctx context.Context) error {
+	const word = "connected"
+	output, err := c.run(ctx, "srun", "--job-name=sagent-doctor", "--immediate=5", "--ntasks=1", "--time=1", "--chdir=/", "--input=none",
+		"--mpi=none", "--export=NONE", "/bin/echo", word)
+	switch {
+	case err != nil && strings.Contains(err.Error(), "Unable to allocate resources"):
+		return fmt.Errorf("%w: %w", ErrNoRoom, err)
+	case err == nil && !strings.Contains(output, word):
+		return errors.New("the job's output did not arrive")
+	}
+	return err
+}

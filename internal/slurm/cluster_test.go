@@ -1,0 +1,44 @@
+package slurm
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"sagent/internal/proptest"
+)
+
+func TestClusterOutputReadsBack(t *testing.T) {
+	word := rapid.StringMatching(`[a-z][a-z0-9=,.-]{0,9}`)
+	proptest.Check(t, func(t *rapid.T) {
+		value, seconds := word.Draw(t, "value"), rapid.Int64Range(0, 1<<33).Draw(t, "seconds")
+		if got := parseSettings("TaskPlugin   = (null)\nTaskPluginParam   = " + value + "\n"); got != (Settings{TaskPluginParam: value}) {
+			t.Fatalf("got %+v", got)
+		}
+		if got, err := parseClock(fmt.Sprintf("***\nsdiag output at Thu Jan 01 (%d)\nData since (7)\n", seconds)); err != nil || got.Unix() != seconds {
+			t.Fatalf("got %v, %v", got, err)
+		}
+		want := Slurmd{word.Draw(t, "node"), word.Draw(t, "host"), rapid.Uint16().Draw(t, "port")}
+		line := func(name, state string) string {
+			return fmt.Sprintf("%s|%s|%d|%s|\n", name, want.Host, want.Port, state)
+		}
+		up := line(want.Node, rapid.SampledFrom([]string{"idle", "mixed+drain", "allocated+cloud"}).Draw(t, "up"))
+		away := line("Away", rapid.SampledFrom([]string{"down", "idle*", "idle+not_responding", "idle~+cloud+powered_down"}).Draw(t, "away"))
+		if got := parseSlurmds(away + up + up); !slices.Equal(got, []Slurmd{want}) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func FuzzClusterOutput(f *testing.F) {
+	f.Add("w|10.0.0.1|6818|idle|\nSLURM_VERSION = 24.11.5\nsdiag output at (9)")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, _ = parseClock(text)
+		if !strings.Contains(text, parseSettings(text).Version) || len(parseSlurmds(text)) > strings.Count(text, "|")/3 {
+			t.Errorf("something was made up from %q", text)
+		}
+	})
+}
