@@ -74,6 +74,8 @@ func TestPopulate(t *testing.T) {
 		contains(pod.t, pod.sh("OVERWRITE=1 "+populate), "1 of the source's files added, 1 replaced, 1 adjusted")
 		pod.sh("cmp /debian/usr/bin/sleep /mnt/jail/usr/bin/sleep; pkill -fx '/usr/bin/sleep 1000'; chroot /mnt/jail id alice; test -s /mnt/jail/home/alice/.ssh/id_ecdsa")
 		pod.prints("rsync -naHAXci /debian/srv/ /mnt/jail/srv", "")
+		contains(pod.t, pod.sh("mount -t tmpfs none /mnt/jail/var/log; "+populate+" --overwrite 2>&1"), "in the way of /var/log (")
+		pod.prints("ls -A /mnt/jail/var/log", "")
 	})
 
 	// NFS does the same to a root that it squashes, and ramfs has no extended attributes.

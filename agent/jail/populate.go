@@ -171,6 +171,9 @@ func (p *population) refresh(ctx context.Context) error {
 }
 
 func (p *population) identify(ctx context.Context) (string, error) {
+	if p.DryRun && p.Overwrite != OverwriteOnce {
+		return "", nil // nothing would compare or store it
+	}
 	p.Progress("Reading " + p.From + " to tell which image it is.")
 	return treecopy.Digest(ctx, treecopy.Source{Dir: p.From})
 }

@@ -25,7 +25,12 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 	}
 	if last.Unfinished != kind {
 		last.Adding = nil
-	} else if !p.DryRun {
+	}
+	switch {
+	case p.DryRun:
+	case last.Unfinished != kind:
+		p.Progress("Starting a " + string(kind) + " from " + p.From + ".")
+	default:
 		p.Progress("Resuming the " + string(kind) + " that was cut off.")
 		p.sweepDrafts()
 	}

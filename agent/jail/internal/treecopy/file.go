@@ -21,7 +21,17 @@ type file struct {
 	uncounted int64
 }
 
-func (f *folder) visit(e *entry) (err error) {
+func (f *folder) visit(e *entry) error {
+	if !f.Live || e.kind() != unix.S_IFLNK {
+		return f.bring(e)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.symlinks = append(f.symlinks, e)
+	return nil
+}
+
+func (f *folder) bring(e *entry) (err error) {
 	f.count(e)
 	job := file{folder: f, entry: e, source: -1, uncounted: e.dataSize()}
 	defer func() { f.Done.Bytes.Add(job.uncounted) }()

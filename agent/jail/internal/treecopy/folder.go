@@ -43,6 +43,8 @@ type folder struct {
 	fresh bool
 	// inherits means that a new file in it may be born with an ACL.
 	inherits bool
+	// symlinks wait for the rest, since a library's new name must not lead to a file that is yet to come.
+	symlinks []*entry
 }
 
 // aboveTop is the visitor that meets the source's top.
@@ -85,10 +87,10 @@ func (f *folder) enter(e *entry) (visitor, error) {
 	switch {
 	case err != nil:
 		return nil, f.blame(e.path, err)
-	case exists && old.kind() != unix.S_IFDIR:
-		f.ledger.note(InTheWay, e.path)
-		return nil, nil
 	case exists && e.mounted:
+		return nil, nil
+	case exists && (old.kind() != unix.S_IFDIR || old.mounted && f.Live): // that may be the pod's /dev, or a data volume
+		f.ledger.note(InTheWay, e.path)
 		return nil, nil
 	case !exists:
 		f.ledger.note(Added, e.path)
@@ -109,7 +111,15 @@ func (f *folder) enter(e *entry) (visitor, error) {
 // leave comes last, since each new name changes the time, and a mode may forbid one.
 func (f *folder) leave(whole bool) error {
 	defer closeFD(f.fd)
-	if !whole || f.DryRun {
+	if !whole {
+		return nil
+	}
+	for _, e := range f.symlinks {
+		if err := f.bring(e); err != nil {
+			return err
+		}
+	}
+	if f.DryRun {
 		return nil
 	}
 	h := handle{fd: f.fd}

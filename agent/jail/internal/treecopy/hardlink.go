@@ -15,6 +15,7 @@ type linkGroup struct {
 	copied chan struct{}
 	// stayed is the target's file, if the first name kept the one that it had.
 	stayed *inode
+	err    error
 }
 
 func (f *file) joinGroup() error {
@@ -32,14 +33,14 @@ func (f *file) joinGroup() error {
 	if !known {
 		defer close(group.copied)
 		stayed, err := f.copy()
-		if stayed {
+		if group.err = f.blame(f.entry.path, err); stayed {
 			group.stayed = new(f.old.inode)
 		}
 		return err
 	}
 	<-group.copied
-	if f.exists && group.stayed != nil && *group.stayed == f.old.inode {
-		return nil
+	if group.err != nil || f.exists && group.stayed != nil && *group.stayed == f.old.inode {
+		return group.err
 	}
 	err := f.place(func(name string) error { return f.link(group.first, name) })
 	if refused(err) || isAny(err, unix.EXDEV, unix.EMLINK, unix.ENOENT) {

@@ -23,7 +23,8 @@ type Source struct {
 
 // Options say how to copy.
 type Options struct {
-	// Live is for a target in use: a file is flushed, and then appears by rename.
+	// Live is for a target in use: a file is flushed, and then appears by
+	// rename, and what is mounted in the target is left alone.
 	Live bool
 	// DryRun only reads, and lists the changes.
 	DryRun bool

@@ -236,6 +236,22 @@ func TestALiveCopyReplacesOnlyWhatDiffers(t *testing.T) {
 	}
 }
 
+func TestALiveCopyLeavesNoSymlinkDangling(t *testing.T) {
+	from, to := tree(t, "lib.so", "-> lib.so.2", "lib.so.2", strings.Repeat("2", large)), tree(t, "lib.so", "-> lib.so.1", "lib.so.1", "1")
+	watch, err := unix.InotifyInit1(unix.IN_CLOEXEC)
+	check(t, err)
+	defer closeFD(watch)
+	_, err = unix.InotifyAddWatch(watch, to, unix.IN_MOVED_TO)
+	check(t, err)
+	mustCopy(t, from, to, Options{Live: true, Jobs: 1})
+	events := make([]byte, 4096)
+	_, err = unix.Read(watch, events)
+	check(t, err)
+	if file, link := strings.Index(string(events), "lib.so.2\x00"), strings.Index(string(events), "lib.so\x00"); file < 0 || link < file {
+		t.Error("the symlink came before its file")
+	}
+}
+
 func TestNoSymlinkLeadsAWriteOut(t *testing.T) {
 	for _, live := range []bool{false, true} {
 		outside := tree(t, "file", "theirs", "dir/file", "theirs")
