@@ -63,3 +63,11 @@ func FuzzNormalize(f *testing.F) {
 		}
 	})
 }
+
+func TestDecodeReadsASpreadsheetsEncoding(t *testing.T) {
+	for _, saved := range []string{"Zo\xeb \x80\r\n", "\ufeffZoë €\n"} {
+		if got := string(Decode([]byte(saved))); got != "Zoë €\n" {
+			t.Errorf("%q became %q", saved, got)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"encoding/pem"
 	"fmt"
 	"strings"
@@ -31,6 +32,15 @@ func (p Public) String() string {
 // Fingerprint identifies the key, whatever its options and comment.
 func (p Public) Fingerprint() string { return ssh.FingerprintSHA256(p.key) }
 
+// Algorithm is the key's type as the line has it, such as ssh-ed25519.
+func (p Public) Algorithm() string { return p.key.Type() }
+
+// Options are those before the key, such as from="…".
+func (p Public) Options() string { return p.options }
+
+// Comment is the text after the key.
+func (p Public) Comment() string { return p.comment }
+
 // Type is a kind of key pair.
 type Type string
 
@@ -38,7 +48,11 @@ type Type string
 const (
 	Ed25519 Type = "ed25519"
 	ECDSA   Type = "ecdsa"
+	RSA     Type = "rsa"
 )
+
+// rsaBits is ssh-keygen's default.
+const rsaBits = 3072
 
 // Pair is a new key. The private half is in OpenSSH's format, without a passphrase.
 type Pair struct {
@@ -55,6 +69,8 @@ func Generate(kind Type, comment string) (Pair, error) {
 		_, private, err = ed25519.GenerateKey(rand.Reader)
 	case ECDSA:
 		private, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	case RSA:
+		private, err = rsa.GenerateKey(rand.Reader, rsaBits)
 	default:
 		err = fmt.Errorf("unknown key type %q", kind)
 	}

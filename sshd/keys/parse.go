@@ -36,7 +36,7 @@ func Parse(data []byte) ([]Public, error) {
 		return nil, hint.With(fmt.Errorf("the text is larger than %d KiB", MaxSize>>10), wholeFile)
 	}
 	text := string(textfile.Normalize(data))
-	if strings.Contains(text, "PRIVATE KEY--") || strings.Contains(text, "PRIVATE KEY --") || strings.Contains(text, "PuTTY-User-Key-File") {
+	if HoldsPrivate(text) {
 		return nil, hint.With(errPrivate, "keep it secret, and "+wholeFile)
 	}
 	lines := strings.Split(strings.Map(plainRune, text), "\n")
@@ -44,7 +44,7 @@ func Parse(data []byte) ([]Public, error) {
 	seen := map[string]bool{}
 	for n := 0; n < len(lines); {
 		line := strings.TrimSpace(lines[n])
-		if line == "" || line[0] == '#' {
+		if line == "" || line[0] == '#' || isFence(line) {
 			n++
 			continue
 		}
@@ -64,6 +64,13 @@ func Parse(data []byte) ([]Public, error) {
 	return all, nil
 }
 
+// HoldsPrivate reports whether text has a private key in it, and so must not be quoted.
+func HoldsPrivate(text string) bool {
+	// The last is how the body of OpenSSH's own format starts.
+	return slices.ContainsFunc([]string{"PRIVATE KEY--", "PRIVATE KEY --", "PuTTY-User-Key-File", "b3BlbnNzaC1rZXktdjE"},
+		func(mark string) bool { return strings.Contains(text, mark) })
+}
+
 // plainRune undoes what chat and mail programs do to spaces, and drops what
 // could steer the terminal of whoever later reads the comment.
 func plainRune(r rune) rune {
@@ -77,6 +84,9 @@ func plainRune(r rune) rune {
 	}
 	return r
 }
+
+// isFence recognises the line that a chat puts around pasted text.
+func isFence(line string) bool { return strings.HasPrefix(line, "```") && !strings.Contains(line, " ") }
 
 // parseLine reads one authorized_keys entry from the start of lines, and
 // returns how many of them it takes up.

@@ -60,6 +60,7 @@ func TestAcceptedForms(t *testing.T) {
 		"UTF-16":            {"\xff\xfe" + strings.Join(strings.Split(a, ""), "\x00") + "\x00", a},
 		"odd spaces":        {"\u200b " + strings.ReplaceAll(a, " ", "\u00a0\t"), a},
 		"twice":             {a + "\n" + a + " again", a},
+		"from a chat":       {"```text\n" + a + "\n```", a},
 		"two":               {"# one\n" + a + "\n\n" + b, a + "\n" + b},
 		"options":           {options + a, options + a},
 		"escape in comment": {a + "\x1b[2J", a + "[2J"},
@@ -115,10 +116,28 @@ func TestWrappedKeysAreRejoined(t *testing.T) {
 }
 
 func TestGeneratedPairsMatch(t *testing.T) {
-	for _, kind := range []Type{Ed25519, ECDSA} {
+	for _, kind := range []Type{Ed25519, ECDSA, RSA} {
 		pair := must(Generate(kind, "c"))
 		if got := ssh.FingerprintSHA256(must(ssh.ParsePrivateKey(pair.Private)).PublicKey()); got != pair.Public.Fingerprint() {
 			t.Errorf("%s: the halves differ", kind)
+		}
+	}
+}
+
+func TestStoredLinesAreReadAsSSHDDoes(t *testing.T) {
+	a := small.Public.String()
+	for line, want := range map[string]string{
+		a + "\r\n": "usable", `	 command="a b",no-pty	` + a: "usable", "alice: " + a: "ignored", "\ufeff" + a: "none",
+		"# " + a: "none", strings.ReplaceAll(a, " ", "\u00a0"): "none", "": "none",
+	} {
+		got := "none"
+		if key, usable := Stored(line); usable && key.Fingerprint() == small.Public.Fingerprint() && key.Comment() == "a@laptop" {
+			got = "usable"
+		} else if key != nil && !usable {
+			got = "ignored"
+		}
+		if got != want {
+			t.Errorf("%q is %s, want %s", line, got, want)
 		}
 	}
 }
@@ -129,9 +148,8 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		keys, _ := Parse(data)
 		for _, key := range keys {
-			stored, _, _, rest, err := ssh.ParseAuthorizedKey([]byte(key.String()))
-			if err != nil || len(rest) > 0 || ssh.FingerprintSHA256(stored) != key.Fingerprint() {
-				t.Errorf("%q does not read back: %v", key, err)
+			if stored, usable := Stored(key.String()); !usable || stored.Fingerprint() != key.Fingerprint() {
+				t.Errorf("%q does not read back", key)
 			}
 		}
 	})
