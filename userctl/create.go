@@ -5,87 +5,236 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
-	"time"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/journal"
 )
+
+// Account is a user as planned or as created.
+type Account struct {
+	Name     string
+	UID, GID int
+	Home     string
+	// Groups are those of the request that exist.
+	Groups   []string
+	Warnings []string
+	Shell    string
+}
+
+func accountOf(row accounts.Row) *Account {
+	if row.ID(accounts.IDField) < 0 || row.ID(accounts.GIDField) < 0 {
+		return nil
+	}
+	return &Account{
+		Name: row[0], UID: row.ID(accounts.IDField), GID: row.ID(accounts.GIDField),
+		Home: row.Field(accounts.HomeField), Shell: row.Field(accounts.ShellField),
+	}
+}
 
 // Check reports why Create would refuse r as things stand, so that a person
 // is not asked questions in vain.
 func Check(ctx context.Context, root string, r Request) error {
-	files, err := accounts.Read(root, false)
-	if err == nil {
-		_, _, err = prepare(ctx, root, r, files)
-	}
-	return failed(r, err)
+	_, _, err := Manager{Root: root, DryRun: true}.Create(ctx, r)
+	return err
 }
 
 // Create adds a user to the accounts under root, an absolute path. After an
-// error there is neither an account nor a new file in the home.
+// error there is no part of the user, unless the error says that the next run
+// finishes the change.
 func Create(ctx context.Context, root string, r Request) (Account, error) {
-	files, err := accounts.Open(root)
-	if err != nil {
-		return Account{}, failed(r, err)
+	a, _, err := Manager{Root: root}.Create(ctx, r)
+	return a, err
+}
+
+// Create is the function of that name, with the steps that it took.
+func (m Manager) Create(ctx context.Context, r Request) (a Account, result Result, err error) {
+	if err = r.Validate(); err == nil {
+		result, err = m.change(ctx, func(d *draft) (err error) {
+			if a, err = d.create(newUser{Request: r}); err == nil {
+				d.warnIfPassing(a)
+			}
+			return err
+		})
 	}
-	defer files.Close()
-	a, p, err := prepare(ctx, root, r, files)
-	if err != nil {
-		return Account{}, failed(r, err)
+	if errors.Is(err, journal.ErrUnfinished) {
+		return Account{}, result, fmt.Errorf("cannot finish the user %q: %w", r.Name, err)
+	} else if err != nil {
+		return Account{}, result, fmt.Errorf("cannot create the user %q: %w", r.Name, err)
 	}
-	// The home comes first: until the commit it is nobody's, and easy to take back.
-	h := &home{root: root, account: &a}
-	defer h.close()
-	if err = h.make(r, p); err == nil {
-		err = ctx.Err()
+	a.Warnings = result.Warnings
+	return a, result, nil
+}
+
+// newUser is a request, with what only a team file can ask for.
+type newUser struct {
+	Request
+	// ownGID is the gid for the user's own group, and is free.
+	ownGID *int
+}
+
+// create plans a new user. After an error the draft is as it was.
+func (d *draft) create(r newUser) (Account, error) {
+	a := Account{Name: r.Name, Shell: cmp.Or(r.Shell, d.policy.shell)}
+	search := idSearch{d.policy.users, true, r.Group == ""}
+	if r.System {
+		a.Shell, search = cmp.Or(r.Shell, noShell), idSearch{d.policy.systemUsers, true, false}
 	}
+	d.expect(r.Request, search)
+	if d.files.Passwd.Find(r.Name) != nil || d.directory.knows(passwdDB, r.Name) {
+		return a, hint.With(fmt.Errorf("the user '%s' already exists", r.Name), "choose another name")
+	}
+	ownGroup, err := d.chooseGroup(&a, r)
 	if err == nil {
-		a.enter(r, files, p, time.Now())
-		err = files.Commit()
+		err = d.chooseIDs(&a, r, search, ownGroup)
 	}
 	if err != nil {
-		return Account{}, failed(r, errors.Join(err, h.undo()))
+		return a, err
 	}
+	if a.Home = cmp.Or(r.Home, noHome); r.Home == "" && !r.System {
+		a.Home = d.policy.homeOf(a.Name, cmp.Or(d.files.Group.NameOf(a.GID), a.Name))
+	}
+	a.Home = path.Clean(a.Home)
+	home, err := d.planHome(a, r.Request)
+	if err != nil {
+		return a, err
+	}
+	d.note("create", a.Name, fmt.Sprintf("uid %d, gid %d, home %s", a.UID, a.GID, a.Home))
+	if ownGroup {
+		d.addGroup(a.Name, a.GID)
+	}
+	d.enter(a, r.Request)
+	a.Groups = d.joinAll(a.Name, r.Groups)
+	d.settle(home, r.Request)
 	return a, nil
 }
 
-func prepare(ctx context.Context, root string, r Request, files *accounts.Files) (Account, policy, error) {
-	if err := r.Validate(); err != nil {
-		return Account{}, policy{}, err
+// expect lets one round of lookups answer all of a request's questions.
+func (d *draft) expect(r Request, search idSearch) {
+	if !d.directory.isConfigured() || d.directory.hasAnswer(r.Name) {
+		return
 	}
-	p, err := readPolicy(root)
-	if err != nil {
-		return Account{}, p, err
-	}
-	a, err := plan(r, files, p, nameService(ctx, root))
-	if err = cmp.Or(err, ctx.Err()); err != nil {
-		return a, p, err
-	}
-	_, existing, err := survey(root, a)
-	if err == nil && len(r.Keys) > 0 && !hasHome(r, a, existing) {
-		err = hint.With(errors.New("there is no home to keep the SSH key in"), "give it one with --home, and leave --no-create-home out")
-	}
-	return a, p, err
-}
-
-func failed(r Request, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot create the user %q: %w", r.Name, err)
-}
-
-// nameService asks getent, since a static binary cannot load NSS modules. It
-// knows nothing about another root's directory.
-func nameService(ctx context.Context, root string) directory {
-	return func(database, key string) bool {
-		if filepath.Clean(root) != "/" {
-			return false
+	d.directory.expect(r.Name)
+	for _, id := range []*int{r.UID, r.GID} {
+		if id != nil {
+			d.directory.expect(strconv.Itoa(*id))
 		}
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		return exec.CommandContext(ctx, "getent", database, key).Run() == nil
+	}
+	if r.UID == nil {
+		d.ids.expect(search, search.first)
 	}
 }
+
+func (d *draft) chooseGroup(a *Account, r newUser) (ownGroup bool, err error) {
+	switch {
+	case r.Group != "":
+		if a.GID = d.files.Group.Find(r.Group).ID(accounts.IDField); a.GID < 0 {
+			return false, hint.With(fmt.Errorf("the group '%s' is not in /etc/group", r.Group),
+				"create it first, or name a directory group with --gid")
+		}
+	case r.GID != nil:
+		if a.GID = *r.GID; d.ids.gidIsFree(a.GID) {
+			return false, hint.With(fmt.Errorf("no group has the gid %d", a.GID),
+				"create it first, or leave --gid out to give the user a group of their own")
+		}
+	case r.System:
+		a.GID = nogroupGID
+	case !d.policy.ownGroups && r.ownGID == nil:
+		if a.GID = d.policy.common(d.files.Group).ID(accounts.IDField); a.GID < 0 {
+			return false, hint.With(errors.New("adduser.conf gives users no group of their own, and its USERS_GROUP does not exist"),
+				"create that group, or name another")
+		}
+	case d.files.Group.Find(r.Name) != nil || d.directory.knows(groupDB, r.Name):
+		return false, hint.With(fmt.Errorf("the group '%s' already exists", r.Name), "to use it, pass --ingroup "+r.Name+", or in a team file give its gid")
+	default:
+		return true, nil
+	}
+	return false, nil
+}
+
+// chooseIDs gives a user with a group of their own one number for both, where it can.
+func (d *draft) chooseIDs(a *Account, r newUser, search idSearch, ownGroup bool) (err error) {
+	// Somebody who comes back gets their old uid, and with it their files.
+	former := parseEntry(d.files.Ledger.Find(a.Name)).uid
+	switch {
+	case r.UID != nil:
+		if a.UID = *r.UID; !d.ids.uidIsFree(a.UID) {
+			owner := cmp.Or(d.files.Passwd.NameOf(a.UID), "a user of the directory service")
+			return hint.With(fmt.Errorf("the uid %d is taken by %s", a.UID, owner), "choose another, or leave the uid out")
+		}
+	case former > 0 && d.policy.isSystem(former) == r.System && d.ids.uidIsFree(former):
+		a.UID = former
+	default:
+		if a.UID, err = d.ids.take(search); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !ownGroup:
+	case r.ownGID != nil:
+		a.GID = *r.ownGID
+	case d.ids.gidIsFree(a.UID):
+		a.GID = a.UID
+	default:
+		a.GID, err = d.ids.take(idSearch{d.policy.users, false, true})
+	}
+	return err
+}
+
+// enter writes the planned account into the tables.
+func (d *draft) enter(a Account, r Request) {
+	p, files := d.policy, d.files
+	// "*" matches no password. adduser's "!" would make an sshd without PAM refuse keys too.
+	password := cmp.Or(r.PasswordHash, "*")
+	// Once a password that does not exist had expired, PAM would refuse key logins.
+	if r.System || r.PasswordHash == "" {
+		p.minDays, p.maxDays, p.warnDays = "", "", ""
+	}
+	files.Shadow.Put(a.Name, password, strconv.Itoa(d.today), p.minDays, p.maxDays, p.warnDays, "", "", "")
+	if files.Shadow.Present() {
+		password = "x"
+	}
+	files.Passwd.Put(a.Name, password, strconv.Itoa(a.UID), strconv.Itoa(a.GID), r.Comment, a.Home, a.Shell)
+	files.Ledger.Delete(a.Name)
+	// An earlier user of this name may still be listed, in sudo for one.
+	for _, group := range d.groupsOf(a.Name) {
+		d.leave(a.Name, group)
+	}
+	if r.System {
+		return
+	}
+	for _, group := range p.usualGroups(files.Group) {
+		d.join(a.Name, group)
+	}
+	if uids, gids := d.subUIDs.give(a.Name), d.subGIDs.give(a.Name); !uids || !gids {
+		d.warnOnce("no subordinate ids are left for some users; raise SUB_UID_MAX and SUB_GID_MAX in /etc/login.defs if they need any")
+	}
+	if r.Shell != "" {
+		d.checkShell(r.Shell)
+	}
+}
+
+func (d *draft) checkShell(shell string) {
+	if at, err := d.root.Resolve(shell); err == nil && at.Missing > 0 {
+		d.warnOnce("the shell " + shell + " does not exist here, and sshd lets nobody in with such a shell")
+	}
+}
+
+func (d *draft) joinAll(user string, groups []string) (joined []string) {
+	for _, group := range groups {
+		if d.files.Group.Find(group) == nil {
+			d.warnOnce(fmt.Sprintf("group '%s' does not exist; skipping", group))
+		} else if !slices.Contains(joined, group) {
+			d.join(user, group)
+			d.note("join", user, group)
+			joined = append(joined, group)
+		}
+	}
+	return joined
+}
+
+func isNoHome(home string) bool { return home == "" || strings.HasPrefix(home+"/", noHome+"/") }

@@ -1,211 +1,217 @@
 package userctl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
-	"syscall"
+	"path"
+	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
-
-	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
-	"sagent/internal/textfile"
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
 )
 
-// home builds a user's home and remembers how to take each step back. All
-// paths go through dir, so no link inside the home can lead out of it.
-type home struct {
-	root    string
-	account *Account
-	dir     *os.Root
-	steps   []func() error
+// lots knows which paths are spoken for.
+type lots struct {
+	passwd *accounts.Table
+	doomed func(home string) bool
+	owners map[string]string // by home; made on first use
+	// planned has the real path of each new home, and of each directory that is made above one.
+	planned map[string]lot
 }
 
-// survey says what is at the home's path.
-func survey(root string, a Account) (path string, info fs.FileInfo, err error) {
-	if path, err = securejoin.SecureJoin(root, a.Home); err != nil || a.Home == noHome {
-		return path, nil, err
-	}
-	if info, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return path, nil, nil
-	}
-	return path, info, textfile.Plain(err)
+type lot struct {
+	user   string
+	isHome bool
 }
 
-// hasHome reports whether the user will have a home of their own. Without
-// makesHome, a directory that is somebody else's is left alone.
-func hasHome(r Request, a Account, existing fs.FileInfo) bool {
-	return makesHome(r, a) || (existing != nil && ownerOf(existing).UID == a.UID)
-}
-
-func (h *home) make(r Request, p policy) error {
-	a := h.account
-	path, existing, err := survey(h.root, *a)
-	switch {
-	case err != nil:
-	case !hasHome(r, *a, existing):
-		if r.InternalKey {
-			a.Warnings = append(a.Warnings, "the user has no home, so no SSH keys were set up")
-		}
-		return nil
-	case existing != nil:
-		err = h.reuse(path, existing, r, p)
-	default:
-		err = h.create(path, r, p)
-	}
-	if err != nil {
-		return textfile.Plain(err)
-	}
-	return h.setUpSSH(r)
-}
-
-// reuse takes a home that is there already, as after a move to a new cluster.
-func (h *home) reuse(path string, info fs.FileInfo, r Request, p policy) (err error) {
-	if h.dir, err = os.OpenRoot(path); err != nil {
-		return err
-	}
-	a, owner := h.account, ownerOf(info)
-	restore := func() error {
-		return errors.Join(h.dir.Lchown(".", owner.UID, owner.GID), h.dir.Chmod(".", info.Mode()))
-	}
-	switch {
-	case owner.UID == a.UID:
-		a.Warnings = append(a.Warnings, a.Home+" exists already; its files are kept")
-		if info.Mode()&0o022 == 0 {
-			return nil
-		}
-		a.Warnings = append(a.Warnings, "others can no longer write to it, since sshd would then refuse all keys")
-		h.steps = append(h.steps, restore)
-		return h.dir.Chmod(".", info.Mode()&^0o022)
-	case owner.UID == 0 && h.isEmpty():
-		// A volume mounted there beforehand.
-		h.steps = append(h.steps, restore)
-		return h.fill(r, p)
-	case owner.UID == 0:
-		return hint.With(fmt.Errorf("%s exists, belongs to root and is not empty", a.Home),
-			"choose another --home, or chown it to the uid that you pass with --uid")
-	default:
-		return hint.With(fmt.Errorf("%s exists and belongs to uid %d", a.Home, owner.UID),
-			fmt.Sprintf("pass --uid %d if those are this user's files, or choose another --home", owner.UID))
-	}
-}
-
-func (h *home) isEmpty() bool {
-	entries, err := fs.ReadDir(h.dir.FS(), ".")
-	return err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != "lost+found" })
-}
-
-func ownerOf(info fs.FileInfo) atomicfile.Owner {
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return atomicfile.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}
-	}
-	return atomicfile.Owner{UID: -1, GID: -1}
-}
-
-func (h *home) create(path string, r Request, p policy) error {
-	parents, err := atomicfile.MakeDirs(filepath.Dir(path))
-	for _, parent := range parents {
-		h.steps = append(h.steps, func() error { return os.Remove(parent) })
-	}
-	if err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o700); err != nil {
-		return err
-	}
-	h.steps = append(h.steps, func() error { return os.RemoveAll(path) })
-	if h.dir, err = os.OpenRoot(path); err != nil {
-		return err
-	}
-	return h.fill(r, p)
-}
-
-// fill makes an empty directory the user's home.
-func (h *home) fill(r Request, p policy) error {
-	mode := p.systemHomeMode
-	if !r.System {
-		mode = p.homeMode
-		if err := h.copySkeleton(p.skel); err != nil {
-			return err
+func (l *lots) check(a Account, site homes.Site) error {
+	if l.owners == nil {
+		l.owners, l.planned = map[string]string{}, map[string]lot{}
+		for row := range l.passwd.Rows() {
+			l.owners[path.Clean(row.Field(accounts.HomeField))] = row[0]
 		}
 	}
-	perm := fs.FileMode(mode).Perm()
-	if mode&syscall.S_ISGID != 0 {
-		perm |= fs.ModeSetgid
+	const another = "choose another home"
+	if owner := l.owners[a.Home]; owner != "" && owner != a.Name {
+		return hint.With(fmt.Errorf("%s is the home of '%s'", a.Home, owner), another)
+	} else if l.doomed(a.Home) {
+		return hint.With(fmt.Errorf("%s is being deleted", a.Home), "wait for that to end, or "+another)
 	}
-	return h.own(".", perm)
-}
-
-func (h *home) copySkeleton(skel string) error {
-	source, err := securejoin.SecureJoin(h.root, skel)
-	if _, statErr := os.Stat(source); err != nil || skel == "" || errors.Is(statErr, fs.ErrNotExist) {
-		return err
-	}
-	from := os.DirFS(source)
-	return fs.WalkDir(from, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." {
-			return err
+	for at := site.Location; at.Missing > 0; at = at.Parent() {
+		if other, ok := l.planned[at.String()]; ok && (other.isHome || at.Missing == site.Missing) {
+			return hint.With(fmt.Errorf("%s overlaps the new home of '%s'", a.Home, other.user), another)
 		}
-		h.steps = append(h.steps, func() error { return h.dir.RemoveAll(name) })
-		return h.copyEntry(from, name, entry)
-	})
-}
-
-func (h *home) copyEntry(from fs.FS, name string, entry fs.DirEntry) error {
-	info, err := entry.Info()
-	if err != nil {
-		return err
-	}
-	switch mode := info.Mode(); {
-	case mode.IsDir():
-		if err := h.dir.Mkdir(name, 0o700); err != nil {
-			return err
-		}
-		return h.own(name, mode.Perm())
-	case mode.IsRegular():
-		content, err := fs.ReadFile(from, name)
-		if err != nil {
-			return err
-		}
-		return h.write(name, content, mode.Perm())
-	case mode&fs.ModeSymlink != 0:
-		target, err := fs.ReadLink(from, name)
-		if err == nil {
-			err = h.dir.Symlink(target, name)
-		}
-		if err != nil {
-			return err
-		}
-		return h.dir.Lchown(name, h.account.UID, h.account.GID)
 	}
 	return nil
 }
 
-func (h *home) own(name string, mode fs.FileMode) error {
-	if err := h.dir.Lchown(name, h.account.UID, h.account.GID); err != nil {
-		return err
+func (l *lots) take(t homes.Task, site homes.Site) {
+	l.owners[t.Path] = t.User
+	for at := site.Location; at.Missing > 0; at = at.Parent() {
+		l.planned[at.String()] = lot{t.User, at.Missing == site.Missing}
 	}
-	return h.dir.Chmod(name, mode)
 }
 
-func (h *home) write(name string, content []byte, mode fs.FileMode) error {
-	owner := &atomicfile.Owner{UID: h.account.UID, GID: h.account.GID}
-	return atomicfile.WriteIn(h.dir, name, content, atomicfile.Options{Mode: mode, Owner: owner})
+// homePlan is the work on one home while it is planned.
+type homePlan struct {
+	homes.Task
+	site homes.Site
+	ring homes.Keyring
+	// moveIn is set when the user is new to this home.
+	moveIn bool
 }
 
-func (h *home) undo() (err error) {
-	for _, step := range slices.Backward(h.steps) {
-		err = errors.Join(err, step())
+func taskFor(a Account) homes.Task {
+	return homes.Task{User: a.Name, UID: a.UID, GID: a.GID, Path: path.Clean(a.Home)}
+}
+
+// planHome decides how a user comes by a home that they do not have yet. It
+// returns nil if they get none, and changes nothing in the draft.
+func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
+	h := &homePlan{Task: taskFor(a), moveIn: true}
+	var err error
+	if !isNoHome(a.Home) {
+		if h.site, err = homes.Survey(d.root, a.Home); err != nil {
+			return nil, err
+		}
 	}
-	return err
+	// Without leave to make a home, a directory that is somebody else's is left alone.
+	if isNoHome(a.Home) || (r.NoHome && (!h.site.Exists() || h.site.UID != a.UID)) {
+		if len(r.Keys) > 0 {
+			err = hint.With(errors.New("there is no home to keep the SSH key in"), "give the user a home, and leave --no-create-home out")
+		}
+		return nil, err
+	}
+	if err := d.lots.check(a, h.site); err != nil && !r.NoHome {
+		return nil, err
+	}
+	switch site := h.site; {
+	case !site.Exists():
+		h.Fill, h.Parents = d.policy.template(r.System), site.Missing-1
+	case site.UID == a.UID: // as after a move to a new cluster
+		h.Tighten = site.Mode&0o022 != 0
+		h.ring, err = site.Keyring(a.UID, r.pair())
+	case site.Vacant && !site.IsRoot():
+		h.Fill = d.policy.template(r.System)
+	case site.UID == 0:
+		err = hint.With(fmt.Errorf("%s exists, belongs to root and is not empty", a.Home),
+			"choose another home, or chown it to the uid that you give the user")
+	default:
+		err = hint.With(fmt.Errorf("%s exists and belongs to uid %d", a.Home, site.UID),
+			fmt.Sprintf("if those are this user's files, pass --uid %d or put that uid in the team file; or choose another home", site.UID))
+	}
+	return h, err
 }
 
-func (h *home) close() {
-	if h.dir != nil {
-		_ = h.dir.Close()
+// pair is "" when no internal key is wanted.
+func (r Request) pair() keys.Type {
+	if !r.InternalKey {
+		return ""
+	}
+	return cmp.Or(r.InternalKeyType, pairTypes()[0])
+}
+
+// settle adds a new user's home and keys to the draft.
+func (d *draft) settle(h *homePlan, r Request) {
+	if h == nil {
+		if r.InternalKey {
+			d.warnOnce("the user has no home, so no SSH keys were set up")
+		}
+		return
+	}
+	for _, key := range r.Keys {
+		d.authorize(h, key)
+	}
+	if r.InternalKey {
+		d.addInternalKey(h, r.pair())
+	}
+	d.schedule(h)
+}
+
+// openHome starts work on the home that a user has.
+func (d *draft) openHome(a Account) (*homePlan, error) {
+	if isNoHome(a.Home) {
+		return nil, hint.With(fmt.Errorf("'%s' has no home to keep SSH keys in", a.Name), "give the user one first")
+	}
+	h := &homePlan{Task: taskFor(a)}
+	var err error
+	if h.site, err = homes.Survey(d.root, a.Home); err != nil {
+		return nil, err
+	} else if !h.site.Exists() {
+		return d.planHome(a, Request{System: d.policy.isSystem(a.UID)})
+	}
+	h.ring, err = h.site.Keyring(a.UID, pairTypes()[0])
+	return h, err
+}
+
+// schedule adds the work to the draft, if there is any.
+func (d *draft) schedule(h *homePlan) {
+	if h.moveIn {
+		d.lots.take(h.Task, h.site)
+	}
+	switch {
+	case !h.site.Exists():
+		d.newHomes = append(d.newHomes, h.Task)
+	case h.moveIn || h.changesKeys():
+		d.chores = append(d.chores, h.Task)
+	}
+	if h.moveIn && h.site.Exists() && h.Fill == nil {
+		d.warn("%s exists already; its files are kept", h.Path)
+	}
+	if h.Tighten {
+		d.warn("others can no longer write to %s, since sshd would then refuse all keys", h.Path)
+	} else if !h.moveIn && len(h.Add) > 0 && h.site.Mode&0o002 != 0 {
+		d.warn("sshd refuses all keys while others can write to %s; run chmod go-w on it", h.Path)
+	}
+}
+
+func (h *homePlan) changesKeys() bool { return len(h.Add)+len(h.Drop) > 0 || h.Pair != "" }
+
+func describe(key keys.Public) string {
+	return strings.TrimSpace(key.Fingerprint() + " " + key.Comment())
+}
+
+// authorize reports whether the key is new to the user.
+func (d *draft) authorize(h *homePlan, key keys.Public) bool {
+	if !h.ring.Add(key) {
+		return false
+	}
+	h.Add = append(h.Add, key.String())
+	d.note("add-key", h.User, describe(key))
+	return true
+}
+
+func (d *draft) revoke(h *homePlan, fingerprint string) {
+	if key := h.ring.Drop(fingerprint); key != nil {
+		d.note("remove-key", h.User, describe(*key))
+		h.Drop = append(h.Drop, fingerprint)
+	}
+}
+
+func isInternal(user string, key keys.Public) bool {
+	return key.Comment() == homes.InternalComment(user)
+}
+
+// addInternalKey makes a pair, or authorizes the one that the home has.
+func (d *draft) addInternalKey(h *homePlan, kind keys.Type) {
+	file := "~/.ssh/" + homes.PairFile(kind)
+	switch {
+	case h.ring.HasPair && len(h.ring.Pair) == 0:
+		d.warn("%s of '%s' exists without its .pub file, so it is not authorized", file, h.User)
+	case !h.ring.HasPair || h.ring.Find(h.ring.Pair[0].Fingerprint()) == nil:
+		h.Pair = kind
+		d.note("add-internal-key", h.User, file)
+	}
+}
+
+// warnIfPassing looks for a container's own layer, which ends with the container.
+func (d *draft) warnIfPassing(a Account) {
+	if d.files.AreInContainerLayer() {
+		d.warn("the account will vanish with this container; keep the accounts on a volume, or list the user in the file of `sagent daemon --users`")
+	} else if site, err := homes.Survey(d.root, a.Home); err == nil && len(d.newHomes)+len(d.chores) > 0 && site.IsInContainerLayer() {
+		d.warn("%s will vanish with this container, and the user's keys with it; keep homes on a volume", a.Home)
 	}
 }

@@ -1,16 +1,11 @@
 package userctl
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
-
 	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/journal"
 )
 
 // Flaw is something wrong with the account files. It never quotes a password hash.
@@ -26,18 +21,16 @@ type Flaw struct {
 // entries and an unfinished change. It writes nothing and takes no lock. A
 // caller who may not read the shadow files gets the flaws of the others.
 func Inspect(root string) ([]Flaw, error) {
-	files, err := accounts.Read(root, true)
-	if errors.Is(err, fs.ErrPermission) {
-		files, err = accounts.Read(root, false)
-	}
+	s, err := Manager{Root: root}.look()
 	if err != nil {
 		return nil, err
 	}
+	defer s.close()
 	var flaws []Flaw
-	passwd, _ := securejoin.SecureJoin(root, "/etc/passwd")
-	if _, err := os.Lstat(filepath.Join(filepath.Dir(passwd), ".sagent-committed")); err == nil {
+	if journal.Unfinished(s.root) {
 		flaws = append(flaws, Flaw{"/etc/passwd", 0, "a change to the accounts is unfinished", "run `sagent user recover`"})
 	}
+	files := s.files
 	for _, l := range []layout{
 		{"/etc/passwd", files.Passwd, 7, []int{accounts.IDField, accounts.GIDField}, "uid", files.Shadow, "pwck"},
 		{"/etc/shadow", files.Shadow, 9, nil, "", nil, "pwck"},

@@ -1,64 +1,70 @@
 package userctl
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"strconv"
-	"time"
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/journal"
 )
 
-// Lookup returns the name, ids and home of a local account, or nil.
+// Lookup returns the name, ids, home and shell of a local account, or nil.
 func Lookup(root, name string) (*Account, error) {
-	files, err := accounts.Read(root, false)
+	s, err := Manager{Root: root}.look()
 	if err != nil {
 		return nil, err
 	}
-	return accountOf(files.Passwd.Find(name)), nil
-}
-
-func accountOf(row accounts.Row) *Account {
-	if row.ID(accounts.IDField) < 0 || row.ID(accounts.GIDField) < 0 {
-		return nil
-	}
-	return &Account{Name: row[0], UID: row.ID(accounts.IDField), GID: row.ID(accounts.GIDField), Home: row.Field(accounts.HomeField)}
+	defer s.close()
+	return accountOf(s.files.Passwd.Find(name)), nil
 }
 
 // SetServiceUID gives a service account that uid, and creates the account if
-// it is missing. It changes the owner of no file. It refuses a uid that is
-// somebody else's, and an account that a person can log in to.
+// it is missing. It changes the owner of no file, and runs no program. It
+// refuses a uid that is somebody else's, and an account that a person can log in to.
 func SetServiceUID(root, name string, uid int) (*Account, error) {
 	r := Request{Name: name, UID: &uid, System: true}
 	if err := r.Validate(); err != nil {
 		return nil, err
 	}
-	files, err := accounts.Open(root)
+	dir, err := disk.Open(root, nil)
 	if err != nil {
 		return nil, err
 	}
-	defer files.Close()
-	if other := files.Passwd.FindID(uid); other != nil && other[0] != name {
-		return nil, hint.With(fmt.Errorf("the uid %d belongs to '%s'", uid, other[0]),
-			"give that account another uid, since it could read the Slurm key")
+	defer dir.Close()
+	w, err := journal.Begin(context.Background(), dir)
+	if err != nil {
+		return nil, err
 	}
-	row := files.Passwd.Find(name)
-	switch a := accountOf(row); {
-	case a == nil:
-		a = &Account{Name: name, UID: uid, GID: nogroupGID, Home: noHome, shell: noShell}
-		a.enter(r, files, policy{}, time.Now())
-	case a.UID == 0 || isPersonal(a.UID, row.Field(accounts.ShellField)):
-		return nil, hint.With(fmt.Errorf("'%s' is not a service account, so its uid stays %d", name, a.UID),
-			"change it with usermod if that is really meant")
-	default:
-		row[accounts.IDField] = strconv.Itoa(uid)
-		files.Passwd.Put(row...)
+	defer w.Close()
+	err = w.Commit(context.Background(), func() (_, _ []homes.Task, err error) {
+		return nil, nil, newDraft(dir, w.Files, policy{}, nil, nil).setServiceUID(r)
+	})
+	if err != nil {
+		return nil, err
 	}
-	return accountOf(files.Passwd.Find(name)), files.Commit()
+	return accountOf(w.Files.Passwd.Find(name)), nil
 }
 
-func isPersonal(uid int, shell string) bool {
-	people := defaultPolicy().users
-	return uid >= people.first && uid <= people.last && path.Base(shell) != "nologin" && path.Base(shell) != "false"
+func (d *draft) setServiceUID(r Request) error {
+	if other := d.files.Passwd.NameOf(*r.UID); other != "" && other != r.Name {
+		return hint.With(fmt.Errorf("the uid %d belongs to '%s'", *r.UID, other),
+			"give that account another uid, since it could read the Slurm key")
+	}
+	row := d.files.Passwd.Find(r.Name)
+	switch a := accountOf(row); {
+	case a == nil:
+		d.enter(Account{Name: r.Name, UID: *r.UID, GID: nogroupGID, Home: noHome, Shell: noShell}, r)
+		d.writeMemberships()
+	case a.UID == 0 || (defaultPolicy().users.has(a.UID) && path.Base(a.Shell) != "nologin" && path.Base(a.Shell) != "false"):
+		return hint.With(fmt.Errorf("'%s' is not a service account, so its uid stays %d", r.Name, a.UID),
+			"change it with usermod if that is really meant")
+	default:
+		d.files.Passwd.Put(row.With(accounts.IDField, strconv.Itoa(*r.UID))...)
+	}
+	return nil
 }

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
@@ -40,7 +40,7 @@ func newRoot(t *testing.T, more map[string]string) string {
 		"etc/shadow":  "root:*:1::::::\n",
 		"etc/group":   fmt.Sprintf("sudo:x:27:bob\nusers:x:100:\nbob:x:31000:\ntaken:x:31001:\nown:x:%d:\n", ownGID),
 		"etc/gshadow": "sudo:*::bob\n", "etc/subuid": "bob:100000:65536\n", "etc/.pwd.lock": "",
-		"etc/login.defs": "UID_MIN 31000\nPASS_MAX_DAYS\t99999\n", "etc/skel/.config/app": "x",
+		"etc/login.defs": "UID_MIN 31000\nPASS_MAX_DAYS\t99999\n", "etc/skel/.config/app": "x", "etc/skel/.profile.dpkg-old": "",
 	}
 	maps.Copy(files, more)
 	for name, text := range files {
@@ -63,53 +63,109 @@ func tree(t *testing.T, root string) string {
 	return out.String()
 }
 
-func planned(t *testing.T, r Request) (*accounts.Files, error) {
+// withDirectory gives the root a directory service that has the user ldap, the uid 31002 and the group staff.
+func withDirectory(t *testing.T, root string) Manager {
 	t.Helper()
-	root := newRoot(t, nil)
-	files, err := accounts.Read(root, true)
-	check(t, err)
-	p, err := readPolicy(root)
-	check(t, err)
-	if err := r.Validate(); err != nil {
-		return nil, err
-	}
-	a, err := plan(r, files, p, func(database, key string) bool { return database == "passwd" && (key == "ldap" || key == "31002") })
-	if err == nil {
-		a.enter(r, files, p, time.Unix(5*86400, 0))
-	}
-	return files, err
+	getent := filepath.Join(t.TempDir(), "getent")
+	const script = `#!/bin/sh
+[ "$1 $2 $3" = "-s sss --" ] || exit 1
+database=$4 status=0
+shift 4
+for key; do
+	case $database/$key in
+	passwd/ldap | passwd/LDAP | passwd/31002) echo ldap:*:31002:7000::/:/bin/sh ;;
+	group/staff | group/7000) echo staff:*:7000: ;;
+	*) status=2 ;;
+	esac
+done
+exit $status
+`
+	// A fork in another test would keep the file open for writing, and so from being run.
+	syscall.ForkLock.Lock()
+	defer syscall.ForkLock.Unlock()
+	check(t, errors.Join(os.WriteFile(getent, []byte(script), 0o755),
+		os.WriteFile(root+"/etc/nsswitch.conf", []byte("passwd: files [NOTFOUND=continue] sss systemd\ngroup: files sss # note\n"), 0o644)))
+	return Manager{Root: root, getent: getent}
 }
 
-func TestPlannedEntries(t *testing.T) {
-	for _, c := range []struct {
-		request Request
-		want    []string
-	}{
-		{Request{Name: "first.last", Groups: []string{"sudo", "docker"}}, []string{
-			"first.last:x:31003:31003::/home/first.last:/bin/bash\n", "first.last:*:5::::::\n", "first.last:x:31003:\n",
-			"sudo:x:27:bob,first.last\n", "sudo:*::bob,first.last\n", "users:x:100:first.last\n", "first.last:165536:65536\n",
-		}},
-		{Request{Name: "a", UID: new(31001), Comment: "Zoë", Home: "/srv//a/"}, []string{"a:x:31001:31002:Zoë:/srv/a:/bin/bash\n"}},
-		{Request{Name: "a", PasswordHash: "$h"}, []string{"a:x:31003:", "a:$h:5::99999::::\n"}},
-		{Request{Name: "a", Group: "users", Shell: "/bin/zsh"}, []string{"a:x:31001:100::/home/a:/bin/zsh\n"}},
-		{Request{Name: "a", System: true}, []string{"a:x:100:65534::/nonexistent:/usr/sbin/nologin\n", "a:*:5::::::\n", "users:x:100:\n"}},
-		{Request{Name: "1a@b", AllowBadNames: true, GID: new(27)}, []string{"1a@b:x:31001:27:"}},
-	} {
-		files, err := planned(t, c.request)
+func read(t *testing.T, root string, names ...string) (text string) {
+	t.Helper()
+	for _, name := range names {
+		content, err := os.ReadFile(filepath.Join(root, name))
 		check(t, err)
-		all := fmt.Sprint(files.Passwd, files.Shadow, files.Group, files.GShadow, files.SubUID)
-		for _, want := range c.want {
-			if !strings.Contains(all, want) {
-				t.Errorf("missing %q in:\n%s", want, all)
-			}
+		text += string(content)
+	}
+	return text
+}
+
+func contains(t *testing.T, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("missing %q in:\n%s", want, text)
 		}
 	}
 }
 
+func TestEntries(t *testing.T) {
+	for _, c := range []struct {
+		request Request
+		config  string
+		want    []string
+	}{
+		{Request{Name: "first.last", Groups: []string{"sudo", "docker"}}, "", []string{
+			"first.last:x:31003:31003::/home/first.last:/bin/bash\n", "first.last:*:DAY::::::\n", "first.last:x:31003:\n",
+			"sudo:x:27:bob,first.last\n", "sudo:*::bob,first.last\n", "users:x:100:first.last\n", "first.last:165536:65536\n",
+		}},
+		{Request{Name: "a", UID: new(31001), Comment: "Zoë", Home: "/srv//a/"}, "", []string{"a:x:31001:31002:Zoë:/srv/a:/bin/bash\n"}},
+		{Request{Name: "a", PasswordHash: "$h"}, "", []string{"a:x:31003:", "a:$h:DAY::99999::::\n"}},
+		{Request{Name: "a", Group: "users", Shell: "/bin/zsh"}, "", []string{"a:x:31001:100::/home/a:/bin/zsh\n"}},
+		{Request{Name: "a", System: true}, "", []string{"a:x:100:65534::/nonexistent:/usr/sbin/nologin\n", "a:*:DAY::::::\n", "users:x:100:\n"}},
+		{Request{Name: "1a@b", AllowBadNames: true, GID: new(7000)}, "", []string{"1a@b:x:31003:7000:"}},
+		{Request{Name: "al"}, "USERGROUPS=no\nGROUPHOMES=yes\nLETTERHOMES=yes", []string{"al:x:31003:100::/home/users/a/al:", "users:x:100:\n"}},
+		{Request{Name: "a"}, "ADD_EXTRA_GROUPS=1\nEXTRA_GROUPS=\"sudo taken\"\nUSERS_GID=-1\nUSERS_GROUP=none", []string{"sudo:x:27:bob\n", "taken:x:31001:a\n"}},
+	} {
+		root := newRoot(t, map[string]string{"etc/adduser.conf": c.config})
+		c.request.NoHome = true
+		_, _, err := withDirectory(t, root).Create(t.Context(), c.request)
+		check(t, err)
+		all := read(t, root+"/etc", "passwd", "shadow", "group", "gshadow", "subuid")
+		contains(t, strings.ReplaceAll(all, fmt.Sprintf(":%d:", today()), ":DAY:"), c.want...)
+	}
+}
+
+func TestANewUserInheritsNoGroup(t *testing.T) {
+	root := newRoot(t, map[string]string{"etc/group": "sudo:x:27:alice,bob\n", "etc/gshadow": "sudo:*::alice,bob\n"})
+	_, err := Create(t.Context(), root, Request{Name: "alice", NoHome: true})
+	check(t, err)
+	contains(t, read(t, root+"/etc", "group", "gshadow"), "sudo:x:27:bob\n", "sudo:*::bob\n")
+}
+
+func TestADirectoryThatFailsStopsTheChange(t *testing.T) {
+	m := withDirectory(t, newRoot(t, nil))
+	m.getent = "false"
+	if _, _, err := m.Create(t.Context(), Request{Name: "a", NoHome: true}); err == nil || !strings.Contains(err.Error(), "cannot ask the directory") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSubordinateIDsFillTheFirstGap(t *testing.T) {
+	table := accounts.ParseTable("c:140:10\na:100:10\nb:115:10\n")
+	pool := subordinatePool{table: table, ids: idRange{100, 165}, count: 10}
+	if got := fmt.Sprint(pool.give("x"), pool.give("y"), pool.give("z")); got != "true true false" || !strings.HasSuffix(table.String(), "x:125:10\ny:150:10\n") {
+		t.Errorf("got %s and\n%s", got, table)
+	}
+}
+
 func TestRefusals(t *testing.T) {
+	m := withDirectory(t, newRoot(t, nil))
 	for want, r := range map[string]Request{
 		"'bob' already exists":         {Name: "bob"},
 		"'ldap' already exists":        {Name: "ldap"},
+		"'LDAP' already exists":        {Name: "LDAP"},
+		"group 'staff' already exists": {Name: "staff"},
+		"group has a colon":            {Name: "a", Groups: []string{"a\nb"}},
+		"no type of key":               {Name: "a", InternalKeyType: "dsa"},
 		"group 'taken' already exists": {Name: "taken"},
 		"uid 0 is taken":               {Name: "a", UID: new(0)},
 		"uid 31002 is taken":           {Name: "a", UID: new(31002)},
@@ -124,7 +180,7 @@ func TestRefusals(t *testing.T) {
 		"cannot start with .":          {Name: "..", AllowBadNames: true},
 		"taken for a uid":              {Name: "1000", AllowBadNames: true},
 	} {
-		if _, err := planned(t, r); err == nil || !strings.Contains(err.Error(), want) || hint.Of(err) == "" {
+		if _, _, err := m.Create(t.Context(), r); err == nil || !strings.Contains(err.Error(), want) || hint.Of(err) == "" {
 			t.Errorf("%+v: got %v, want %q and a hint", r, err, want)
 		}
 	}
@@ -146,6 +202,9 @@ func TestCreateFollowsLinksInsideTheRootOnly(t *testing.T) {
 		if info, err := os.Lstat(filepath.Join(root, name)); err != nil || info.Mode() != want {
 			t.Errorf("%s: %v, %v; want mode %v", name, info, err, want)
 		}
+	}
+	if strings.Contains(tree(t, root+"/jail/home"), "dpkg-old") {
+		t.Error("a file that adduser ignores was copied")
 	}
 	if a, err := Lookup(root, "alice"); err != nil || a == nil || a.UID != ownUID {
 		t.Errorf("got %+v, %v", a, err)
@@ -259,14 +318,13 @@ func FuzzNoInputAddsAField(f *testing.F) {
 	f.Add("alice", "A, B", "/home/a", "DSHELL=/bin/sh\nPASS_MAX_DAYS 9")
 	f.Fuzz(func(t *testing.T, name, comment, home, settings string) {
 		r, p := Request{Name: name, Comment: comment, Home: home, AllowBadNames: true, UID: new(7)}, defaultPolicy()
-		empty := func() *accounts.Table { return accounts.ParseTable("") }
-		files := &accounts.Files{Passwd: empty(), Shadow: empty(), Group: empty(), GShadow: empty(), SubUID: empty(), SubGID: empty()}
 		if r.Validate() != nil || p.parse(settings) != nil {
 			return
 		}
-		a, err := plan(r, files, p, func(string, string) bool { return false })
-		check(t, err)
-		a.enter(r, files, p, time.Now())
+		empty := func() *accounts.Table { return accounts.ParseTable("") }
+		files := &accounts.Files{Passwd: empty(), Shadow: empty(), Group: empty(), GShadow: empty(), SubUID: empty(), SubGID: empty(), Ledger: empty()}
+		a := Account{Name: name, Home: cmp.Or(home, p.homeOf(name, name)), Shell: p.shell}
+		newDraft(nil, files, p, nil, nil).enter(a, r)
 		if all := files.Passwd.String() + files.Shadow.String(); strings.Count(all, ":") != 6+8 || strings.Count(all, "\n") != 2 {
 			t.Errorf("got %q", all)
 		}

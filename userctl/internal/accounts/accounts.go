@@ -1,141 +1,139 @@
-// Package accounts reads and writes passwd, group, their shadows and the
-// subordinate id files under a root directory, holding the locks that shadow's
-// tools use. It follows symlinks, as into a jail, but never out of the root.
+// Package accounts reads and writes passwd, group, their shadows, the
+// subordinate id files and sagent's ledger under a root directory, and takes
+// the locks that shadow's tools use.
 package accounts
 
 import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"syscall"
+	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
-
-	"sagent/internal/atomicfile"
-	"sagent/internal/textfile"
+	"sagent/internal/hint"
+	"sagent/userctl/internal/disk"
 )
 
-// Fields that passwd and group share, then passwd's own.
 const (
-	IDField      = 2
-	membersField = 3
-	GIDField     = 3
-	HomeField    = 5
-	ShellField   = 6
-)
+	maxFileSize = 256 << 20
 
-const maxFileSize = 64 << 20
+	// The ledger is beside the real passwd, so that all pods of a shared volume have it.
+	ledgerName   = "sagent-users"
+	ledgerHeader = "# sagent-users 1\n"
+)
 
 // Files is the account database. A table's file may be absent, except passwd's and group's.
 type Files struct {
 	Passwd, Shadow, Group, GShadow, SubUID, SubGID *Table
+	// Ledger is what sagent remembers about accounts. Its file is made with the first entry.
+	Ledger *Table
 
-	stored []storedFile // in the order of writing
-	lock   *os.File
-	links  linkLocks
+	stored []*storedFile // each before those that it refers to
 }
 
 type storedFile struct {
+	kind     string // its usual name in /etc
+	dir      *disk.Dir
+	name     string
 	table    *Table
-	path     string
-	original []byte
-	options  atomicfile.Options
+	original []byte // nil for a file that is yet to be made
+	attr     disk.Attr
+
+	next    []byte // the staged content; nil while there is none
+	touched bool   // Replace got as far as this file
 }
 
-// Read returns the files without locking them. The result cannot be committed.
-func Read(root string, withSecrets bool) (*Files, error) {
+// Read returns the files as they are now. Close them after use.
+func Read(root *disk.Dir, withSecrets bool) (*Files, error) {
 	f := &Files{}
-	// passwd is last: an account exists only once all else about it does.
 	for _, entry := range []struct {
-		name             string
+		kind             string
 		table            **Table
 		required, secret bool
 	}{
+		{"passwd", &f.Passwd, true, false},
+		{ledgerName, &f.Ledger, false, false},
+		{"shadow", &f.Shadow, false, true},
+		{"subgid", &f.SubGID, false, false},
+		{"subuid", &f.SubUID, false, false},
 		{"group", &f.Group, true, false},
 		{"gshadow", &f.GShadow, false, true},
-		{"subuid", &f.SubUID, false, false},
-		{"subgid", &f.SubGID, false, false},
-		{"shadow", &f.Shadow, false, true},
-		{"passwd", &f.Passwd, true, false},
 	} {
-		*entry.table = &Table{}
-		if entry.secret && !withSecrets {
+		if *entry.table = (&Table{}); entry.secret && !withSecrets {
 			continue
 		}
-		stored, err := load(root, entry.name)
+		file, err := load(root, entry.kind)
 		if errors.Is(err, fs.ErrNotExist) && !entry.required {
 			continue
 		} else if err != nil {
-			return nil, err
+			f.Close()
+			return nil, explain(err)
 		}
-		*entry.table, f.stored = stored.table, append(f.stored, stored)
+		*entry.table, f.stored = file.table, append(f.stored, file)
 	}
 	return f, nil
 }
 
-func load(root, name string) (storedFile, error) {
-	path, err := securejoin.SecureJoin(root, "/etc/"+name)
-	if err != nil {
-		return storedFile{}, err
+func explain(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return hint.With(err, "--root must name the top of a file system, with etc/passwd and etc/group")
+	case errors.Is(err, fs.ErrPermission):
+		return hint.With(err, "run it as root")
 	}
-	content, err := textfile.ReadFile(path, maxFileSize)
-	if err != nil {
-		return storedFile{}, err
-	}
-	var stat syscall.Stat_t
-	if err := syscall.Stat(path, &stat); err != nil {
-		return storedFile{}, fmt.Errorf("%s: %w", path, err)
-	}
-	owner := &atomicfile.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}
-	return storedFile{ParseTable(string(content)), path, content,
-		atomicfile.Options{Mode: fs.FileMode(stat.Mode).Perm(), Owner: owner}}, nil
+	return err
 }
 
-// Open locks the files and reads them. Close releases the lock.
-func Open(root string) (*Files, error) {
-	// The lock is beside the real passwd, so that all pods of a shared volume meet at it.
-	passwd, err := securejoin.SecureJoin(root, "/etc/passwd")
-	if err != nil {
-		return nil, err
-	}
-	if _, err := os.Stat(passwd); err != nil {
-		return nil, textfile.Plain(err)
-	}
-	lock, err := acquire(filepath.Join(filepath.Dir(passwd), ".pwd.lock"))
-	if err != nil {
-		return nil, err
-	}
-	links, err := takeLinkLocks(presentFiles(root), lockWait)
-	if err != nil {
-		_ = lock.Close()
-		return nil, err
-	}
-	f, err := Read(root, true)
-	if err != nil {
-		links.release()
-		_ = lock.Close()
-		return nil, err
-	}
-	f.lock, f.links = lock, links
-	return f, nil
+// Dir opens the directory of the real passwd, which holds the lock and the journal.
+func Dir(root *disk.Dir) (*disk.Dir, error) {
+	dir, _, err := root.Locate("/etc/passwd")
+	return dir, explain(err)
 }
 
-// presentFiles is in the order in which shadow's tools lock them.
-func presentFiles(root string) (paths []string) {
-	for _, name := range []string{"passwd", "shadow", "group", "gshadow", "subuid", "subgid"} {
-		if path, err := securejoin.SecureJoin(root, "/etc/"+name); err == nil {
-			if _, err := os.Stat(path); err == nil {
-				paths = append(paths, path)
-			}
-		}
+func load(root *disk.Dir, kind string) (file *storedFile, err error) {
+	file = &storedFile{kind: kind, name: kind}
+	if kind == ledgerName {
+		file.dir, err = Dir(root)
+	} else {
+		file.dir, file.name, err = root.Locate("/etc/" + kind)
 	}
-	return paths
+	if err != nil {
+		return nil, err
+	}
+	if err := file.read(); err != nil {
+		file.dir.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
-// Close releases the locks.
+func (s *storedFile) read() error {
+	content, info, err := s.dir.Read(s.name, maxFileSize)
+	s.original, s.attr, s.table = content, info.Attr, ParseTable(string(content))
+	if s.kind == ledgerName && len(content) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		s.attr, s.table = disk.Attr{UID: -1, GID: -1, Mode: 0o644}, ParseTable(ledgerHeader)
+		return nil
+	}
+	return err
+}
+
+// CheckLedger fails if the ledger is in a format that this release does not know.
+func (f *Files) CheckLedger() error {
+	if strings.TrimSpace(f.Ledger.lines[0]) == strings.TrimSpace(ledgerHeader) {
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s does not start with %q", f.stored[0].dir.Path(ledgerName), strings.TrimSpace(ledgerHeader)),
+		"if a later sagent wrote it, use that release; otherwise restore it from "+ledgerName+"-")
+}
+
+// AreInContainerLayer reports whether passwd ends with the container.
+func (f *Files) AreInContainerLayer() bool {
+	return f.stored[0].dir.IsContainerLayer(f.stored[0].name)
+}
+
+// Close may be called twice.
 func (f *Files) Close() {
-	f.links.release()
-	_ = f.lock.Close()
+	for _, file := range f.stored {
+		file.dir.Close()
+	}
+	f.stored = nil
 }

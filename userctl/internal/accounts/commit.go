@@ -1,69 +1,151 @@
 package accounts
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
-	"os"
-	"path/filepath"
+	"io/fs"
 	"slices"
+	"sync"
 	"syscall"
 
-	"sagent/internal/atomicfile"
-	"sagent/internal/hint"
+	"sagent/userctl/internal/disk"
 )
 
-// replacement is a changed file with its new and its old content staged, so
-// that neither the change nor its undoing needs any more room on the disk.
-type replacement struct {
-	next, undo *atomicfile.Staged
-}
+func backup(name string) string { return name + "-" }
 
-// Commit writes the changed tables, each with a backup as shadow's tools keep
-// it. If one fails, those already replaced are put back.
-func (f *Files) Commit() error {
-	if f.lock == nil {
-		return errors.New("the account files are not locked")
-	}
-	var all []replacement
-	for _, file := range f.stored {
-		if !file.table.changed {
+// Stage writes each changed table beside its file, and the backup that
+// shadow's tools keep. No account changes yet.
+func (f *Files) Stage() error {
+	// The flushes overlap, so that they cost one wait for the disk.
+	var writers sync.WaitGroup
+	errs := make([]error, 2*len(f.stored))
+	for i, s := range f.stored {
+		if len(s.table.changedNames()) == 0 {
 			continue
 		}
-		dir, err := os.OpenRoot(filepath.Dir(file.path))
+		s.next = []byte(s.table.String())
+		writers.Go(func() { errs[2*i] = s.dir.Create(disk.Staged(s.name), s.next, s.attr, disk.Flushed) })
+		if s.original != nil {
+			writers.Go(func() { errs[2*i+1] = s.dir.Replace(backup(s.name), s.original, s.attr) })
+		}
+	}
+	writers.Wait()
+	return cmp.Or(errs...)
+}
+
+// Discard removes what Stage left, in this run or a killed one.
+func (f *Files) Discard() (err error) {
+	for _, s := range f.stored {
+		for _, name := range []string{disk.Staged(s.name), disk.Staged(backup(s.name))} {
+			if s.dir.Has(name) {
+				err = cmp.Or(err, s.dir.Remove(name))
+			}
+		}
+	}
+	return err
+}
+
+// AreCurrent reports whether nobody has changed the files since they were read.
+func (f *Files) AreCurrent() (bool, error) {
+	for _, s := range f.stored {
+		content, _, err := s.dir.Read(s.name, maxFileSize)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return false, err
+		} else if !bytes.Equal(content, s.original) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// writeOrder makes an account exist only while all else about it does: passwd
+// is the last to gain a user, and the first to lose one.
+func (f *Files) writeOrder() []*storedFile {
+	order := slices.DeleteFunc(slices.Clone(f.stored), func(s *storedFile) bool { return s.next == nil })
+	if !slices.ContainsFunc(f.Passwd.changedNames(), func(name string) bool { return f.Passwd.Find(name) == nil }) {
+		slices.Reverse(order)
+	}
+	return order
+}
+
+// Replace puts the staged files in place.
+func (f *Files) Replace() error {
+	for _, s := range f.writeOrder() {
+		err := s.dir.Rename(disk.Staged(s.name), s.name)
+		if s.touched = err == nil || isMount(err); isMount(err) {
+			err = s.overwrite(s.next)
+		}
 		if err != nil {
 			return err
 		}
-		defer dir.Close()
-		var r replacement
-		name := filepath.Base(file.path)
-		if r.next, err = atomicfile.Stage(dir, name, []byte(file.table.String()), file.options); err != nil {
-			return err
-		}
-		defer r.next.Discard()
-		if r.undo, err = atomicfile.Stage(dir, name, file.original, file.options); err != nil {
-			return err
-		}
-		defer r.undo.Discard()
-		if err := atomicfile.WriteIn(dir, name+"-", file.original, file.options); err != nil {
-			return err
-		}
-		all = append(all, r)
 	}
-	return replace(all)
-}
-
-func replace(all []replacement) error {
-	for i, r := range all {
-		err := r.next.Commit()
-		if err == nil {
-			continue
-		}
-		for _, done := range slices.Backward(all[:i]) {
-			err = errors.Join(err, done.undo.Commit())
-		}
-		if errors.Is(err, syscall.EBUSY) {
-			return hint.With(err, "a file that is mounted on its own cannot be replaced: mount its directory and link to it")
-		}
-		return err
+	for _, s := range f.writeOrder() {
+		s.dir.Sync()
 	}
 	return nil
+}
+
+func isMount(err error) bool { return errors.Is(err, syscall.EBUSY) }
+
+// Restore takes back as much as Replace has done.
+func (f *Files) Restore() error {
+	for _, s := range slices.Backward(f.writeOrder()) {
+		var err error
+		switch {
+		case !s.touched:
+		case s.original == nil:
+			err = s.dir.Remove(s.name)
+		case s.dir.Has(disk.Staged(s.name)): // no rename has used it up, so this is a mount
+			err = s.overwrite(s.original)
+		default:
+			err = s.dir.Replace(s.name, s.original, s.attr)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// overwrite touches only the bytes from the first difference on. Blank lines
+// cover the rest of a longer file, so that it is valid before it is cut too.
+func (s *storedFile) overwrite(content []byte) error {
+	now, _, err := s.dir.Read(s.name, maxFileSize)
+	if err != nil || bytes.Equal(now, content) {
+		return err
+	}
+	return s.dir.Overwrite(s.name, padded(content, len(now)), commonPrefix(now, content), len(content))
+}
+
+func padded(content []byte, size int) []byte {
+	return slices.Concat(content, bytes.Repeat([]byte{'\n'}, max(size-len(content), 0)))
+}
+
+func commonPrefix(a, b []byte) (n int) {
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// Mend puts the old content back into each mounted file whose overwriting was
+// cut off. The files must be read again afterwards.
+func (f *Files) Mend() error {
+	for _, s := range f.stored {
+		next, _, nextErr := s.dir.Read(disk.Staged(s.name), maxFileSize)
+		old, _, oldErr := s.dir.Read(backup(s.name), maxFileSize)
+		if nextErr == nil && oldErr == nil && isTorn(s.original, old, next) {
+			if err := s.overwrite(old); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// isTorn reports whether now starts as next and ends as old, and is not simply next.
+func isTorn(now, old, next []byte) bool {
+	written := commonPrefix(now, padded(next, len(old)))
+	return !bytes.Equal(now, next) && len(now) >= len(old) && bytes.Equal(now[written:], old[min(written, len(old)):])
 }

@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,20 +24,28 @@ func TestPutKeepsOtherLines(t *testing.T) {
 	}
 }
 
-func TestAddMember(t *testing.T) {
+func TestEditList(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		members := rapid.SliceOfDistinct(rapid.StringMatching(`[ab]{1,3}`), rapid.ID).Draw(t, "members")
 		table := ParseTable("sudoers:x:1:\nsudo:x:27:\n")
 		for range 2 {
 			for _, member := range members {
-				table.AddMember("sudo", member)
-				table.AddMember("absent", member)
+				table.EditList("sudo", MembersField, []string{member, "gone"}, nil)
+				table.EditList("sudo", MembersField, nil, []string{"gone"})
+				table.EditList("absent", MembersField, []string{member}, nil)
 			}
 		}
 		if want := "sudoers:x:1:\nsudo:x:27:" + strings.Join(members, ",") + "\n"; table.String() != want {
 			t.Fatalf("got %q, want %q", table, want)
 		}
 	})
+}
+
+func TestDeleteTakesEveryLineOfAName(t *testing.T) {
+	table := ParseTable("a:1:5\nb:7:1\na:9:5")
+	if table.Delete("a"); table.String() != "b:7:1\n" || table.Find("a") != nil || table.NameOf(5) != "" {
+		t.Errorf("got %q", table)
+	}
 }
 
 func FuzzTable(f *testing.F) {
@@ -46,8 +55,8 @@ func FuzzTable(f *testing.F) {
 		if table.String() != text {
 			t.Fatalf("%q became %q", text, table)
 		}
-		rows := len(table.Rows())
-		if table.Put("new", "x", "7"); table.Find("new").ID(IDField) != 7 || len(table.Rows()) < rows {
+		rows := len(slices.Collect(table.Rows()))
+		if table.Put("new", "x", "7"); table.Find("new").ID(IDField) != 7 || len(slices.Collect(table.Rows())) < rows {
 			t.Errorf("%q became %q", text, table)
 		}
 	})

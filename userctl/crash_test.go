@@ -1,0 +1,298 @@
+package userctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/journal"
+)
+
+var generatedKey = regexp.MustCompile(`-----BEGIN .*|ecdsa-sha2-nistp256 \S+`)
+
+// state is the tree with its modes, less what differs between two runs of one change.
+func state(t *testing.T, root string) string {
+	t.Helper()
+	text := generatedKey.ReplaceAllString(tree(t, root), "KEY")
+	check(t, fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		if info, err := entry.Info(); err == nil && !strings.HasSuffix(name, "-") {
+			text += fmt.Sprintln(name, info.Mode())
+		}
+		return err
+	}))
+	return text
+}
+
+// tripwire fails the nth operation. One that kills fails all later ones too, as they never happen after kill -9.
+type tripwire struct {
+	nth     int64
+	kills   bool
+	mounted bool // the account files cannot be replaced, only overwritten
+	count   atomic.Int64
+}
+
+func (w *tripwire) fault(op, path string) error {
+	if n := w.count.Add(1); w.nth > 0 && (n == w.nth || (w.kills && n > w.nth)) {
+		return syscall.ENOSPC
+	}
+	if w.mounted && op == "rename" && slices.Contains(accountFiles(), filepath.Base(path)) {
+		return syscall.EBUSY
+	}
+	return nil
+}
+
+func accountFiles() []string { return []string{"passwd", "shadow", "group", "gshadow", "subuid"} }
+
+type scenario struct {
+	prepare func(t *testing.T, m Manager)
+	change  func(ctx context.Context, m Manager) error
+	mounted bool
+}
+
+func scenarios(t *testing.T) map[string]scenario {
+	old, next := newKey(t, "old"), newKey(t, "next")
+	create := func(ctx context.Context, m Manager) error {
+		r := ownRequest()
+		r.Home, r.Groups, r.Keys = "/srv/homes/alice", []string{"sudo"}, []keys.Public{old}
+		_, _, err := m.Create(ctx, r)
+		return err
+	}
+	withTeam := func(t *testing.T, m Manager) {
+		apply(t, m, ApplyOptions{}, alice(old)+"- {name: gone, home: /nonexistent, groups: [sudo]}")
+	}
+	second := teamOf(t, alice(next)+"- {name: fresh, home: /nonexistent, groups: [lab]}")
+	update := func(ctx context.Context, m Manager) error {
+		_, err := m.Apply(ctx, second, ApplyOptions{Prune: true})
+		return err
+	}
+	remove := func(ctx context.Context, m Manager) error {
+		_, err := m.Remove(ctx, "alice", Removal{DeleteHome: true, Force: true})
+		return err
+	}
+	return map[string]scenario{
+		"create": {nil, create, false},
+		"apply":  {withTeam, update, false},
+		"remove": {withTeam, remove, false},
+		"add-key": {withTeam, func(ctx context.Context, m Manager) error {
+			_, err := m.AddKeys(ctx, "alice", []keys.Public{next})
+			return err
+		}, false},
+		"create in mounted files": {nil, create, true},
+		"remove in mounted files": {withTeam, remove, true},
+	}
+}
+
+// crashTrial holds a scenario's start, and what a run without faults makes of it.
+type crashTrial struct {
+	scenario
+	start, done   string // roots
+	before, after string // their states
+	operations    int64
+}
+
+func copyRoot(t *testing.T, from string) string {
+	t.Helper()
+	// Thousands of trials would spend their time waiting for a real disk.
+	to, err := os.MkdirTemp("/dev/shm", "sagent-test-") //nolint:usetesting // t.TempDir cannot be told where
+	check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(to) })
+	check(t, os.CopyFS(to, os.DirFS(from)))
+	check(t, fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		info, statErr := entry.Info()
+		if err = errors.Join(err, statErr); err != nil {
+			return err
+		}
+		stat, _ := info.Sys().(*syscall.Stat_t)
+		return errors.Join(os.Chown(filepath.Join(to, name), int(stat.Uid), int(stat.Gid)), os.Chmod(filepath.Join(to, name), info.Mode()))
+	}))
+	return to
+}
+
+func newCrashTrial(t *testing.T, s scenario) crashTrial {
+	c := crashTrial{scenario: s, start: teamRoot(t, nil)}
+	if s.prepare != nil {
+		s.prepare(t, Manager{Root: c.start})
+	}
+	c.done = copyRoot(t, c.start)
+	counter := &tripwire{mounted: s.mounted}
+	check(t, s.change(t.Context(), Manager{Root: c.done, fault: counter.fault}))
+	c.before, c.after, c.operations = state(t, c.start), state(t, c.done), counter.count.Load()
+	if c.before == c.after {
+		t.Fatal("the scenario changes nothing")
+	}
+	return c
+}
+
+// run reports whether the change was made in the end.
+func (c crashTrial) run(t *testing.T, wires ...*tripwire) bool {
+	root := copyRoot(t, c.start)
+	defer func() { _ = os.RemoveAll(root) }()
+	err := c.change(t.Context(), Manager{Root: root, fault: wires[0].fault})
+	label := fmt.Sprintf("operation %d, kills %t: %v", wires[0].nth, wires[0].kills, err)
+	c.checkFiles(t, root, label)
+	if err != nil && !wires[0].kills && !errors.Is(err, journal.ErrUnfinished) && state(t, root) != c.before {
+		t.Fatalf("%s: a plain failure left\n%s", label, state(t, root))
+	}
+	for _, again := range wires[1:] {
+		_, _ = Manager{Root: root, fault: again.fault}.Recover(t.Context())
+		c.checkFiles(t, root, fmt.Sprintf("%s, then operation %d", label, again.nth))
+	}
+	_, recoverErr := Manager{Root: root, fault: (&tripwire{mounted: c.mounted}).fault}.Recover(t.Context())
+	check(t, recoverErr)
+	// A key file that was being written may stay, under a name that sshd does not read.
+	_ = os.Remove(root + "/home/alice/.ssh/" + disk.Staged("authorized_keys"))
+	got := state(t, root)
+	if got != c.after && (got != c.before || err == nil) {
+		t.Fatalf("%s: the next run left\n%s\nwant\n%s\nor\n%s", label, got, c.before, c.after)
+	}
+	return got == c.after
+}
+
+// checkFiles wants each file as it was or as it will be, and nobody in passwd who lacks the rest.
+func (c crashTrial) checkFiles(t *testing.T, root, label string) {
+	for _, name := range accountFiles() {
+		got := strings.TrimRight(read(t, root+"/etc", name), "\n")
+		if got != strings.TrimRight(read(t, c.start+"/etc", name), "\n") && got != strings.TrimRight(read(t, c.done+"/etc", name), "\n") {
+			t.Fatalf("%s: %s is\n%s", label, name, got)
+		}
+	}
+	flaws, err := Inspect(root)
+	check(t, err)
+	if flaws = slices.DeleteFunc(flaws, func(f Flaw) bool { return f.Line == 0 }); len(flaws) > 0 {
+		t.Fatalf("%s: %v", label, flaws)
+	}
+	if user, err := (Manager{Root: root}).Show("alice"); err == nil && len(user.Keys) != 2 && len(user.Keys) != 3 {
+		t.Fatalf("%s: alice exists with the keys %v", label, user.Keys)
+	}
+}
+
+func TestEachOperationFailsInTurn(t *testing.T) {
+	for name, s := range scenarios(t) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, outcomes := newCrashTrial(t, s), map[bool]int{}
+			for nth := range c.operations {
+				for _, kills := range []bool{false, true} {
+					outcomes[c.run(t, &tripwire{nth: nth + 1, kills: kills, mounted: s.mounted})]++
+				}
+			}
+			t.Logf("%d operations: %d trials were finished, and %d undone", c.operations, outcomes[true], outcomes[false])
+			if outcomes[false] == 0 {
+				t.Error("no fault had any effect")
+			}
+		})
+	}
+}
+
+// killAt dies just before the named file would be replaced.
+func killAt(name string) disk.Fault {
+	var dead atomic.Bool
+	return func(op, path string) error {
+		if op == "rename" && filepath.Base(path) == name {
+			dead.Store(true)
+		}
+		if dead.Load() {
+			return syscall.EIO
+		}
+		return nil
+	}
+}
+
+func TestRecoveryIsKilledInTurn(t *testing.T) {
+	t.Parallel()
+	c := newCrashTrial(t, scenarios(t)["apply"])
+	committed := int64(1)
+	for step := int64(64); step > 0; step /= 2 { // to the last operation at which a kill undoes the change
+		for committed+step <= c.operations && !c.run(t, &tripwire{nth: committed + step, kills: true}) {
+			committed += step
+		}
+	}
+	for nth := range c.operations {
+		if !c.run(t, &tripwire{nth: committed + 3, kills: true}, &tripwire{nth: nth + 1, kills: true}) {
+			t.Fatalf("a committed change was lost at operation %d of its recovery", nth+1)
+		}
+	}
+}
+
+func appendTo(t *testing.T, path, text string) {
+	t.Helper()
+	check(t, os.WriteFile(path, []byte(read(t, "/", path)+text), 0o644))
+}
+
+func TestRecoveryKeepsWhatOthersWroteMeanwhile(t *testing.T) {
+	for uid, wantOurs := range map[int]bool{40000: true, 35000: false} {
+		root := teamRoot(t, nil)
+		r := Request{Name: "ours", UID: new(35000), NoHome: true, Groups: []string{"sudo"}}
+		if _, _, err := (Manager{Root: root, fault: killAt("subuid")}).Create(t.Context(), r); !errors.Is(err, journal.ErrUnfinished) {
+			t.Fatalf("got %v", err)
+		}
+		// Somebody removes our locks, and runs useradd.
+		check(t, os.Remove(root+"/etc/passwd.lock"))
+		appendTo(t, root+"/etc/passwd", fmt.Sprintf("theirs:*:%d:100::/:/bin/sh\n", uid))
+		check(t, os.WriteFile(root+"/etc/group", []byte(strings.Replace(read(t, root, "etc/group"), "27:bob", "27:theirs,bob", 1)), 0o644))
+		_, err := Manager{Root: root}.Recover(t.Context())
+		check(t, err)
+		all := read(t, root+"/etc", accountFiles()...)
+		contains(t, all, "theirs:*:", "sudo:x:27:theirs,bob")
+		if want := map[bool]int{true: 8, false: 0}[wantOurs]; strings.Count(all, "ours") != want+strings.Count(all, "/home/ours") {
+			t.Errorf("with their uid %d, got\n%s", uid, all)
+		}
+	}
+}
+
+func TestAWriterThatSlipsInIsNotOverwritten(t *testing.T) {
+	root := teamRoot(t, nil)
+	var once atomic.Bool
+	m := Manager{Root: root, fault: func(_, path string) error {
+		if filepath.Base(path) == "passwd.sagent" && !once.Swap(true) { // useradd --prefix takes no other lock
+			appendTo(t, root+"/etc/passwd", "theirs:*:35000:100::/:/bin/sh\n")
+		}
+		return nil
+	}}
+	check(t, os.WriteFile(root+"/etc/adduser.conf", []byte("FIRST_UID=35000"), 0o644))
+	_, _, err := m.Create(t.Context(), Request{Name: "ours", NoHome: true})
+	check(t, err)
+	contains(t, read(t, root, "etc/passwd"), "theirs:*:35000:", "ours:x:35001:")
+}
+
+func TestAStuckHomeHoldsUpNobodyElse(t *testing.T) {
+	root := teamRoot(t, nil)
+	old := newKey(t, "old")
+	apply(t, Manager{Root: root}, ApplyOptions{}, alice(old))
+	m := Manager{Root: root, fault: func(_, path string) error {
+		if strings.Contains(path, "/.ssh") {
+			return syscall.EDQUOT
+		}
+		return nil
+	}}
+	if _, err := m.Apply(t.Context(), teamOf(t, alice()), ApplyOptions{}); !errors.Is(err, journal.ErrUnfinished) {
+		t.Fatalf("got %v", err)
+	}
+	result, err := m.Lock(t.Context(), "bob")
+	check(t, err)
+	contains(t, fmt.Sprint(result), "lock bob", "the home of 'alice' still waits")
+	_, err = Manager{Root: root}.Recover(t.Context())
+	check(t, err)
+	if got := comments(t, root); got != "alice@soperator-internal" {
+		t.Errorf("alice has %s", got)
+	}
+}
+
+func TestALaterJournalIsLeftAlone(t *testing.T) {
+	root := teamRoot(t, map[string]string{"etc/.sagent-committed": `{"version":2,"edits":7}`})
+	before := tree(t, root)
+	if _, err := (Manager{Root: root}).Lock(t.Context(), "bob"); err == nil || !strings.Contains(err.Error(), "a later sagent") || tree(t, root) != before {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,145 @@
+package userctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/disk"
+)
+
+// database is one of NSS's.
+type database string
+
+const (
+	passwdDB database = "passwd"
+	groupDB  database = "group"
+
+	// One getent looks up this many keys, and gets this long for them.
+	batchSize = 500
+	batchTime = time.Minute
+)
+
+// directory answers for accounts that are not in the files, such as LDAP's. It
+// asks getent, since a static binary cannot load NSS modules.
+type directory struct {
+	ask      func(db database, keys []string) (found string, err error)
+	services map[database]string // those of nsswitch.conf other than the files; "" if none
+	answers  map[database]map[string]bool
+	queue    []string
+	err      error // the first failure; answers are void after it
+}
+
+func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
+	config, err := root.ReadPath("/etc/nsswitch.conf", maxConfigSize)
+	d := &directory{services: map[database]string{}, answers: map[database]map[string]bool{passwdDB: {}, groupDB: {}}, err: err}
+	for db := range d.answers {
+		d.services[db] = remoteServices(string(config), db, filepath.Clean(m.Root) == "/")
+	}
+	d.ask = func(db database, keys []string) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, batchTime)
+		defer cancel()
+		found, err := exec.CommandContext(ctx, cmp.Or(m.getent, "getent"), append([]string{"-s", d.services[db], "--", string(db)}, keys...)...).Output()
+		exit, exited := errors.AsType[*exec.ExitError](err)
+		if ctx.Err() != nil {
+			return "", ctx.Err()
+		} else if errors.Is(err, exec.ErrNotFound) || (exited && exit.ExitCode() == 2) { // no NSS here, or a key that it does not know
+			err = nil
+		}
+		return string(found), err
+	}
+	return d
+}
+
+// remoteServices leaves out the files, which getent would read through for
+// each key. For another root it also leaves out what only tells of this system.
+func remoteServices(config string, db database, thisSystem bool) string {
+	for line := range strings.Lines(config) {
+		line, _, _ = strings.Cut(line, "#")
+		if name, services, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == string(db) {
+			return strings.Join(slices.DeleteFunc(strings.Fields(services), func(s string) bool {
+				return s == "files" || strings.ContainsAny(s, "[]=") || (!thisSystem && slices.Contains([]string{"compat", "systemd", "db"}, s))
+			}), " ")
+		}
+	}
+	return ""
+}
+
+// expect notes names and ids that will be asked for, so that they go in few batches.
+func (d *directory) expect(keys ...string) { d.queue = append(d.queue, keys...) }
+
+func (d *directory) hasAnswer(key string) bool {
+	_, ok := d.answers[passwdDB][key]
+	return ok
+}
+
+// knows takes a name or an id.
+func (d *directory) knows(db database, key string) bool {
+	if d.services[db] == "" {
+		return false
+	}
+	if !d.hasAnswer(key) {
+		d.expect(key)
+		d.load()
+	}
+	return d.answers[db][key]
+}
+
+func (d *directory) load() {
+	keys := slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(d.queue, d.hasAnswer))))
+	d.queue = nil
+	var errs [2]error
+	var asking sync.WaitGroup
+	for i, db := range []database{passwdDB, groupDB} {
+		asking.Go(func() {
+			for batch := range slices.Chunk(keys, batchSize) {
+				for _, key := range batch {
+					d.answers[db][key] = false
+				}
+				if d.services[db] != "" && d.err == nil && errs[i] == nil {
+					errs[i] = d.lookUp(db, batch)
+				}
+			}
+		})
+	}
+	asking.Wait()
+	if err := cmp.Or(errs[:]...); err != nil {
+		d.err = hint.With(fmt.Errorf("cannot ask the directory service which names and ids it has: %w", err),
+			"try again once `getent passwd NAME` answers")
+	}
+}
+
+// lookUp matches getent's lines to the keys. It prints at most one for each.
+func (d *directory) lookUp(db database, keys []string) error {
+	found, err := d.ask(db, keys)
+	if err != nil {
+		return err
+	}
+	known := map[string]bool{}
+	for line := range strings.Lines(found) {
+		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 {
+			known[fields[0]], known[fields[2]] = true, true
+		}
+	}
+	unexplained := strings.Count(found, "\n")
+	for _, key := range keys {
+		if d.answers[db][key] = known[key] || (len(keys) == 1 && found != ""); d.answers[db][key] {
+			unexplained--
+		}
+	}
+	if unexplained <= 0 || len(keys) == 1 {
+		return nil
+	}
+	// A directory may answer in another letter case, or with a domain added.
+	return cmp.Or(d.lookUp(db, keys[:len(keys)/2]), d.lookUp(db, keys[len(keys)/2:]))
+}
+
+func (d *directory) isConfigured() bool { return d.services[passwdDB]+d.services[groupDB] != "" }

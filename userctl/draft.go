@@ -1,0 +1,129 @@
+package userctl
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/homes"
+)
+
+// draft is a change while it is planned: edited tables, and work on homes. Nothing in it writes to the disk.
+type draft struct {
+	root      *disk.Dir
+	files     *accounts.Files
+	policy    policy
+	directory *directory
+	today     int // in days since 1970, as shadow counts
+
+	result           Result
+	warned           map[string]bool
+	newHomes, chores []homes.Task
+
+	ids     *idPool
+	subUIDs subordinatePool
+	subGIDs subordinatePool
+	lots    lots
+	// A group's line can be long, so it is rewritten once, at the end.
+	joins, leaves map[string][]string
+	memberOf      map[string][]string // made on first use
+}
+
+func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *directory, doomed func(string) bool) *draft {
+	return &draft{
+		root: root, files: files, policy: p, directory: directory, today: today(), warned: map[string]bool{},
+		ids:     newIDPool(files, directory),
+		subUIDs: subordinatePool{table: files.SubUID, ids: p.subUIDs, count: p.subUIDCount},
+		subGIDs: subordinatePool{table: files.SubGID, ids: p.subGIDs, count: p.subGIDCount},
+		lots:    lots{passwd: files.Passwd, doomed: doomed},
+		joins:   map[string][]string{}, leaves: map[string][]string{},
+	}
+}
+
+func today() int { return int(time.Now().Unix() / 86400) }
+
+func (d *draft) note(action, name, detail string) {
+	d.result.Changes = append(d.result.Changes, Change{action, name, detail})
+}
+
+func (d *draft) warn(format string, args ...any) {
+	d.result.Warnings = append(d.result.Warnings, fmt.Sprintf(format, args...))
+}
+
+// warnOnce is for what may hold for thousands of users.
+func (d *draft) warnOnce(text string) {
+	if !d.warned[text] {
+		d.warned[text] = true
+		d.warn("%s", text)
+	}
+}
+
+// find returns a local user.
+func (d *draft) find(name string) (*Account, error) {
+	if a := accountOf(d.files.Passwd.Find(name)); a != nil {
+		return a, nil
+	} else if d.directory.knows(passwdDB, name) {
+		return nil, hint.With(fmt.Errorf("'%s' is a user of the directory service", name), "change the account there")
+	}
+	return nil, noSuchUser(name)
+}
+
+func noSuchUser(name string) error {
+	return hint.With(fmt.Errorf("there is no user %.34q", name), "`sagent user list --all` names them all")
+}
+
+// memberships maps each user to the groups that list them, in the file's order.
+func memberships(files *accounts.Files) map[string][]string {
+	all := map[string][]string{}
+	for row := range files.Group.Rows() {
+		for _, user := range row.List(accounts.MembersField) {
+			all[user] = append(all[user], row[0])
+		}
+	}
+	return all
+}
+
+func (d *draft) groupsOf(user string) []string {
+	if d.memberOf == nil {
+		d.memberOf = memberships(d.files)
+	}
+	return d.memberOf[user]
+}
+
+// join reports whether the user is new to the group.
+func (d *draft) join(user, group string) bool {
+	if slices.Contains(d.groupsOf(user), group) {
+		return false
+	}
+	d.memberOf[user], d.joins[group] = append(d.memberOf[user], group), append(d.joins[group], user)
+	return true
+}
+
+// leave reports whether the user was in the group.
+func (d *draft) leave(user, group string) bool {
+	i := slices.Index(d.groupsOf(user), group)
+	if i >= 0 {
+		d.memberOf[user], d.leaves[group] = slices.Concat(d.memberOf[user][:i], d.memberOf[user][i+1:]), append(d.leaves[group], user)
+	}
+	return i >= 0
+}
+
+func (d *draft) writeMemberships() {
+	for _, table := range []*accounts.Table{d.files.Group, d.files.GShadow} {
+		for group, users := range d.leaves {
+			table.EditList(group, accounts.MembersField, nil, users)
+		}
+		for group, users := range d.joins {
+			table.EditList(group, accounts.MembersField, users, nil)
+		}
+	}
+}
+
+func (d *draft) addGroup(name string, gid int) {
+	d.files.Group.Put(name, "x", strconv.Itoa(gid), "")
+	d.files.GShadow.Put(name, "!", "", "")
+}

@@ -1,0 +1,69 @@
+package userctl
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"sagent/internal/hint"
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/team"
+)
+
+// Export writes the people who are not locked as a team file, in "yaml",
+// "json" or "csv". A source other than "" limits it to the users that it manages.
+func (m Manager) Export(w io.Writer, format, source string) (warnings []string, err error) {
+	file, blind := team.File{GroupIDs: map[string]int{}}, false
+	err = m.survey(func(s snapshot, p policy, u User) {
+		switch {
+		case u.System || (source != "" && (u.Source == nil || *u.Source != source)):
+		case u.Locked == nil:
+			blind = true
+		case *u.Locked:
+			// The file has no way to say so, and would let them into the other cluster.
+			warnings = append(warnings, fmt.Sprintf("'%s' is locked, and left out", u.Name))
+		default:
+			member, err := s.member(u, p, file.GroupIDs)
+			if file.Members = append(file.Members, member); err != nil {
+				warnings = append(warnings, fmt.Sprintf("the keys of '%s' are left out: %v", u.Name, err))
+			}
+		}
+	})
+	if blind {
+		err = hint.With(errors.New("the shadow file and the users' keys cannot be read"), "run it as root")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot export the users: %w", err)
+	}
+	return warnings, file.Write(w, team.Format(format))
+}
+
+// member also notes the gids of the groups that the user shares with others.
+func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member, error) {
+	usual := p.usualGroups(s.files.Group)
+	groups := slices.DeleteFunc(u.Groups, func(name string) bool { return slices.Contains(usual, name) })
+	shared := groups
+	if primary := s.files.Group.NameOf(u.GID); primary != u.Name {
+		shared = append(slices.Clip(groups), primary)
+	}
+	for _, name := range shared {
+		if gid := s.files.Group.Find(name).ID(accounts.IDField); gid >= 0 && !p.isSystem(gid) {
+			groupIDs[name] = gid
+		}
+	}
+	m := team.Member{Name: u.Name, UID: &u.UID, GID: &u.GID, Groups: &groups, Shell: u.Shell, Home: u.Home, Gecos: &u.Gecos}
+	all, err := s.keysOf(u)
+	if err != nil {
+		return m, err
+	}
+	for _, key := range all {
+		if _, err := keys.Parse([]byte(key.String())); err != nil { // one user's odd comment must not spoil the file
+			return m, fmt.Errorf("the line of %s cannot go into a team file", key.Fingerprint())
+		}
+	}
+	own := slices.DeleteFunc(slices.Clone(all), func(key keys.Public) bool { return isInternal(u.Name, key) })
+	m.Keys, m.InternalSSH = &own, new(len(own) < len(all))
+	return m, nil
+}

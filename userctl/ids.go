@@ -1,0 +1,116 @@
+package userctl
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
+)
+
+type idRange struct{ first, last int }
+
+func (r idRange) has(id int) bool { return id >= r.first && id <= r.last }
+
+// idSearch is a range, and whether an id from it must be free as a uid, a gid or both.
+type idSearch struct {
+	idRange
+	uid, gid bool
+}
+
+// idPool hands out ids that neither the files nor the directory have.
+type idPool struct {
+	files     *accounts.Files
+	directory *directory
+	// reserved ids are not handed out: a team file names them, or a removed user's files still have them.
+	reserved map[int]bool
+	next     map[idSearch]int
+	// demand is about how many ids the plan will ask for.
+	demand int
+}
+
+func newIDPool(files *accounts.Files, directory *directory) *idPool {
+	p := &idPool{files: files, directory: directory, reserved: map[int]bool{}, next: map[idSearch]int{}, demand: 1}
+	for row := range files.Ledger.Rows() {
+		if entry := parseEntry(row); files.Passwd.NameOf(entry.uid) == "" {
+			p.reserved[entry.uid] = true
+		}
+	}
+	return p
+}
+
+func (p *idPool) uidIsFree(id int) bool {
+	return p.files.Passwd.NameOf(id) == "" && !p.directory.knows(passwdDB, strconv.Itoa(id))
+}
+
+func (p *idPool) gidIsFree(id int) bool {
+	return p.files.Group.NameOf(id) == "" && !p.directory.knows(groupDB, strconv.Itoa(id))
+}
+
+func (p *idPool) isCandidate(s idSearch, id int) bool {
+	return !p.reserved[id] && (!s.uid || p.files.Passwd.NameOf(id) == "") && (!s.gid || p.files.Group.NameOf(id) == "")
+}
+
+// expect tells the directory of the next candidates. Each time there are more,
+// since a directory's ids tend to come in runs.
+func (p *idPool) expect(s idSearch, from int) {
+	for id, n := from, 0; id <= s.last && n < p.demand; id++ {
+		if p.isCandidate(s, id) {
+			p.directory.expect(strconv.Itoa(id))
+			n++
+		}
+	}
+	p.demand = max(p.demand, min(2*p.demand, batchSize))
+}
+
+// take returns the first free id.
+func (p *idPool) take(s idSearch) (int, error) {
+	for id := max(s.first, p.next[s]); id <= s.last; id++ {
+		if !p.isCandidate(s, id) {
+			continue
+		}
+		if p.directory.isConfigured() && !p.directory.hasAnswer(strconv.Itoa(id)) {
+			p.expect(s, id)
+		}
+		if (!s.uid || p.uidIsFree(id)) && (!s.gid || p.gidIsFree(id)) {
+			p.next[s] = id
+			return id, nil
+		}
+	}
+	p.next[s] = s.last + 1
+	return 0, hint.With(errors.New("no id is free in the configured range"), "give a uid, or widen the range in /etc/adduser.conf")
+}
+
+// subordinatePool hands out blocks of subordinate ids as useradd does: the first gap that is wide enough.
+type subordinatePool struct {
+	table *accounts.Table
+	ids   idRange
+	count int
+	ahead []idRange // the blocks in use that the search has not passed
+	read  bool
+}
+
+// give reports whether there was room.
+func (p *subordinatePool) give(name string) bool {
+	if !p.table.Present() || p.count == 0 || p.table.Find(name) != nil {
+		return true
+	}
+	if !p.read {
+		for row := range p.table.Rows() {
+			p.ahead = append(p.ahead, idRange{row.ID(1), row.ID(1) + row.ID(2) - 1})
+		}
+		slices.SortFunc(p.ahead, func(a, b idRange) int { return cmp.Compare(a.first, b.first) })
+		p.read = true
+	}
+	for len(p.ahead) > 0 && p.ahead[0].first < p.ids.first+p.count {
+		p.ids.first, p.ahead = max(p.ids.first, p.ahead[0].last+1), p.ahead[1:]
+	}
+	if p.ids.first+p.count-1 > p.ids.last {
+		return false
+	}
+	p.table.Put(name, strconv.Itoa(p.ids.first), strconv.Itoa(p.count))
+	p.ids.first += p.count
+	return true
+}

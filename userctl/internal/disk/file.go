@@ -1,0 +1,139 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"sagent/internal/textfile"
+)
+
+// Read returns a regular file's content. It never blocks on a pipe.
+func (d *Dir) Read(name string, limit int64) ([]byte, Info, error) {
+	fd, err := d.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return nil, Info{}, d.blame(name, err)
+	}
+	f := os.NewFile(uintptr(fd), d.Path(name))
+	defer f.Close()
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return nil, Info{}, d.blame(name, err)
+	}
+	info := infoOf(&stat)
+	if !info.IsFile() {
+		return nil, info, fmt.Errorf("%s %w", f.Name(), textfile.ErrNotRegular)
+	}
+	content, err := textfile.ReadAll(f, f.Name(), limit)
+	return content, info, err
+}
+
+// Durability says whether a write waits for the disk.
+type Durability bool
+
+// The two kinds of write.
+const (
+	Flushed Durability = true
+	Cached  Durability = false
+)
+
+// Create writes a new file, in place of any that has the name. After an error there is none.
+func (d *Dir) Create(name string, content []byte, attr Attr, durability Durability) error {
+	var fd int
+	create := func() (err error) {
+		fd, err = d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+		return err
+	}
+	err := d.change("create", name, create)
+	if errors.Is(err, fs.ErrExist) {
+		if err = d.Remove(name); err == nil {
+			err = d.change("create", name, create)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err = d.writeAt(name, fd, content, 0); err == nil {
+		err = d.own(name, fd, attr)
+	}
+	if err == nil && durability == Flushed {
+		err = d.flush(name, fd)
+	}
+	// NFS reports a full disk as late as this.
+	if err = cmp.Or(err, d.blame(name, unix.Close(fd))); err != nil {
+		_ = d.Remove(name)
+	}
+	return err
+}
+
+func (d *Dir) writeAt(name string, fd int, content []byte, offset int) error {
+	for len(content) > 0 {
+		var n int
+		err := d.change("write", name, func() (err error) {
+			n, err = unix.Pwrite(fd, content, int64(offset))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		content, offset = content[n:], offset+n
+	}
+	return nil
+}
+
+func (d *Dir) flush(name string, fd int) error {
+	return d.change("fsync", name, func() error { return unix.Fsync(fd) })
+}
+
+// Staged is the name under which a file or a home waits to take the place of
+// name. It is fixed, so that the next run finds what a killed one left.
+func Staged(name string) string { return ".sagent-new-" + name }
+
+// Replace swaps a file's content at once. A link at name is replaced, not followed.
+func (d *Dir) Replace(name string, content []byte, attr Attr) error {
+	if err := d.Create(Staged(name), content, attr, Flushed); err != nil {
+		return err
+	}
+	if err := d.Rename(Staged(name), name); err != nil {
+		_ = d.Remove(Staged(name))
+		return err
+	}
+	return nil
+}
+
+// Overwrite writes content from offset on into the file itself, and then cuts
+// it to size. It is for a file that is a mount, which no rename can replace.
+func (d *Dir) Overwrite(name string, content []byte, offset, size int) error {
+	fd, err := d.open(name, unix.O_WRONLY)
+	if err != nil {
+		return d.blame(name, err)
+	}
+	defer unix.Close(fd) //nolint:errcheck // the flush has reported what it could
+	// A full disk should show before the first byte is written.
+	err = d.change("allocate", name, func() error {
+		return unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, int64(max(len(content), 1)))
+	})
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	if err := d.writeAt(name, fd, content[offset:], offset); err != nil {
+		return err
+	}
+	if err := d.change("truncate", name, func() error { return unix.Ftruncate(fd, int64(size)) }); err != nil {
+		return err
+	}
+	return d.flush(name, fd)
+}
+
+// OpenLock opens a file for fcntl locks, and creates it if need be.
+func (d *Dir) OpenLock(name string) (*os.File, error) {
+	fd, err := d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_NONBLOCK)
+	if err != nil {
+		return nil, d.blame(name, err)
+	}
+	return os.NewFile(uintptr(fd), d.Path(name)), nil
+}

@@ -1,0 +1,178 @@
+package homes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"sagent/userctl/internal/disk"
+)
+
+const (
+	// workers hide the round trips of a network volume.
+	workers = 8
+	// Beyond fewHomes, one flush of the volume is faster than one for each key file.
+	fewHomes = 32
+)
+
+// Stage builds new homes under other names, beside their places. So taking
+// them back can never delete a directory that anyone has used.
+func (b *Builder) Stage(ctx context.Context, tasks []Task, done func()) error {
+	for _, t := range tasks {
+		if t.Parents > 0 {
+			if err := b.makeParents(t); err != nil {
+				return err
+			}
+		}
+	}
+	durability := disk.Durability(len(tasks) <= fewHomes)
+	write := func(dir *disk.Dir, name string, content []byte, attr disk.Attr) error {
+		return dir.Create(name, content, attr, durability)
+	}
+	err := inParallel(ctx, tasks, func(t Task) error {
+		defer done()
+		return b.beside(t, func(parent *disk.Dir, name string) error { return b.stage(ctx, parent, name, t, write) })
+	})
+	if err != nil || durability == disk.Flushed {
+		return err
+	}
+	return b.eachParent(tasks, (*disk.Dir).SyncVolume)
+}
+
+// inParallel stops at the first error.
+func inParallel[T any](ctx context.Context, tasks []T, do func(T) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var next atomic.Int64
+	var running sync.WaitGroup
+	for range min(workers, len(tasks)) {
+		running.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(tasks)) && ctx.Err() == nil; i = next.Add(1) - 1 {
+				if err := do(tasks[i]); err != nil {
+					cancel(err)
+				}
+			}
+		})
+	}
+	running.Wait()
+	return context.Cause(ctx)
+}
+
+func (b *Builder) makeParents(t Task) error {
+	at, err := b.Root.Resolve(t.Path)
+	if err != nil || at.Missing <= 1 {
+		return err
+	}
+	parent, err := at.Parent().Make()
+	parent.Close()
+	return err
+}
+
+// beside runs do with the directory that holds the home, and the home's name there.
+func (b *Builder) beside(t Task, do func(parent *disk.Dir, name string) error) error {
+	parent, name, err := b.Root.Locate(t.Path)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return do(parent, name)
+}
+
+func (b *Builder) eachParent(tasks []Task, do func(*disk.Dir) error) error {
+	seen := map[string]bool{}
+	for _, t := range tasks {
+		if dir := path.Dir(t.Path); !seen[dir] {
+			seen[dir] = true
+			if err := b.beside(t, func(parent *disk.Dir, _ string) error { return do(parent) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Builder) stage(ctx context.Context, parent *disk.Dir, name string, t Task, write writer) error {
+	home, err := parent.Mkdir(disk.Staged(name))
+	if errors.Is(err, fs.ErrExist) { // from a pod that took its journal with it
+		if err = parent.RemoveTree(ctx, disk.Staged(name)); err == nil {
+			home, err = parent.Mkdir(disk.Staged(name))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	return b.furnish(home, t, write)
+}
+
+// Place gives the staged homes their names. It returns the tasks whose place
+// somebody else has made meanwhile, which are left for Update, and a function
+// that takes the others back.
+func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err error) {
+	var placed []Task
+	undo = func() (err error) {
+		for _, t := range placed {
+			err = cmp.Or(err, b.beside(t, func(parent *disk.Dir, name string) error { return parent.Rename(name, disk.Staged(name)) }))
+		}
+		return err
+	}
+	for _, t := range tasks {
+		err := b.beside(t, func(parent *disk.Dir, name string) error {
+			switch {
+			case !parent.Has(disk.Staged(name)): // an earlier run has placed it
+				return nil
+			case parent.Has(name):
+				overtaken = append(overtaken, t.withoutFill())
+				return parent.RemoveTree(context.Background(), disk.Staged(name))
+			}
+			err := parent.Rename(disk.Staged(name), name)
+			if err == nil {
+				placed = append(placed, t)
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, undo, err
+		}
+	}
+	return overtaken, undo, b.eachParent(placed, func(parent *disk.Dir) error { parent.Sync(); return nil })
+}
+
+// Discard removes the staged homes, and the empty directories that were made for them.
+func (b *Builder) Discard(tasks []Task) error {
+	err := inParallel(context.Background(), tasks, func(t Task) error {
+		err := b.beside(t, func(parent *disk.Dir, name string) error {
+			return parent.RemoveTree(context.Background(), disk.Staged(name))
+		})
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	for _, t := range slices.Backward(tasks) {
+		b.removeParents(t)
+	}
+	return err
+}
+
+func (b *Builder) removeParents(t Task) {
+	at, err := b.Root.Resolve(t.Path)
+	for i := 0; i < t.Parents && err == nil; i++ {
+		at = at.Parent()
+		if above, err := at.Parent().Open(); err == nil {
+			_ = above.RemoveDir(at.Base()) // one that is in use stays
+			above.Close()
+		}
+	}
+}
+
+// withoutFill keeps a task from taking over a directory that it did not plan for.
+func (t Task) withoutFill() Task {
+	t.Fill = nil
+	return t
+}

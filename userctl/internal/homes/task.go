@@ -1,0 +1,137 @@
+// Package homes makes, updates and deletes home directories. It runs as root
+// among files that users control, so inside a home it follows no link of
+// either kind.
+package homes
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/disk"
+)
+
+// Task is what is to be done to one home. It is stored in the journal, and
+// doing it twice is the same as doing it once.
+type Task struct {
+	User string `json:"user"`
+	UID  int    `json:"uid"`
+	GID  int    `json:"gid"`
+	// Path is as passwd has it, since pods mount the volume in different places.
+	Path string `json:"path"`
+
+	// Fill is set for a home that is new, or an empty directory of root's.
+	Fill *Template `json:"fill,omitempty"`
+	// Parents counts the directories above a new home that are made for it.
+	Parents int `json:"parents,omitempty"`
+	// Tighten stops others from writing to the home, since sshd would refuse all keys.
+	Tighten bool `json:"tighten,omitempty"`
+
+	// Drop holds fingerprints, and Add lines, for authorized_keys. A key in both is replaced.
+	Drop []string `json:"drop,omitempty"`
+	Add  []string `json:"add,omitempty"`
+	// Pair asks for an internal key pair of this type.
+	Pair keys.Type `json:"pair,omitempty"`
+
+	Delete bool `json:"delete,omitempty"`
+}
+
+// Template is what a new home starts as.
+type Template struct {
+	Mode     uint32 `json:"mode"`
+	Skeleton string `json:"skeleton,omitempty"`
+	// Ignore is a regular expression for the skeleton's files that are left out.
+	Ignore string `json:"ignore,omitempty"`
+}
+
+func (t Task) attr(mode uint32) disk.Attr { return disk.Attr{UID: t.UID, GID: t.GID, Mode: mode} }
+
+// Builder does tasks under one root.
+type Builder struct {
+	Root *disk.Dir
+
+	mu        sync.Mutex
+	skeletons map[Template][]entry
+}
+
+// UpdateAll returns each task's error. One user's tasks are done in order, and none after one that fails.
+func (b *Builder) UpdateAll(ctx context.Context, tasks []Task, done func()) []error {
+	errs, byUser := make([]error, len(tasks)), map[string][]int{}
+	for i, t := range tasks {
+		byUser[t.User] = append(byUser[t.User], i)
+	}
+	_ = inParallel(context.Background(), slices.Collect(maps.Values(byUser)), func(turn []int) error {
+		var err error
+		for _, i := range turn {
+			if err = cmp.Or(err, ctx.Err()); err == nil {
+				err = b.Update(tasks[i])
+				done()
+			}
+			errs[i] = err
+		}
+		return nil
+	})
+	return errs
+}
+
+// Update does a task in a home that exists.
+func (b *Builder) Update(t Task) error {
+	home, info, err := openHome(b.Root, t.Path)
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	switch {
+	case info.UID == t.UID:
+		t.Fill = nil
+	case info.UID != 0 || t.Fill == nil:
+		return notTheirs(t.Path, info.UID)
+	}
+	if t.Tighten || t.Fill != nil {
+		if err := home.Own(disk.Attr{UID: -1, GID: -1, Mode: info.Mode &^ 0o022}); err != nil {
+			return err
+		}
+	}
+	return b.furnish(home, t, (*disk.Dir).Replace)
+}
+
+func openHome(root *disk.Dir, path string) (*disk.Dir, disk.Info, error) {
+	at, err := root.Resolve(path)
+	if err != nil {
+		return nil, disk.Info{}, err
+	}
+	home, err := at.Open()
+	if err != nil {
+		return nil, disk.Info{}, err
+	}
+	info, err := home.Stat("")
+	if err != nil {
+		home.Close()
+		return nil, info, err
+	}
+	return home, info, nil
+}
+
+// writer puts a file into a directory.
+type writer func(dir *disk.Dir, name string, content []byte, attr disk.Attr) error
+
+// furnish hands the home over last, so that one which is still root's is known to be unfinished.
+func (b *Builder) furnish(home *disk.Dir, t Task, write writer) error {
+	if t.Fill == nil {
+		return setUpSSH(home, t, write)
+	}
+	skeleton, err := b.skeleton(*t.Fill)
+	if err == nil {
+		err = copyInto(home, skeleton, t)
+	}
+	if err == nil {
+		err = setUpSSH(home, t, write)
+	}
+	if err != nil {
+		return err
+	}
+	return home.Own(t.attr(t.Fill.Mode))
+}

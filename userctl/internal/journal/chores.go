@@ -1,0 +1,134 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/homes"
+)
+
+func (w *Writer) saveChores(chores []homes.Task) (err error) {
+	if len(chores) > 0 {
+		err = w.dir.Replace(choresFile, record{Chores: chores}.encode(), private())
+	} else if w.dir.Has(choresFile) {
+		err = w.dir.Remove(choresFile)
+	}
+	if err == nil {
+		w.chores = chores
+	}
+	return err
+}
+
+func (w *Writer) resumeChores(ctx context.Context) error {
+	if w.dir.Has(disk.Staged(choresFile)) {
+		_ = w.dir.Remove(disk.Staged(choresFile)) // it is in nobody's way
+	}
+	r, err := load(w.dir, choresFile)
+	if w.chores = nil; r == nil {
+		return err
+	}
+	w.chores = r.Chores
+	failed, err := w.doChores(ctx)
+	for _, t := range w.chores {
+		if !t.Delete && failed[t.User] != nil {
+			w.Notes = append(w.Notes, fmt.Sprintf("an earlier change to the home of '%s' still waits: %v", t.User, failed[t.User]))
+		}
+	}
+	return err
+}
+
+// doChores does the updates, and returns the errors by user. What fails stays in the file.
+func (w *Writer) doChores(ctx context.Context) (failed map[string]error, err error) {
+	var left, updates []homes.Task
+	for _, t := range w.chores {
+		switch {
+		case !w.stillApplies(t):
+		case t.Delete:
+			left = append(left, t)
+		default:
+			updates = append(updates, t)
+		}
+	}
+	failed = map[string]error{}
+	for i, err := range w.builder.UpdateAll(ctx, updates, w.step) {
+		if err != nil {
+			failed[updates[i].User], left = err, append(left, updates[i])
+		}
+	}
+	if len(left) == len(w.chores) {
+		return failed, nil
+	}
+	return failed, w.saveChores(left)
+}
+
+// stillApplies guards against what others have done to the accounts since the task was planned.
+func (w *Writer) stillApplies(t homes.Task) bool {
+	if t.Delete {
+		return Resident(w.root, w.Files, t.Path) == ""
+	}
+	row := w.Files.Passwd.Find(t.User)
+	return row.ID(accounts.IDField) == t.UID && path.Clean(row.Field(accounts.HomeField)) == t.Path
+}
+
+// Resident names a user whose home is dir or is below it, by whatever links, or returns "".
+func Resident(root *disk.Dir, files *accounts.Files, dir string) string {
+	target := func(name string) string {
+		if at, err := root.Resolve(name); err == nil {
+			return at.String() + "/"
+		}
+		return path.Clean(name) + "/"
+	}
+	doomed := target(dir)
+	for row := range files.Passwd.Rows() {
+		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), doomed) {
+			return row[0]
+		}
+	}
+	return ""
+}
+
+// IsDoomed reports whether a home waits to be deleted.
+func (w *Writer) IsDoomed(home string) bool {
+	return slices.ContainsFunc(w.chores, func(t homes.Task) bool { return t.Delete && strings.HasPrefix(home+"/", t.Path+"/") })
+}
+
+// Sweep deletes the homes that wait for it. That can take hours, so it gives
+// up the lock meanwhile. The notes say why any of them is not wholly gone.
+func (w *Writer) Sweep(ctx context.Context) error {
+	var claims []*homes.Claim
+	for _, t := range w.chores {
+		if !t.Delete {
+			continue
+		}
+		if claim, err := w.builder.Claim(t); err != nil {
+			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' still waits to be deleted: %v", t.User, err))
+		} else {
+			defer claim.Close()
+			claims = append(claims, claim)
+		}
+	}
+	if len(claims) == 0 {
+		return nil
+	}
+	w.lock.Release()
+	w.lock = nil
+	done := map[string]bool{}
+	for _, claim := range claims {
+		err := claim.Delete(ctx)
+		if done[claim.Path] = err == nil || errors.Is(err, disk.ErrMount); !done[claim.Path] {
+			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' is not wholly deleted, and the next run tries again: %v", claim.User, err))
+		} else if err != nil {
+			w.Notes = append(w.Notes, fmt.Sprintf("%v, so it and the directories above it are kept", err))
+		}
+	}
+	if err := w.enter(ctx); err != nil {
+		return err
+	}
+	return w.saveChores(slices.DeleteFunc(slices.Clone(w.chores), func(t homes.Task) bool { return t.Delete && done[t.Path] }))
+}

@@ -1,0 +1,78 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+func (w *Writer) recover(ctx context.Context) error {
+	w.stuck = w.dir.Has(committedFile)
+	if err := w.reread(); err != nil {
+		return err
+	}
+	if err := w.discardStaged(); err != nil {
+		return fmt.Errorf("cannot discard an earlier run's change: %w", err)
+	}
+	if err := w.finishCommitted(ctx); err != nil {
+		return fmt.Errorf("cannot finish an earlier run's change: %w", err)
+	}
+	if err := w.Files.LinkLocks().Release(); err != nil {
+		return err
+	}
+	return w.resumeChores(ctx)
+}
+
+func (w *Writer) discardStaged() error {
+	r, err := load(w.dir, stagingFile)
+	if errors.Is(err, errDamaged) { // it was cut off itself, so nothing else was made
+		r, err = &record{}, nil
+	}
+	if r == nil {
+		return err
+	}
+	w.Notes = append(w.Notes, "an earlier run was cut off, and none of its change was made")
+	return w.discard(*r)
+}
+
+func (w *Writer) finishCommitted(ctx context.Context) error {
+	r, err := load(w.dir, committedFile)
+	if r == nil {
+		return err
+	}
+	for _, step := range []func() error{
+		func() error { return w.Files.LinkLocks().Take(ctx) },
+		w.reread,
+		func() error { return w.Files.Mend() },
+		w.reread,
+		func() error { return w.replay(r) },
+		func() error { return w.Files.Stage() },
+		func() error { return w.Files.Replace() },
+		func() error { return w.conclude(r.Chores) },
+		w.reread,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replay goes forward, unless somebody has removed our locks and taken a name or an id since.
+func (w *Writer) replay(r *record) error {
+	if !w.Files.Admit(r.Edits) {
+		w.Notes = append(w.Notes, "an earlier run was cut off, and its change is taken back, since a name or id in it is now another's")
+		w.Files.Revert(r.Edits)
+		waiting, err := load(w.dir, choresFile)
+		if r.Chores = nil; waiting != nil {
+			r.Chores = waiting.Chores
+		}
+		return errors.Join(err, w.builder.Discard(r.NewHomes))
+	}
+	w.Notes = append(w.Notes, "an earlier run was cut off, and its change is now finished")
+	w.Files.Replay(r.Edits)
+	overtaken, _, err := w.builder.Place(r.NewHomes)
+	r.Chores = slices.Concat(r.Chores, overtaken)
+	return err
+}

@@ -1,0 +1,215 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/homes"
+)
+
+// Writer has the accounts to itself, apart from shadow's tools under --prefix.
+type Writer struct {
+	// Files are for the plan to read and change.
+	Files *accounts.Files
+	// Notes tell what became of earlier runs' changes.
+	Notes []string
+	// Progress, if set, is called for each home that is done, from several goroutines.
+	Progress func()
+
+	root    *disk.Dir
+	dir     *disk.Dir
+	lock    accounts.Lock
+	builder *homes.Builder
+	chores  []homes.Task // those that wait in the file
+	// stuck keeps shadow's tools out of files that are half changed, until the next run.
+	stuck bool
+}
+
+// Begin takes the lock, and finishes or discards what an earlier run left.
+func Begin(ctx context.Context, root *disk.Dir) (w *Writer, err error) {
+	w = &Writer{root: root, builder: &homes.Builder{Root: root}}
+	if w.dir, err = accounts.Dir(root); err != nil {
+		return nil, err
+	}
+	if err := w.enter(ctx); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Writer) enter(ctx context.Context) (err error) {
+	w.lock, err = accounts.TakeLock(ctx, w.root, func() bool { return hasJournal(w.dir) })
+	if err != nil {
+		return err
+	}
+	return w.recover(ctx)
+}
+
+// Close releases the locks.
+func (w *Writer) Close() {
+	if w.Files != nil {
+		if w.lock != nil && !w.stuck {
+			_ = w.Files.LinkLocks().Release() // the next run tries again
+		}
+		w.Files.Close()
+	}
+	w.lock.Release()
+	w.dir.Close()
+}
+
+func (w *Writer) reread() error {
+	files, err := accounts.Read(w.root, true)
+	if err != nil {
+		return err
+	}
+	if w.Files != nil {
+		w.Files.Close()
+	}
+	w.Files = files
+	return nil
+}
+
+// Plan changes the writer's tables, and returns the work on homes that goes with that.
+type Plan func() (newHomes, chores []homes.Task, err error)
+
+var errOvertaken = errors.New("another program changed the account files without their locks")
+
+// Commit carries out a plan, which it may ask for twice. The link locks, which
+// outlive a killed process, are at first taken only for the moment of the
+// renames. If somebody gets in before that, the second try holds them throughout.
+func (w *Writer) Commit(ctx context.Context, plan Plan) error {
+	err := w.try(ctx, plan)
+	if !errors.Is(err, errOvertaken) {
+		return err
+	}
+	if err := w.reread(); err != nil {
+		return err
+	}
+	return w.try(ctx, plan)
+}
+
+func (w *Writer) try(ctx context.Context, plan Plan) error {
+	newHomes, chores, err := plan()
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	r := record{Edits: w.Files.Edits(), NewHomes: newHomes, Chores: slices.Concat(w.chores, chores)}
+	if len(r.Edits)+len(newHomes)+len(chores) == 0 {
+		return nil
+	} else if len(r.Edits)+len(newHomes) == 0 && len(r.Chores) == 1 {
+		return w.builder.Update(chores[0]) // one rename needs no journal
+	}
+	if err := w.stage(ctx, r); err != nil {
+		_ = w.discard(r) // or else the next run does
+		return err
+	}
+	if err := w.publish(r); err != nil {
+		return err
+	}
+	if err := w.finishOwn(ctx, chores); err != nil {
+		return unfinished(err)
+	}
+	return nil
+}
+
+// finishOwn does all chores, but fails only for those of this change.
+func (w *Writer) finishOwn(ctx context.Context, own []homes.Task) error {
+	failed, err := w.doChores(ctx)
+	for _, t := range own {
+		if t.Delete && err == nil {
+			if err = w.Sweep(ctx); err == nil && w.IsDoomed(t.Path) {
+				err = fmt.Errorf("%s is not wholly deleted", t.Path)
+			}
+		} else if failed[t.User] != nil {
+			return fmt.Errorf("the home of '%s' is not up to date: %w", t.User, failed[t.User])
+		}
+	}
+	return err
+}
+
+// ErrUnfinished marks an error after the point of no return.
+var ErrUnfinished = errors.New("the change is recorded, but unfinished")
+
+func unfinished(err error) error {
+	return hint.With(fmt.Errorf("%w: %w", ErrUnfinished, err), "mend that, then run `sagent user recover`; any other change finishes it too")
+}
+
+// stage ends with the commit. Until then nothing is visible.
+func (w *Writer) stage(ctx context.Context, r record) error {
+	if err := w.dir.Create(stagingFile, r.encode(), private(), disk.Flushed); err != nil {
+		return err
+	}
+	if err := w.builder.Stage(ctx, r.NewHomes, w.step); err != nil {
+		return err
+	}
+	if err := w.Files.Stage(); err != nil {
+		return err
+	}
+	if err := w.Files.LinkLocks().Take(ctx); err != nil {
+		return err
+	}
+	if current, err := w.Files.AreCurrent(); !current {
+		return cmp.Or(err, errOvertaken)
+	}
+	if err := w.dir.Rename(stagingFile, committedFile); err != nil {
+		return err
+	}
+	w.dir.Sync()
+	return nil
+}
+
+func (w *Writer) step() {
+	if w.Progress != nil {
+		w.Progress()
+	}
+}
+
+func (w *Writer) discard(r record) error {
+	if err := cmp.Or(w.builder.Discard(r.NewHomes), w.Files.Discard()); err != nil {
+		return err
+	}
+	return w.dir.Remove(stagingFile)
+}
+
+// publish puts all that is staged in place. If that fails, it takes the change back while it can.
+func (w *Writer) publish(r record) error {
+	w.stuck = true
+	overtaken, unplace, err := w.builder.Place(r.NewHomes)
+	if err == nil {
+		err = w.Files.Replace()
+	}
+	if err == nil {
+		if err := w.conclude(slices.Concat(r.Chores, overtaken)); err != nil {
+			return unfinished(err)
+		}
+		return nil
+	}
+	if w.Files.Restore() != nil || unplace() != nil || w.dir.Rename(committedFile, stagingFile) != nil {
+		return unfinished(err)
+	}
+	w.stuck = false
+	_ = w.discard(r) // or else the next run does
+	return err
+}
+
+// conclude ends a change whose account files are all written.
+func (w *Writer) conclude(chores []homes.Task) error {
+	if err := w.saveChores(chores); err != nil {
+		return err
+	}
+	if err := w.Files.Discard(); err != nil {
+		return err
+	}
+	if err := w.dir.Remove(committedFile); err != nil {
+		return err
+	}
+	w.stuck = false
+	return w.Files.LinkLocks().Release()
+}

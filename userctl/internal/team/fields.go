@@ -1,0 +1,114 @@
+package team
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"sagent/internal/hint"
+)
+
+// field is a column, or a key of a user's mapping.
+type field string
+
+const (
+	nameField     field = "name"
+	uidField      field = "uid"
+	gidField      field = "gid"
+	groupsField   field = "groups"
+	shellField    field = "shell"
+	homeField     field = "home"
+	gecosField    field = "gecos"
+	keysField     field = "ssh_keys"
+	internalField field = "internal_ssh"
+
+	// These are at the top of YAML and JSON. In CSV, the last is a column.
+	usersField    field = "users"
+	groupIDsField field = "group_ids"
+)
+
+func memberFields() []field {
+	return []field{nameField, uidField, gidField, groupsField, shellField, homeField, gecosField, keysField, internalField}
+}
+
+// squeeze makes "SSH Keys", "ssh-keys" and "sshKeys" the same.
+func squeeze(label string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, label)
+}
+
+// fieldOf returns "" for a label that is none of known.
+func fieldOf(label string, known []field) field {
+	if slices.Contains(known, field(label)) {
+		return field(label)
+	}
+	label = squeeze(label)
+	for _, f := range known {
+		if squeeze(string(f)) == label {
+			return f
+		}
+	}
+	return ""
+}
+
+// likelyField returns the field that an unknown label was probably meant for, or "".
+func likelyField(label string, known []field) field {
+	label = squeeze(label)
+	for _, f := range known {
+		if isOneSlip(label, squeeze(string(f))) || slices.Contains(strings.Fields(otherNames(f)), label) {
+			return f
+		}
+	}
+	return ""
+}
+
+// otherNames are what other tools call a field.
+func otherNames(f field) string {
+	switch f {
+	case nameField:
+		return "user username login loginname account"
+	case uidField:
+		return "userid uidnumber"
+	case gidField:
+		return "gidnumber primarygroup"
+	case shellField:
+		return "loginshell"
+	case homeField:
+		return "homedir homedirectory"
+	case gecosField:
+		return "fullname realname"
+	case keysField:
+		return "key keys pubkey pubkeys publickey publickeys sshpublickey sshpublickeys authorizedkeys sshauthorizedkeys"
+	case internalField:
+		return "internal internalkey"
+	}
+	return ""
+}
+
+// isOneSlip reports whether a letter is added, dropped or changed, or two are swapped.
+func isOneSlip(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return (len(a) <= 1 && len(b) <= 1) || (len(a) == 2 && b == a[1:]+a[:1])
+}
+
+func unknownField(label string, known []field) error {
+	err := fmt.Errorf("%.40q is not a field", label)
+	if f := likelyField(label, known); f != "" {
+		return hint.With(err, "did you mean "+string(f)+"?")
+	}
+	return hint.With(err, "the fields are "+strings.Trim(strings.ReplaceAll(fmt.Sprint(known), " ", ", "), "[]"))
+}
+
+func doubledField(f field) error {
+	return hint.With(fmt.Errorf("%s is given twice", f), "keep one of them")
+}

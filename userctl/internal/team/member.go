@@ -1,0 +1,265 @@
+package team
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"sagent/internal/hint"
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+)
+
+// value is a piece of text in any format, and the line that it starts on.
+type value struct {
+	text string
+	line int
+}
+
+// cell is a field as the file has it. Only a list has more or fewer values than one.
+type cell struct {
+	field  field
+	line   int
+	values []value
+}
+
+// reader turns cells into members, and notes every problem on the way.
+type reader struct {
+	file  File
+	count int
+	names map[string]int // the line of each
+	uids  map[int]Member
+	// quotes finds the file's text in a message. It is set only if the file has a private key.
+	quotes   *regexp.Regexp
+	notation *notation // made on first use
+}
+
+func newReader(holdsSecret bool) *reader {
+	r := &reader{file: File{GroupIDs: map[string]int{}}, names: map[string]int{}, uids: map[int]Member{}}
+	if holdsSecret {
+		r.quotes = regexp.MustCompile(`"(\\.|[^"\\]){16,}"`)
+	}
+	return r
+}
+
+// ok notes a problem, if there is one.
+func (r *reader) ok(line int, err error) bool {
+	if err != nil && r.quotes != nil {
+		err = hint.With(errors.New(r.quotes.ReplaceAllString(err.Error(), `"…"`)), hint.Of(err))
+	}
+	if err != nil {
+		r.file.Problems = append(r.file.Problems, Problem{line, err})
+	}
+	return err == nil
+}
+
+func (r *reader) refuse(line int, message, next string) {
+	r.ok(line, hint.With(errors.New(message), next))
+}
+
+// add returns an error only past the limit.
+func (r *reader) add(line int, cells []cell) error {
+	if r.count++; r.count > MaxMembers {
+		return errTooMany()
+	}
+	m := Member{Line: line}
+	named := false
+	for _, c := range cells {
+		named = named || c.field == nameField
+		switch {
+		case c.field == keysField:
+			r.readKeys(&m, c)
+		case slices.ContainsFunc(c.values, func(v value) bool { return keys.HoldsPrivate(v.text) }):
+			r.refuse(c.line, string(c.field)+" holds a private key", "take it out, and keep it secret")
+		case c.field == groupsField:
+			r.readGroups(&m, c)
+		case c.field == groupIDsField:
+			r.readGroupIDs(c)
+		case len(c.values) != 1:
+			r.refuse(c.line, string(c.field)+" is a list", "give it one value")
+		default:
+			r.ok(c.line, r.readScalar(&m, c.field, clean(c.values[0].text)))
+		}
+	}
+	if !named {
+		r.refuse(line, "the user has no name", "add one")
+	}
+	if m.Name != "" && r.isUnique(&m) {
+		r.file.Members = append(r.file.Members, m)
+	}
+	return nil
+}
+
+// clean also composes accents, which macOS stores apart.
+func clean(text string) string {
+	return norm.NFC.String(strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' }))
+}
+
+func (r *reader) isUnique(m *Member) bool {
+	if first, ok := r.names[m.Name]; ok {
+		r.refuse(m.Line, fmt.Sprintf("the user %q is also on line %d", m.Name, first), "keep one of them")
+		return false
+	}
+	r.names[m.Name] = m.Line
+	if m.UID == nil {
+		return true
+	}
+	if other, ok := r.uids[*m.UID]; ok {
+		r.refuse(m.Line, fmt.Sprintf("the uid %d is also that of %q on line %d", *m.UID, other.Name, other.Line), "give each user their own")
+		m.UID = nil
+	} else {
+		r.uids[*m.UID] = Member{Name: m.Name, Line: m.Line}
+	}
+	return true
+}
+
+// keep stores a value unless there is an error.
+func keep[T any](to *T, value T, err error) error {
+	if err == nil {
+		*to = value
+	}
+	return err
+}
+
+func (r *reader) readScalar(m *Member, f field, text string) error {
+	switch {
+	case f == nameField:
+		return keep(&m.Name, text, accounts.CheckName("user", text))
+	case f == gecosField:
+		return keep(&m.Gecos, &text, accounts.CheckText("gecos", text))
+	case text == "":
+		return nil
+	case f == shellField:
+		return keep(&m.Shell, text, accounts.CheckPath("shell", text))
+	case f == homeField:
+		return keep(&m.Home, text, accounts.CheckPath("home", text))
+	case f == internalField:
+		yes, err := parseBool(text)
+		return keep(&m.InternalSSH, &yes, err)
+	}
+	id, err := r.parseID(f, text)
+	if f == uidField {
+		return keep(&m.UID, &id, err)
+	}
+	return keep(&m.GID, &id, err)
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "no", "n", "off", "0":
+		return false, nil
+	}
+	return false, hint.With(fmt.Errorf("internal_ssh is %.24q", text), "write true or false")
+}
+
+// notation is how spreadsheets write whole numbers.
+type notation struct{ grouped, point, exponent *regexp.Regexp }
+
+func (r *reader) parseID(f field, text string) (int, error) {
+	id, err := strconv.Atoi(text)
+	if err != nil {
+		id, err = strconv.Atoi(r.plainDigits(norm.NFKC.String(text)))
+	}
+	if err != nil {
+		return 0, hint.With(fmt.Errorf("the %s %.24q is not a whole number", f, text), "write it in plain digits, such as 2001, or leave it out")
+	}
+	return id, accounts.CheckID(id)
+}
+
+// plainDigits undoes a notation only where no digit can have been rounded away.
+func (r *reader) plainDigits(text string) string {
+	if r.notation == nil {
+		r.notation = &notation{
+			regexp.MustCompile(`^[1-9]\d{0,2}([ ,.']\d{3})+$`), regexp.MustCompile(`^(\d+)[.,]00?$`), regexp.MustCompile(`^([1-9])[.,](\d+)[eE]\+?0?(\d)$`),
+		}
+	}
+	if r.notation.grouped.MatchString(text) {
+		return strings.NewReplacer(" ", "", ",", "", ".", "", "'", "").Replace(text)
+	} else if parts := r.notation.point.FindStringSubmatch(text); parts != nil {
+		return parts[1]
+	} else if parts := r.notation.exponent.FindStringSubmatch(text); parts != nil {
+		if places := int(parts[3][0] - '0'); len(parts[2]) >= places && strings.Trim(parts[2][places:], "0") == "" {
+			return parts[1] + parts[2][:places]
+		}
+	}
+	return text
+}
+
+// words splits the values of a list, each of which may be a list in itself.
+func (r *reader) words(c cell) (all []value) {
+	for _, v := range c.values {
+		for word := range strings.FieldsFuncSeq(v.text, func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' || r == '|' }) {
+			if all = append(all, value{clean(word), v.line}); len(all) > maxListed {
+				r.tooLong(c)
+				return nil
+			}
+		}
+	}
+	return all
+}
+
+func (r *reader) tooLong(c cell) {
+	r.refuse(c.line, fmt.Sprintf("%s has more than %d entries", c.field, maxListed), "shorten the list")
+}
+
+func (r *reader) readGroups(m *Member, c cell) {
+	groups := []string{}
+	for _, word := range r.words(c) {
+		if r.ok(word.line, accounts.CheckName("group", word.text)) && !slices.Contains(groups, word.text) {
+			groups = append(groups, word.text)
+		}
+	}
+	m.Groups, m.GroupsLine = &groups, c.line
+}
+
+// readGroupIDs reads NAME=GID words.
+func (r *reader) readGroupIDs(c cell) {
+	for _, word := range r.words(c) {
+		name, gid, _ := strings.Cut(word.text, "=")
+		r.pinGroup(word.line, name, gid)
+	}
+}
+
+func (r *reader) pinGroup(line int, name, text string) {
+	gid, err := r.parseID(gidField, text)
+	if !r.ok(line, cmp.Or(accounts.CheckName("group", name), err)) {
+		return
+	}
+	if earlier, ok := r.file.GroupIDs[name]; ok && earlier != gid {
+		r.refuse(line, fmt.Sprintf("the group %q has both the gids %d and %d", name, earlier, gid), "keep one of them")
+	}
+	r.file.GroupIDs[name] = gid
+}
+
+func (r *reader) readKeys(m *Member, c cell) {
+	all, seen := []keys.Public{}, map[string]bool{}
+	for _, v := range c.values {
+		found, err := keys.Parse([]byte(v.text))
+		if err != nil {
+			// The error counts lines from the start of the value.
+			if rest, ok := strings.CutPrefix(err.Error(), "line 1: "); ok {
+				err = hint.With(errors.New(rest), hint.Of(err))
+			}
+			r.ok(v.line, fmt.Errorf("ssh_keys: %w", err))
+		}
+		for _, key := range found {
+			if !seen[key.Fingerprint()] {
+				all, seen[key.Fingerprint()] = append(all, key), true
+			}
+		}
+		if len(all) > maxListed {
+			r.tooLong(c)
+			return
+		}
+	}
+	m.Keys = &all
+}

@@ -1,0 +1,157 @@
+// Package team reads and writes team files: lists of users in YAML, JSON or
+// CSV, as people and spreadsheets save them. It reads the one file that it is
+// given, and knows nothing of the accounts.
+package team
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sagent/internal/hint"
+	"sagent/internal/textfile"
+	"sagent/sshd/keys"
+)
+
+// The limits of a team file.
+const (
+	MaxSize    = 64 << 20
+	MaxMembers = 100_000
+	// maxListed bounds one user's groups, and their keys.
+	maxListed = 1000
+)
+
+// Format is a kind of team file.
+type Format string
+
+// The formats.
+const (
+	YAML Format = "yaml"
+	JSON Format = "json"
+	CSV  Format = "csv"
+)
+
+// File is the content of a team file.
+type File struct {
+	// Members are those with a valid name of their own, less any field that has a problem.
+	Members []Member
+	// GroupIDs are the gids for groups that have to be created.
+	GroupIDs map[string]int
+	Problems []Problem
+	Warnings []string
+}
+
+// Member is one user. A field that is nil or "" is left out.
+type Member struct {
+	Name        string
+	UID, GID    *int
+	Groups      *[]string
+	Shell, Home string
+	Gecos       *string
+	Keys        *[]keys.Public
+	InternalSSH *bool
+
+	Line, GroupsLine int
+}
+
+// Problem is a mistake in the file. Its error has a hint.
+type Problem struct {
+	Line int
+	Err  error
+}
+
+const splitIt = "split it, and apply each part with a --source of its own"
+
+func errTooMany() error {
+	return hint.With(errors.New("it lists more than 100,000 users"), splitIt)
+}
+
+func errTooLarge() error {
+	return hint.With(fmt.Errorf("it is larger than %d MB", MaxSize>>20), splitIt)
+}
+
+// Read reads a file, a pipe, or with "-" standard input.
+func Read(path string) (File, error) {
+	in := os.Stdin
+	if path != "-" {
+		var err error
+		if in, err = os.Open(path); err != nil {
+			return File{}, hint.With(textfile.Plain(err), "name a YAML, JSON or CSV file")
+		}
+		defer in.Close()
+	}
+	var data bytes.Buffer
+	if info, err := in.Stat(); err == nil && info.Size() > MaxSize {
+		return File{}, fmt.Errorf("%s: %w", path, errTooLarge())
+	} else if err == nil {
+		data.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	if _, err := data.ReadFrom(io.LimitReader(in, MaxSize+1)); err != nil {
+		return File{}, hint.With(textfile.Plain(err), "name a YAML, JSON or CSV file")
+	}
+	file, err := Parse(path, data.Bytes())
+	if err != nil {
+		return File{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
+}
+
+// Parse returns an error for what is no team file at all, or is past a limit.
+// Other mistakes are in the result. Only the name's extension counts.
+func Parse(name string, data []byte) (File, error) {
+	switch {
+	case len(data) > MaxSize:
+		return File{}, errTooLarge()
+	case bytes.HasPrefix(data, []byte("PK\x03\x04")), bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
+		return File{}, hint.With(errors.New("it is a workbook or an archive"), "save the sheet as CSV")
+	}
+	text := unfence(string(textfile.Decode(data)))
+	if strings.TrimSpace(text) == "" {
+		return File{}, hint.With(errors.New("it is empty, so nobody is changed or pruned"), "check the export that made it; a team without users is written `users: []`")
+	}
+	r := newReader(keys.HoldsPrivate(text))
+	var err error
+	switch formatOf(name, text) {
+	case CSV:
+		err = r.readCSV(text)
+	case JSON:
+		err = r.readJSON(text)
+	default:
+		err = r.readYAML(text)
+	}
+	return r.file, err
+}
+
+// unfence blanks the lines that a chat puts around pasted text, and keeps the line numbers.
+func unfence(text string) string {
+	body := strings.TrimSpace(text)
+	first, last := strings.IndexByte(body, '\n'), strings.LastIndexByte(body, '\n')
+	if first < 0 || !strings.HasPrefix(body, "```") || body[last+1:] != "```" {
+		return text
+	}
+	above, _, _ := strings.Cut(text, "```")
+	return above + body[first:last+1]
+}
+
+// formatOf goes by the content where the name does not tell, as with a ConfigMap's key or a pipe.
+func formatOf(name, text string) Format {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".csv", ".tsv":
+		return CSV
+	case ".yaml", ".yml":
+		return YAML
+	case ".json":
+		return JSON
+	}
+	if json.Valid([]byte(text)) {
+		return JSON
+	} else if _, ok := findHeader(text); ok {
+		return CSV
+	}
+	return YAML
+}

@@ -1,0 +1,132 @@
+package team
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"sagent/internal/textfile"
+)
+
+type document struct {
+	GroupIDs map[string]int `json:"group_ids,omitempty" yaml:"group_ids,omitempty"`
+	Users    []record       `json:"users"               yaml:"users"`
+}
+
+type record struct {
+	Name        string    `json:"name"                   yaml:"name"`
+	UID         *int      `json:"uid,omitempty"          yaml:"uid,omitempty"`
+	GID         *int      `json:"gid,omitempty"          yaml:"gid,omitempty"`
+	Groups      *[]string `json:"groups,omitempty"       yaml:"groups,omitempty,flow"`
+	Shell       string    `json:"shell,omitempty"        yaml:"shell,omitempty"`
+	Home        string    `json:"home,omitempty"         yaml:"home,omitempty"`
+	Gecos       *string   `json:"gecos,omitempty"        yaml:"gecos,omitempty"`
+	Keys        *[]string `json:"ssh_keys,omitempty"     yaml:"ssh_keys,omitempty"`
+	InternalSSH *bool     `json:"internal_ssh,omitempty" yaml:"internal_ssh,omitempty"`
+}
+
+func recordOf(m Member) record {
+	r := record{m.Name, m.UID, m.GID, nil, m.Shell, m.Home, nil, nil, m.InternalSSH}
+	if m.Gecos != nil {
+		r.Gecos = new(string(textfile.Decode([]byte(*m.Gecos)))) // an old passwd may be in Latin-1
+	}
+	if m.Groups != nil {
+		r.Groups = new(append([]string{}, *m.Groups...))
+	}
+	if m.Keys != nil {
+		r.Keys = &[]string{}
+		for _, key := range *m.Keys {
+			*r.Keys = append(*r.Keys, key.String())
+		}
+	}
+	return r
+}
+
+// Write writes the members and the groups' ids as Parse reads them.
+func (f File) Write(w io.Writer, format Format) error {
+	d := document{f.GroupIDs, []record{}}
+	for _, m := range f.Members {
+		d.Users = append(d.Users, recordOf(m))
+	}
+	var out bytes.Buffer
+	var err error
+	switch format {
+	case YAML:
+		encoder := yaml.NewEncoder(&out)
+		encoder.SetIndent(2)
+		err = encoder.Encode(d)
+	case JSON:
+		encoder := json.NewEncoder(&out)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(d)
+	case CSV:
+		// Without the mark, Excel takes UTF-8 for its own code page.
+		if err = d.writeCSV(&out); utf8.RuneCount(out.Bytes()) < out.Len() {
+			out = *bytes.NewBufferString("\ufeff" + out.String())
+		}
+	default:
+		err = fmt.Errorf("%q is not a format of team files", format)
+	}
+	if err == nil {
+		_, err = out.WriteTo(w)
+	}
+	return err
+}
+
+func (d document) writeCSV(w io.Writer) error {
+	var head []string
+	for _, f := range columns() {
+		if f != groupIDsField || len(d.GroupIDs) > 0 {
+			head = append(head, string(f))
+		}
+	}
+	nameOf := map[int]string{}
+	for name, gid := range d.GroupIDs {
+		nameOf[gid] = name
+	}
+	rows := [][]string{head}
+	for _, u := range d.Users {
+		groups := list(u.Groups)
+		var ids []string
+		if u.GID != nil && nameOf[*u.GID] != "" && !slices.Contains(groups, nameOf[*u.GID]) {
+			ids = append(ids, nameOf[*u.GID]+"="+plainText(u.GID))
+		}
+		for _, name := range groups {
+			if gid, ok := d.GroupIDs[name]; ok {
+				ids = append(ids, name+"="+strconv.Itoa(gid))
+			}
+		}
+		row := []string{
+			u.Name, plainText(u.UID), plainText(u.GID), strings.Join(groups, " "), u.Shell, u.Home, plainText(u.Gecos),
+			strings.Join(list(u.Keys), "\n"), plainText(u.InternalSSH), strings.Join(ids, " "),
+		}
+		for i := range row {
+			row[i] = guard(row[i])
+		}
+		rows = append(rows, row[:len(head)])
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}
+
+func plainText[T int | bool | string](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+func list(values *[]string) []string {
+	if values == nil {
+		return nil
+	}
+	return *values
+}

@@ -1,0 +1,62 @@
+package userctl
+
+import (
+	"strconv"
+	"strings"
+
+	"sagent/userctl/internal/accounts"
+)
+
+// standing is where a managed user stands with their source.
+type standing string
+
+const (
+	listed  standing = ""
+	dropped standing = "dropped" // the file no longer has the user
+	pruned  standing = "pruned"  // and so they were locked
+)
+
+// ledgerEntry is what sagent remembers about a user: NAME:UID:SOURCE:STANDING:GROUPS:KEYS:EXPIRY.
+// The entry of a user who is gone keeps their uid from being given to another.
+type ledgerEntry struct {
+	name     string
+	uid      int
+	source   string // "" for a user that no file manages
+	standing standing
+	// groups and keys are those that the source has granted. A key is its fingerprint.
+	groups, keys []string
+	// expiry is the day on which the account was to expire before it was locked.
+	expiry string
+}
+
+const fingerprintPrefix = "SHA256:"
+
+func parseEntry(row accounts.Row) ledgerEntry {
+	e := ledgerEntry{row.Field(0), row.ID(1), row.Field(2), standing(row.Field(3)), row.List(4), row.List(5), row.Field(6)}
+	for i := range e.keys {
+		e.keys[i] = fingerprintPrefix + e.keys[i]
+	}
+	return e
+}
+
+// entryOf ignores what was noted about an earlier account of the same name.
+func entryOf(files *accounts.Files, a *Account) ledgerEntry {
+	if e := parseEntry(files.Ledger.Find(a.Name)); e.uid == a.UID {
+		return e
+	}
+	return ledgerEntry{name: a.Name, uid: a.UID}
+}
+
+func (e ledgerEntry) row() accounts.Row {
+	keys := strings.ReplaceAll(strings.Join(e.keys, ","), fingerprintPrefix, "")
+	return accounts.Row{e.name, strconv.Itoa(e.uid), e.source, string(e.standing), strings.Join(e.groups, ","), keys, e.expiry}
+}
+
+// remember stores an existing user's entry, if it says anything.
+func (d *draft) remember(e ledgerEntry) {
+	if e.source == "" && e.expiry == "" {
+		d.files.Ledger.Delete(e.name)
+	} else {
+		d.files.Ledger.Put(e.row()...)
+	}
+}

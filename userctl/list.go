@@ -1,0 +1,126 @@
+package userctl
+
+import (
+	"cmp"
+	"slices"
+
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
+)
+
+// User is a local account as it stands. What is nil is not known.
+type User struct {
+	Name   string   `json:"name"`
+	UID    int      `json:"uid"`
+	GID    int      `json:"gid"`
+	Groups []string `json:"groups"`
+	Shell  string   `json:"shell"`
+	Home   string   `json:"home"`
+	Gecos  string   `json:"gecos"`
+	System bool     `json:"system"`
+	Locked *bool    `json:"locked"`
+	// Source is the one that manages the user, or nil if none does.
+	Source *string `json:"source"`
+	Keys   []Key   `json:"ssh_keys"`
+	// KeyError says why the keys are not known.
+	KeyError *string `json:"ssh_keys_error"`
+}
+
+// Key is one that lets a user in.
+type Key struct {
+	Type        string `json:"type"`
+	Fingerprint string `json:"fingerprint"`
+	Options     string `json:"options"`
+	Comment     string `json:"comment"`
+	// Origin is "internal", "source" for one that the user's source granted, or "user".
+	Origin string `json:"origin"`
+}
+
+// List returns people in the order of passwd, and system accounts too if asked.
+func (m Manager) List(withSystem bool) ([]User, error) {
+	users := []User{}
+	err := m.survey(func(s snapshot, _ policy, u User) {
+		if withSystem || !u.System {
+			users = append(users, s.withKeys(u))
+		}
+	})
+	return users, err
+}
+
+// Show returns one user.
+func (m Manager) Show(name string) (user User, err error) {
+	err = m.survey(func(s snapshot, _ policy, u User) {
+		if u.Name == name && user.Name == "" {
+			user = s.withKeys(u)
+		}
+	})
+	if err == nil && user.Name == "" {
+		err = noSuchUser(name)
+	}
+	return user, err
+}
+
+// survey visits each user, without their keys.
+func (m Manager) survey(visit func(snapshot, policy, User)) error {
+	s, err := m.look()
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	p, err := readPolicy(s.root)
+	if err = cmp.Or(err, s.files.CheckLedger()); err != nil {
+		return err
+	}
+	groups := memberships(s.files)
+	for row := range s.files.Passwd.Rows() {
+		a := accountOf(row)
+		if a == nil {
+			continue
+		}
+		u := User{
+			Name: a.Name, UID: a.UID, GID: a.GID, Groups: append([]string{}, groups[a.Name]...),
+			Shell: a.Shell, Home: a.Home, Gecos: row.Field(accounts.CommentField), System: p.isSystem(a.UID),
+		}
+		if s.secrets {
+			u.Locked = new(isLocked(s.files, a.Name, today()))
+		}
+		if source := entryOf(s.files, a).source; source != "" {
+			u.Source = &source
+		}
+		visit(s, p, u)
+	}
+	return nil
+}
+
+func (s snapshot) keysOf(u User) ([]keys.Public, error) {
+	if isNoHome(u.Home) {
+		return nil, nil
+	}
+	site, err := homes.Survey(s.root, u.Home)
+	if err != nil {
+		return nil, err
+	}
+	ring, err := site.Keyring(u.UID, "")
+	return ring.Authorized(), err
+}
+
+func (s snapshot) withKeys(u User) User {
+	all, err := s.keysOf(u)
+	if err != nil {
+		u.KeyError = new(err.Error())
+		return u
+	}
+	granted := entryOf(s.files, &Account{Name: u.Name, UID: u.UID}).keys
+	u.Keys = []Key{}
+	for _, key := range all {
+		origin := "user"
+		if isInternal(u.Name, key) {
+			origin = "internal"
+		} else if slices.Contains(granted, key.Fingerprint()) {
+			origin = "source"
+		}
+		u.Keys = append(u.Keys, Key{key.Algorithm(), key.Fingerprint(), key.Options(), key.Comment(), origin})
+	}
+	return u
+}

@@ -1,0 +1,87 @@
+package userctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
+)
+
+// lockedExpiry is 2 January 1970. A "!" before the password does not stop a
+// key where sshd uses PAM, but an expired account does, with PAM or without.
+const lockedExpiry = "1"
+
+func isLocked(files *accounts.Files, name string, today int) bool {
+	expiry := files.Shadow.Find(name).ID(accounts.ExpiryField)
+	return expiry >= 0 && expiry <= today
+}
+
+// Lock stops a user from logging in, by password or by key. Their sessions and jobs go on.
+func (m Manager) Lock(ctx context.Context, name string) (Result, error) {
+	return m.changeUser(ctx, "lock the user", name, func(d *draft, a Account) error {
+		entry := entryOf(d.files, &a)
+		if entry.standing == pruned { // now it is the admin's lock, which no file lifts
+			entry.standing = dropped
+		}
+		err := d.lock(&entry)
+		d.remember(entry)
+		return err
+	})
+}
+
+// Unlock undoes Lock.
+func (m Manager) Unlock(ctx context.Context, name string) (Result, error) {
+	return m.changeUser(ctx, "unlock the user", name, func(d *draft, a Account) error {
+		entry := entryOf(d.files, &a)
+		if entry.standing == pruned {
+			entry.standing = dropped
+			d.warn("the source '%s' has dropped '%s', and locks them again when it next prunes", entry.source, name)
+		}
+		d.unlock(&entry)
+		d.remember(entry)
+		return nil
+	})
+}
+
+func (d *draft) lock(entry *ledgerEntry) error {
+	switch {
+	case entry.uid == 0:
+		return hint.With(errors.New("root is never locked"), "use usermod if that is really meant")
+	case !d.files.Shadow.Present():
+		return hint.With(errors.New("without /etc/shadow a lock would not stop keys"), "run pwconv first")
+	}
+	passwd, shadow := d.files.Passwd.Find(entry.name), d.files.Shadow.Find(entry.name)
+	if shadow == nil {
+		shadow = accounts.Row{entry.name, "*", strconv.Itoa(d.today), "", "", "", "", "", ""}
+	}
+	// PAM looks into shadow only for a user whom passwd sends there.
+	if password := passwd[accounts.PasswordField]; password != "x" {
+		shadow = shadow.With(accounts.PasswordField, password)
+		d.files.Passwd.Put(passwd.With(accounts.PasswordField, "x")...)
+	} else if isLocked(d.files, entry.name, d.today) {
+		return nil
+	}
+	entry.expiry = shadow.Field(accounts.ExpiryField)
+	d.files.Shadow.Put(shadow.With(accounts.PasswordField, "!"+shadow[accounts.PasswordField]).With(accounts.ExpiryField, lockedExpiry)...)
+	d.note("lock", entry.name, "")
+	return nil
+}
+
+func (d *draft) unlock(entry *ledgerEntry) {
+	if !isLocked(d.files, entry.name, d.today) {
+		return
+	}
+	shadow := d.files.Shadow.Find(entry.name)
+	// An empty password would let anyone in.
+	password := cmp.Or(strings.TrimPrefix(shadow[accounts.PasswordField], "!"), "*")
+	if day, err := strconv.Atoi(entry.expiry); err != nil || day <= d.today {
+		entry.expiry = ""
+	}
+	d.files.Shadow.Put(shadow.With(accounts.PasswordField, password).With(accounts.ExpiryField, entry.expiry)...)
+	entry.expiry = ""
+	d.note("unlock", entry.name, "")
+}

@@ -1,0 +1,173 @@
+// Package userctl reads and changes the accounts under a root directory. A
+// change is first planned as plain data, and then committed under the account
+// files' lock, all or nothing. It writes those files, its own ledger and
+// journal beside them, and homes. It runs getent to learn of directory users.
+package userctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/journal"
+)
+
+// Manager works on the accounts under one root.
+type Manager struct {
+	// Root is an absolute path.
+	Root string
+	// DryRun makes each method return what it would change, and write nothing.
+	DryRun bool
+	// Progress, if set, is told how many of a change's homes are done.
+	Progress func(done, total int)
+
+	fault  disk.Fault
+	getent string // the program, where it is not the system's
+}
+
+// Result is what a change did, or would do.
+type Result struct {
+	Changes  []Change `json:"changes"`
+	Warnings []string `json:"warnings"`
+}
+
+// Change is one step of a plan.
+type Change struct {
+	// Action is create, create-group, adopt, set-gid, set-gecos, set-shell,
+	// set-home, join, leave, add-key, remove-key, add-internal-key, lock,
+	// unlock, remove, remove-group or delete-home.
+	Action string `json:"action"`
+	// Name is the user's, or for create-group and remove-group the group's.
+	Name   string `json:"name"`
+	Detail string `json:"detail"`
+}
+
+// snapshot is the accounts as they were at one moment, without a lock.
+type snapshot struct {
+	root  *disk.Dir
+	files *accounts.Files
+	// secrets is false for a caller who may not read the shadow files.
+	secrets bool
+}
+
+func (m Manager) look() (s snapshot, err error) {
+	if s.root, err = disk.Open(m.Root, nil); err != nil {
+		return s, err
+	}
+	s.files, err = accounts.Read(s.root, true)
+	if s.secrets = err == nil; errors.Is(err, fs.ErrPermission) {
+		s.files, err = accounts.Read(s.root, false)
+	}
+	if err != nil {
+		s.root.Close()
+	}
+	return s, err
+}
+
+func (s snapshot) close() {
+	s.files.Close()
+	s.root.Close()
+}
+
+// change runs plan on a fresh draft, perhaps twice, and commits the last one.
+func (m Manager) change(ctx context.Context, plan func(*draft) error) (Result, error) {
+	root, err := disk.Open(m.Root, m.fault)
+	if err != nil {
+		return Result{}, err
+	}
+	defer root.Close()
+	directory := newDirectory(ctx, root, m)
+	if m.DryRun {
+		return rehearse(root, directory, plan)
+	}
+	w, err := journal.Begin(ctx, root)
+	if err != nil {
+		return Result{}, err
+	}
+	defer w.Close()
+	if err := w.Sweep(ctx); err != nil {
+		return Result{}, err
+	}
+	var result Result
+	err = w.Commit(ctx, func() (newHomes, chores []homes.Task, err error) {
+		d, err := runPlan(root, w.Files, directory, w.IsDoomed, plan)
+		if err != nil {
+			return nil, nil, err
+		}
+		result, w.Progress = d.result, m.counter(len(d.newHomes)+len(d.chores))
+		return d.newHomes, d.chores, nil
+	})
+	if err != nil && !errors.Is(err, journal.ErrUnfinished) {
+		result = Result{}
+	}
+	return result.withNotes(w.Notes...), err
+}
+
+func rehearse(root *disk.Dir, directory *directory, plan func(*draft) error) (Result, error) {
+	files, err := accounts.Read(root, true)
+	if err != nil {
+		return Result{}, err
+	}
+	defer files.Close()
+	d, err := runPlan(root, files, directory, func(string) bool { return false }, plan)
+	if err != nil {
+		return Result{}, err
+	} else if journal.Unfinished(root) {
+		d.warn("another change is unfinished, so the real run may differ")
+	}
+	return d.result.withNotes(), nil
+}
+
+// withNotes also keeps nil lists out of JSON.
+func (r Result) withNotes(notes ...string) Result {
+	return Result{append([]Change{}, r.Changes...), append([]string{}, slices.Concat(slices.Compact(notes), r.Warnings)...)}
+}
+
+func runPlan(root *disk.Dir, files *accounts.Files, directory *directory, doomed func(string) bool, plan func(*draft) error) (*draft, error) {
+	p, err := readPolicy(root)
+	if err = cmp.Or(err, files.CheckLedger()); err != nil {
+		return nil, err
+	}
+	d := newDraft(root, files, p, directory, doomed)
+	// Whatever was planned without the directory's answers is void.
+	if err := plan(d); err != nil || directory.err != nil {
+		return nil, cmp.Or(directory.err, err)
+	}
+	d.writeMemberships()
+	return d, nil
+}
+
+func (m Manager) counter(total int) func() {
+	if m.Progress == nil {
+		return nil
+	}
+	var mu sync.Mutex
+	done := 0
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		done++
+		m.Progress(done, total)
+	}
+}
+
+// Unfinished reports whether a change is under way, or was cut off. It reads no file.
+func (m Manager) Unfinished() bool {
+	root, err := disk.Open(m.Root, nil)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	return journal.Unfinished(root)
+}
+
+// Recover finishes or discards a change that was cut off, as every other change does first.
+func (m Manager) Recover(ctx context.Context) (Result, error) {
+	return m.change(ctx, func(*draft) error { return nil })
+}

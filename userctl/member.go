@@ -1,0 +1,230 @@
+package userctl
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	"sagent/internal/hint"
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/team"
+)
+
+// planUser plans all about one member of a team but their groups, and returns their entry for the ledger.
+func (p *teamPlan) planUser(m team.Member) (ledgerEntry, error) {
+	a := accountOf(p.files.Passwd.Find(m.Name))
+	if a == nil {
+		return p.createMember(m)
+	}
+	entry := entryOf(p.files, a)
+	adopted := entry.source != p.Source
+	if err := p.mayManage(*a, entry); err != nil {
+		return entry, err
+	} else if m.UID != nil && *m.UID != a.UID {
+		return entry, hint.With(fmt.Errorf("'%s' has the uid %d, not %d, and a uid is never changed", a.Name, a.UID, *m.UID),
+			"correct the file, or leave the uid out")
+	}
+	if adopted {
+		p.note("adopt", a.Name, "source "+p.Source)
+	}
+	if entry.standing == pruned {
+		p.unlock(&entry)
+	}
+	entry.source, entry.standing = p.Source, listed
+	if err := p.updateFields(m, a); err != nil {
+		return entry, err
+	}
+	h, err := p.homeFor(m, a)
+	if h != nil {
+		p.planKeys(m, h, &entry, adopted)
+	}
+	return entry, err
+}
+
+func (p *teamPlan) mayManage(a Account, entry ledgerEntry) error {
+	switch {
+	case p.policy.isSystem(a.UID):
+		return hint.With(fmt.Errorf("'%s' is root or a system account, which no file manages", a.Name), "take it out of the file")
+	case entry.source == p.Source:
+	case entry.source != "" && entry.standing == listed:
+		return hint.With(fmt.Errorf("'%s' is managed by the source '%s'", a.Name, entry.source),
+			"apply this file as that source; or drop the user from that source's file, apply it, and adopt them here")
+	case !p.Adopt:
+		return hint.With(fmt.Errorf("'%s' exists, and the source '%s' does not manage them", a.Name, p.Source), "pass --adopt to take the account over")
+	}
+	return nil
+}
+
+func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
+	r := newUser{Request: Request{Name: m.Name, UID: m.UID, Shell: m.Shell, Home: m.Home, Comment: orZero(m.Gecos), Keys: orZero(m.Keys)}}
+	r.InternalKey = orZero(m.InternalSSH) || (m.InternalSSH == nil && !isNoHome(cmp.Or(m.Home, "/")))
+	if err := p.checkNewName("user", m.Name, p.foldedUsers); err != nil {
+		return ledgerEntry{}, err
+	} else if m.UID != nil && p.policy.isSystem(*m.UID) {
+		return ledgerEntry{}, hint.With(fmt.Errorf("the uid %d is kept for system accounts", *m.UID), "use one from "+strconv.Itoa(p.policy.users.first)+" up")
+	} else if p.directory.knows(passwdDB, m.Name) {
+		return ledgerEntry{}, hint.With(fmt.Errorf("'%s' is a user of the directory service", m.Name), "take them out of the file, or choose another name")
+	}
+	if r.UID == nil {
+		r.UID = p.ownerOfHome(m)
+	}
+	if err := p.choosePrimary(m, &r); err != nil {
+		return ledgerEntry{}, err
+	}
+	a, err := p.create(r)
+	entry := ledgerEntry{name: m.Name, uid: a.UID, source: p.Source}
+	for _, key := range r.Keys {
+		entry.keys = append(entry.keys, key.Fingerprint())
+	}
+	slices.Sort(entry.keys)
+	return entry, err
+}
+
+func orZero[T any](value *T) (zero T) {
+	if value == nil {
+		return zero
+	}
+	return *value
+}
+
+// ownerOfHome finds the uid of a home that has outlived its account, as on a volume of a restarted pod.
+func (p *teamPlan) ownerOfHome(m team.Member) *int {
+	site, err := homes.Survey(p.root, cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name)))
+	if err != nil || !site.Exists() || p.policy.isSystem(site.UID) || p.ids.reserved[site.UID] || !p.ids.uidIsFree(site.UID) {
+		return nil
+	}
+	return &site.UID
+}
+
+// choosePrimary makes a gid that no group has the user's own, unless the file has another name for it.
+func (p *teamPlan) choosePrimary(m team.Member, r *newUser) (err error) {
+	switch {
+	case m.GID == nil:
+		if r.UID != nil && cmp.Or(p.pinned[*r.UID], m.Name) != m.Name && p.policy.ownGroups {
+			gid, err := p.ids.take(idSearch{p.policy.users, false, true})
+			r.ownGID = &gid
+			return err
+		}
+	case !p.ids.gidIsFree(*m.GID):
+		r.GID = m.GID
+	case cmp.Or(p.pinned[*m.GID], m.Name) != m.Name:
+		r.GID, err = m.GID, p.createGroup(p.pinned[*m.GID])
+	default:
+		r.ownGID = m.GID
+	}
+	return err
+}
+
+func (p *teamPlan) set(name, action string, field int, value string) {
+	p.files.Passwd.Put(p.files.Passwd.Find(name).With(field, value)...)
+	p.note(action, name, value)
+}
+
+func (p *teamPlan) updateFields(m team.Member, a *Account) error {
+	if m.Gecos != nil && *m.Gecos != p.files.Passwd.Find(a.Name).Field(accounts.CommentField) {
+		p.set(a.Name, "set-gecos", accounts.CommentField, *m.Gecos)
+	}
+	if m.Shell != "" && m.Shell != a.Shell {
+		p.set(a.Name, "set-shell", accounts.ShellField, m.Shell)
+		p.checkShell(m.Shell)
+	}
+	if m.GID == nil || *m.GID == a.GID {
+		return nil
+	}
+	if a.GID = *m.GID; p.ids.gidIsFree(a.GID) {
+		if p.pinned[a.GID] == "" {
+			return hint.With(fmt.Errorf("no group has the gid %d", a.GID), "name the group in group_ids, or create it first")
+		} else if err := p.createGroup(p.pinned[a.GID]); err != nil {
+			return err
+		}
+	}
+	p.set(a.Name, "set-gid", accounts.GIDField, strconv.Itoa(a.GID))
+	return nil
+}
+
+// homeFor returns nil if there is nothing to do in the user's home, or nothing can be done.
+func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
+	if m.Home != "" && path.Clean(m.Home) != path.Clean(a.Home) {
+		return p.moveHome(m, a)
+	}
+	grants := len(orZero(m.Keys)) > 0 || orZero(m.InternalSSH)
+	if (m.Keys == nil && m.InternalSSH == nil) || (isNoHome(a.Home) && !grants) {
+		return nil, nil
+	}
+	h, err := p.openHome(*a)
+	switch {
+	case err != nil && !isNoHome(a.Home):
+		// What one user does to their ~/.ssh must not keep the others from being changed or locked.
+		p.warn("the keys of '%s' are left as they are: %v", a.Name, err)
+		return nil, nil
+	case err != nil || (!h.site.Exists() && !grants):
+		return nil, err
+	}
+	return h, nil
+}
+
+// moveHome moves no file. The keys come along, or the user would be locked out.
+func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
+	old, oldErr := p.openHome(*a)
+	a.Home = path.Clean(m.Home)
+	h, err := p.planHome(*a, Request{Keys: orZero(m.Keys), InternalKey: true})
+	if err != nil {
+		return nil, err
+	}
+	p.set(a.Name, "set-home", accounts.HomeField, a.Home)
+	if h == nil || oldErr != nil || !old.site.Exists() {
+		return h, nil
+	}
+	p.warn("the files of '%s' stay in %s", a.Name, old.Path)
+	granted := entryOf(p.files, a).keys
+	for _, key := range old.ring.Authorized() {
+		switch {
+		case isInternal(a.Name, key):
+			if m.InternalSSH == nil && h.Pair == "" {
+				p.addInternalKey(h, pairTypes()[0])
+			}
+		case m.Keys == nil || !slices.Contains(granted, key.Fingerprint()):
+			p.authorize(h, key)
+		}
+	}
+	return h, nil
+}
+
+// planKeys leaves a key that the user had added themselves theirs. At adoption, all that the file lists becomes the file's.
+func (p *teamPlan) planKeys(m team.Member, h *homePlan, entry *ledgerEntry, adopted bool) {
+	if m.Keys != nil {
+		var granted []string
+		for _, key := range *m.Keys {
+			have := h.ring.Find(key.Fingerprint())
+			if have != nil && !adopted && !slices.Contains(entry.keys, key.Fingerprint()) {
+				continue
+			}
+			if have != nil && have.Options() != key.Options() {
+				p.revoke(h, key.Fingerprint())
+			}
+			p.authorize(h, key)
+			granted = append(granted, key.Fingerprint())
+		}
+		for _, fingerprint := range entry.keys {
+			if !slices.Contains(granted, fingerprint) {
+				p.revoke(h, fingerprint)
+			}
+		}
+		entry.keys = slices.Sorted(slices.Values(granted))
+	}
+	internal := slices.DeleteFunc(h.ring.Authorized(), func(key keys.Public) bool { return !isInternal(m.Name, key) })
+	switch {
+	case m.InternalSSH == nil:
+	case !*m.InternalSSH:
+		for _, key := range internal {
+			p.revoke(h, key.Fingerprint())
+		}
+	case len(internal) == 0:
+		p.addInternalKey(h, pairTypes()[0])
+	}
+	p.schedule(h)
+}

@@ -1,0 +1,116 @@
+package userctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/journal"
+)
+
+// Removal says how far Remove goes.
+type Removal struct {
+	DeleteHome bool
+	// Force removes a system account, and a user who has processes on this machine.
+	Force bool
+}
+
+// Remove deletes a user's entries, and their own group if nobody else uses it. It never removes root.
+func (m Manager) Remove(ctx context.Context, name string, how Removal) (Result, error) {
+	return m.changeUser(ctx, "remove the user", name, func(d *draft, a Account) error {
+		switch {
+		case a.UID == 0:
+			return hint.With(errors.New("root is never removed"), "name another user")
+		case how.Force:
+		case d.policy.isSystem(a.UID):
+			return hint.With(fmt.Errorf("'%s' is a system account", name), "pass --force if nothing needs it")
+		case filepath.Clean(m.Root) == "/":
+			if pid := processOf(a.UID); pid != "" {
+				return hint.With(fmt.Errorf("'%s' still runs the process %s", name, pid), "lock the user and wait for their work to end, or pass --force")
+			}
+		}
+		d.remove(a)
+		if how.DeleteHome {
+			return d.deleteHome(a)
+		}
+		return nil
+	})
+}
+
+func processOf(uid int) (pid string) {
+	entries, _ := os.ReadDir("/proc") // without it there is nothing to find
+	for _, entry := range entries {
+		var stat syscall.Stat_t
+		if _, err := strconv.Atoi(entry.Name()); err == nil && syscall.Stat("/proc/"+entry.Name(), &stat) == nil && int(stat.Uid) == uid {
+			return entry.Name()
+		}
+	}
+	return ""
+}
+
+func (d *draft) remove(a Account) {
+	files := d.files
+	if entry := entryOf(files, &a); entry.source != "" && entry.standing == listed {
+		d.warn("the source '%s' lists '%s', and creates them again unless its file drops the user", entry.source, a.Name)
+	}
+	for _, table := range []*accounts.Table{files.Passwd, files.Shadow, files.SubUID, files.SubGID} {
+		table.Delete(a.Name)
+	}
+	files.Ledger.Put(ledgerEntry{name: a.Name, uid: a.UID}.row()...)
+	d.note("remove", a.Name, "uid "+strconv.Itoa(a.UID))
+	for table, fields := range map[*accounts.Table][]int{
+		files.Group: {accounts.MembersField}, files.GShadow: {accounts.AdminsField, accounts.MembersField},
+	} {
+		for _, row := range slices.Collect(table.Rows()) {
+			for _, field := range fields {
+				if slices.Contains(row.List(field), a.Name) {
+					table.EditList(row[0], field, nil, []string{a.Name})
+				}
+			}
+		}
+	}
+	own := files.Group.Find(a.Name)
+	if own.ID(accounts.IDField) != a.GID {
+		return
+	}
+	isPrimary := func(row accounts.Row) bool { return row.ID(accounts.GIDField) == a.GID }
+	if len(own.List(accounts.MembersField)) > 0 || slices.ContainsFunc(slices.Collect(files.Passwd.Rows()), isPrimary) {
+		d.warn("the group '%s' stays, since others are in it", a.Name)
+		return
+	}
+	files.Group.Delete(a.Name)
+	files.GShadow.Delete(a.Name)
+	d.note("remove-group", a.Name, "gid "+strconv.Itoa(a.GID))
+}
+
+func (d *draft) deleteHome(a Account) error {
+	if isNoHome(a.Home) {
+		return nil
+	}
+	const keep = "leave --delete-home out, and delete what is the user's by hand"
+	t := taskFor(a)
+	site, err := homes.Survey(d.root, t.Path)
+	switch {
+	case err != nil:
+		return hint.With(err, keep)
+	case !site.Exists():
+		return nil
+	case site.UID != a.UID || site.IsRoot():
+		return hint.With(fmt.Errorf("%s does not belong to '%s'", t.Path, a.Name), keep)
+	}
+	if other := journal.Resident(d.root, d.files, t.Path); other != "" {
+		return hint.With(fmt.Errorf("%s holds the home of '%s'", t.Path, other), keep)
+	}
+	t.Delete = true
+	d.chores = append(d.chores, t)
+	d.note("delete-home", a.Name, t.Path)
+	return nil
+}
