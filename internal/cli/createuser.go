@@ -2,28 +2,25 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"sagent/internal/hint"
-	"sagent/internal/textfile"
 	"sagent/sshd/keys"
 	"sagent/userctl"
 )
 
 type createUserFlags struct {
 	userctl.Request
-	root                                   string
-	keys, keyFiles                         []string
+	accountFlags
+	given                                  keyFlags
+	groups                                 []string
+	keyType                                string
 	withPassword, disabledPassword         bool
-	withGecos, quiet                       bool
+	withGecos                              bool
 	withoutSudo, withoutDocker             bool
 	withoutInternalSSH, withoutExternalSSH bool
 }
@@ -35,25 +32,22 @@ func createUserCommand(name string) *cobra.Command {
 		Short: "Create a user who can log in and hop between nodes",
 		Long: `Create a user with a home, membership of sudo and docker, an internal key pair
 for hopping between nodes, and their own SSH key, which it asks for unless a
-flag gives one. Run it as root. If it fails, no part of the user is left.`,
+flag gives one. Run it as root. It is all or nothing: a run that is cut off is
+finished or undone by the next.`,
 		Example: `  sagent createuser alice --ssh-key-file alice.pub
   sagent createuser bob --without-sudo --without-docker
   echo | sagent createuser svc --home /opt/soperator-home/svc --gecos ""`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return misuse("no user name is given", "run: "+cmd.CommandPath()+" NAME")
-			}
-			return noArgs(cmd, args[1:])
-		},
+		Args: oneArg("user name"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.Name = args[0]
 			return f.run(cmd)
 		},
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringArrayVar(&f.keys, "ssh-key", nil, "authorize this public `KEY`; repeatable")
-	flags.StringArrayVar(&f.keyFiles, "ssh-key-file", nil, "authorize the keys in `FILE`, - for standard input; repeatable")
+	cmd.SetFlagErrorFunc(discreetFlagError)
+	f.given.add(cmd, "authorize")
+	flags.StringArrayVar(&f.groups, "groups", nil, "also join these `GROUPS`, with commas between them")
+	flags.StringVar(&f.keyType, "internal-key-type", string(keys.ECDSA), "the internal key's type: `ecdsa|ed25519|rsa`")
 	flags.BoolVar(&f.withPassword, "with-password", false, "ask for a password")
 	flags.BoolVar(&f.withGecos, "with-gecos", false, "ask for the full name, room and phone numbers")
 	flags.BoolVar(&f.withoutSudo, "without-sudo", false, "do not join the group sudo")
@@ -73,115 +67,100 @@ flag gives one. Run it as root. If it fails, no part of the user is left.`,
 	flags.BoolVar(&f.AllowBadNames, "allow-bad-names", false, "allow a name with unusual characters")
 	flags.BoolVar(&f.AllowBadNames, "force-badname", false, "the same as --allow-bad-names")
 	flags.BoolVar(&f.quiet, "quiet", false, "print no warnings")
-	flags.StringVar(&f.root, "root", "/", "work on the accounts under `DIR`, such as a jail")
+	f.addForChanging(cmd)
 	return cmd
 }
 
 func (f *createUserFlags) run(cmd *cobra.Command) error {
-	root, err := rootDir(f.root)
-	if err != nil {
-		return err
-	}
-	if err := f.Validate(); err != nil {
-		return usageError{err}
-	}
-	if root == "/" && os.Geteuid() != 0 {
-		return hint.With(errors.New("only root can create a user"), "run it with sudo")
-	}
-	f.InternalKey = !f.withoutInternalSSH
+	f.InternalKey, f.InternalKeyType = !f.withoutInternalSSH, keys.Type(choice(f.keyType))
 	if !f.withoutSudo {
 		f.Groups = append(f.Groups, "sudo")
 	}
 	if !f.withoutDocker {
 		f.Groups = append(f.Groups, "docker")
 	}
-	if err := userctl.Check(cmd.Context(), root, f.Request); err != nil {
-		return err
+	f.Groups = append(f.Groups, strings.FieldsFunc(strings.Join(f.groups, ","), func(r rune) bool { return r == ',' || r == ' ' })...)
+	if err := f.Validate(); err != nil {
+		return usageError{err}
 	}
-	if err := f.gather(cmd); err != nil {
-		return err
-	}
-
-	// From here on a signal takes the change back, or lets it finish.
-	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	defer stop()
-	account, err := userctl.Create(ctx, root, f.Request)
+	m, err := f.writer("create a user")
 	if err != nil {
 		return err
 	}
-	for _, warning := range account.Warnings {
-		if !f.quiet {
-			fmt.Fprintf(cmd.ErrOrStderr(), "Warning: %s.\n", safe(warning))
-		}
+	if err := f.gather(cmd, m.Root); err != nil {
+		return err
 	}
-	line := fmt.Sprintf("User '%s' created. Home: %s.", account.Name, account.Home)
-	if len(account.Groups) > 0 {
-		line += " Added to groups: " + strings.Join(account.Groups, ", ") + "."
+	ctx, stop := untilSignal(cmd)
+	defer stop()
+	account, result, err := m.Create(ctx, f.Request)
+	if !f.quiet {
+		printWarnings(cmd.ErrOrStderr(), result.Warnings)
 	}
-	fmt.Fprintln(cmd.OutOrStdout(), line)
+	if err != nil {
+		return err
+	}
+	return f.print(cmd.OutOrStdout(), account, result)
+}
+
+type createReport struct {
+	Schema int      `json:"schema"`
+	DryRun bool     `json:"dry_run"`
+	Name   string   `json:"name"`
+	UID    int      `json:"uid"`
+	GID    int      `json:"gid"`
+	Groups []string `json:"groups"`
+	Shell  string   `json:"shell"`
+	Home   string   `json:"home"`
+	userctl.Result
+}
+
+func (f *createUserFlags) print(w io.Writer, a userctl.Account, result userctl.Result) error {
+	switch {
+	case f.asJSON:
+		return printJSON(w, createReport{1, f.dryRun, a.Name, a.UID, a.GID, append([]string{}, a.Groups...), a.Shell, a.Home, result})
+	case f.dryRun:
+		printSteps(w, result.Changes)
+		fmt.Fprintln(w, summarizeChanges(len(result.Changes), true))
+		return nil
+	}
+	line := fmt.Sprintf("User '%s' created. Home: %s.", a.Name, a.Home)
+	if len(a.Groups) > 0 {
+		line += " Added to groups: " + strings.Join(a.Groups, ", ") + "."
+	}
+	fmt.Fprintln(w, line)
 	return nil
 }
 
 // gather asks in adduser's order, which piped answers rely on, and before
-// anything is changed.
-func (f *createUserFlags) gather(cmd *cobra.Command) (err error) {
-	ask := newAsker(os.Stdin, cmd.OutOrStdout(), cmd.ErrOrStderr())
-	if f.withPassword && !f.disabledPassword {
-		if f.PasswordHash, err = ask.password(); err != nil {
-			return err
-		}
+// anything is changed. A dry run asks a person nothing.
+func (f *createUserFlags) gather(cmd *cobra.Command, root string) (err error) {
+	prompts := cmd.OutOrStdout()
+	if f.asJSON {
+		prompts = cmd.ErrOrStderr()
 	}
-	if f.withGecos && !cmd.Flags().Changed("gecos") && !cmd.Flags().Changed("comment") {
-		if f.Comment, err = ask.gecos(); err != nil {
-			return err
-		}
-	}
-	if len(f.keys)+len(f.keyFiles) == 0 && !f.withoutExternalSSH {
-		f.Keys, err = ask.keys()
+	ask := newAsker(os.Stdin, prompts, cmd.ErrOrStderr())
+	if f.dryRun && ask.person {
+		f.Keys, err = f.given.read(ask.in)
 		return err
 	}
-	for _, text := range f.keys {
-		if err := f.addKeys("--ssh-key", []byte(text)); err != nil {
-			return err
-		}
+	password := f.withPassword && !f.disabledPassword
+	gecos := f.withGecos && !cmd.Flags().Changed("gecos") && !cmd.Flags().Changed("comment")
+	key := f.given.isEmpty() && !f.withoutExternalSSH
+	if password || gecos || key {
+		err = userctl.Check(cmd.Context(), root, f.Request)
 	}
-	for _, path := range f.keyFiles {
-		text, err := readKeyFile(path, ask.in)
-		if err != nil {
-			return hint.With(fmt.Errorf("cannot read the SSH key: %w", err), "give --ssh-key-file the user's .pub file")
-		}
-		if err := f.addKeys(path, text); err != nil {
-			return err
-		}
+	if password && err == nil {
+		f.PasswordHash, err = ask.password()
 	}
-	return nil
-}
-
-// readKeyFile takes pipes too, as in --ssh-key-file <(curl …).
-func readKeyFile(path string, stdin io.Reader) ([]byte, error) {
-	if path == "-" {
-		return textfile.ReadAll(stdin, "standard input", keys.MaxSize)
+	if gecos && err == nil {
+		f.Comment, err = ask.gecos()
 	}
-	// A key pasted where its file's name belongs must not come back in the error.
-	if strings.Contains(path, "PRIVATE KEY") || strings.Contains(path, " AAAA") {
-		return nil, errors.New("--ssh-key-file got a key, not a file's name")
+	switch {
+	case err != nil:
+	case key:
+		f.Keys, err = ask.keys()
+	default:
+		f.Keys, err = f.given.read(ask.in)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, textfile.Plain(err)
-	}
-	defer file.Close()
-	return textfile.ReadAll(file, path, keys.MaxSize)
-}
-
-func (f *createUserFlags) addKeys(source string, text []byte) error {
-	found, err := keys.Parse(text)
-	if err == nil && len(found) == 0 {
-		err = hint.With(errors.New("it holds no key"), "give the user's .pub file, or pass --without-external-ssh")
-	}
-	if err != nil {
-		return fmt.Errorf("cannot use the SSH key from %s: %w", source, err)
-	}
-	f.Keys = append(f.Keys, found...)
-	return nil
+	return err
 }

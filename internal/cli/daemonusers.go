@@ -1,11 +1,29 @@
 package cli
 
 import (
+	"fmt"
+
 	"github.com/spf13/pflag"
 
 	"sagent/agent"
 )
 
-func addUsersFlags(*pflag.FlagSet, *agent.UsersSettings) {}
+func addUsersFlags(flags *pflag.FlagSet, s *agent.UsersSettings) {
+	flags.StringVar(&s.File, "users", "", "apply this team `FILE` at start and whenever it changes")
+	flags.StringVar(&s.Source, "users-source", agent.DefaultUsersSource, "the `NAME` under which that file manages its users")
+	flags.BoolVar(&s.Prune, "users-prune", false, "lock the users that the file has dropped")
+	flags.BoolVar(&s.Adopt, "users-adopt", false, "let the file take over accounts that exist already")
+}
 
-func printUsersStatus(func(name string, text *string), *agent.UsersStatus) {}
+func printUsersStatus(row func(name string, text *string), s *agent.UsersStatus) {
+	if s == nil {
+		return
+	}
+	row("Users:", new(fmt.Sprintf("%s, %s", s.File, s.State)))
+	for _, lines := range [][]string{s.Problems, s.Warnings} {
+		for _, line := range lines {
+			row("", &line)
+		}
+	}
+	row("Hint:", s.Hint)
+}

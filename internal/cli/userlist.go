@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"sagent/userctl"
+)
+
+func userListCommand() *cobra.Command {
+	var f accountFlags
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the local users",
+		Example: "  sagent user list\n  sagent user list --all --json",
+		Args:    noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			m, err := f.reader()
+			if err != nil {
+				return err
+			}
+			users, err := m.List(all)
+			if err != nil {
+				return fmt.Errorf("cannot list the users: %w", err)
+			} else if !f.asJSON {
+				return printUsers(cmd.OutOrStdout(), users)
+			}
+			return printJSON(cmd.OutOrStdout(), struct {
+				Schema int            `json:"schema"`
+				Users  []userctl.User `json:"users"`
+			}{1, users})
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "list system accounts too")
+	f.addForReading(cmd)
+	return cmd
+}
+
+func userShowCommand() *cobra.Command {
+	var f accountFlags
+	cmd := &cobra.Command{
+		Use:     "show NAME",
+		Short:   "Show one user, with their keys",
+		Example: "  sagent user show alice",
+		Args:    oneArg("user name"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, err := f.reader()
+			if err != nil {
+				return err
+			}
+			user, err := m.Show(args[0])
+			if err != nil {
+				return err
+			} else if !f.asJSON {
+				return printUser(cmd.OutOrStdout(), user)
+			}
+			return printJSON(cmd.OutOrStdout(), struct {
+				Schema int `json:"schema"`
+				userctl.User
+			}{1, user})
+		},
+	}
+	f.addForReading(cmd)
+	return cmd
+}
+
+func loginState(u userctl.User) string {
+	switch {
+	case u.Locked == nil:
+		return "?"
+	case *u.Locked:
+		return "locked"
+	}
+	return "active"
+}
+
+func sourceOf(u userctl.User) string {
+	if u.Source == nil {
+		return ""
+	}
+	return *u.Source
+}
+
+// printCells prints one row of a table, with a dash for each empty cell.
+func printCells(table io.Writer, cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(safe(cell), "-")
+	}
+	fmt.Fprintln(table, strings.Join(cells, "\t"))
+}
+
+func printUsers(w io.Writer, users []userctl.User) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	printCells(table, "NAME", "UID", "STATE", "KEYS", "SOURCE", "GROUPS", "GECOS")
+	for _, u := range users {
+		own := 0
+		for _, key := range u.Keys {
+			if key.Origin != "internal" {
+				own++
+			}
+		}
+		keys := strconv.Itoa(own)
+		if u.KeyError != nil {
+			keys = "?"
+		}
+		printCells(table, u.Name, strconv.Itoa(u.UID), loginState(u), keys, sourceOf(u), strings.Join(u.Groups, ","), u.Gecos)
+	}
+	return table.Flush()
+}
+
+func printUser(w io.Writer, u userctl.User) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range [][]string{
+		{"Name:", u.Name}, {"UID:", strconv.Itoa(u.UID)}, {"GID:", strconv.Itoa(u.GID)}, {"Groups:", strings.Join(u.Groups, ", ")},
+		{"Gecos:", u.Gecos}, {"Home:", u.Home}, {"Shell:", u.Shell}, {"State:", loginState(u)}, {"Source:", sourceOf(u)},
+	} {
+		printCells(table, row...)
+	}
+	switch {
+	case u.KeyError != nil:
+		printCells(table, "Keys:", "not known: "+*u.KeyError)
+	case len(u.Keys) == 0:
+		printCells(table, "Keys:", "none")
+	default:
+		fmt.Fprintln(table, "\nFINGERPRINT\tTYPE\tORIGIN\tCOMMENT\tOPTIONS")
+	}
+	for _, key := range u.Keys {
+		printCells(table, key.Fingerprint, key.Type, key.Origin, key.Comment, key.Options)
+	}
+	return table.Flush()
+}
