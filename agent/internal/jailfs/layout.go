@@ -1,0 +1,193 @@
+// Package jailfs mounts what a jail needs and enters it. All mounts are made in
+// a namespace of their own, so none reaches the pod's host or outlives its
+// last user. In the jail it creates only mount points that are missing.
+package jailfs
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sagent/agent/internal/mounttable"
+	"sagent/internal/hint"
+	"sagent/internal/textfile"
+)
+
+// Spec says what a jail gets. Its paths are absolute, and the container's.
+type Spec struct {
+	Dir string
+	// Upper is a directory whose volumes go to the same relative paths, or "".
+	Upper string
+	Binds []Mount
+	// Find returns the path of one of the container's programs, or "".
+	Find func(program string) string
+	// HideSlurmConf covers the jail's /etc/slurm, so that Slurm's commands turn to sackd's cache.
+	HideSlurmConf bool
+	// SSSDConf is a config of sssd's to show to the jail's root, or "".
+	SSSDConf string
+	// Secrets are files and directories that no mount may bring in, apart from those of Public.
+	Secrets []string
+	Public  []Mount
+}
+
+type kind int
+
+const (
+	bind  kind = iota
+	proc       // a new /proc, since a rootless container cannot mount its own beside one that is partly masked
+	cover      // an empty directory that cannot be written to
+)
+
+// Mount is one mount of a jail.
+type Mount struct {
+	// Source is in the container, and "" for a new file system. Target is in the jail.
+	Source, Target string
+	ReadOnly       bool
+
+	kind kind
+	// vital is true if the jail is unsafe without it. Any other can fail, and people still get in.
+	vital bool
+}
+
+// layout returns the mounts in the order of mounting.
+func (s Spec) layout(table []mounttable.Entry) ([]Mount, error) {
+	secrets := resolveSecrets(s.Secrets)
+	chosen := slices.Concat(upperVolumes(resolved(s.Upper), table), s.Binds)
+	for _, m := range chosen {
+		if slices.ContainsFunc(secrets, func(secret string) bool { return within(secret, resolved(m.Source)) }) {
+			return nil, hint.With(fmt.Errorf("mounting %s would bring the Slurm key or the daemon's state into the jail", m.Source),
+				"leave that mount out: Slurm's commands need no key")
+		}
+	}
+	all := slices.Concat(system(), s.sssd(), slurm(s.Dir, s.Find), chosen)
+	all = append(all, hide(secrets, all)...)
+	if s.HideSlurmConf {
+		all = append(all, Mount{Target: "/etc/slurm", kind: cover})
+	}
+	return inOrder(append(all, s.Public...)), nil
+}
+
+// inOrder puts a mount after those above it. Of two with one target, it keeps the later.
+func inOrder(all []Mount) (kept []Mount) {
+	for i, m := range all {
+		if !slices.ContainsFunc(all[i+1:], func(later Mount) bool { return later.Target == m.Target }) {
+			kept = append(kept, m)
+		}
+	}
+	slices.SortStableFunc(kept, func(a, b Mount) int { return cmp.Compare(strings.Count(a.Target, "/"), strings.Count(b.Target, "/")) })
+	return kept
+}
+
+func system() []Mount {
+	return append([]Mount{{Target: "/proc", kind: proc}},
+		present(false, "/sys", "/dev", "/run", "/tmp", "/var/log", "/etc/resolv.conf", "/etc/hosts")...)
+}
+
+// present binds each path that the container has to the same path in the jail.
+func present(readOnly bool, paths ...string) (all []Mount) {
+	for _, path := range paths {
+		if exists(path) {
+			all = append(all, Mount{Source: path, Target: path, ReadOnly: readOnly})
+		}
+	}
+	return all
+}
+
+// sssd lets the jail's programs know directory users, even if it has no sssd packages.
+func (s Spec) sssd() []Mount {
+	const pipes, switches = "/var/lib/sss/pipes", "/etc/nsswitch.conf"
+	if s.SSSDConf == "" && !exists(pipes+"/nss") {
+		return nil
+	}
+	all := append(present(false, pipes), present(true, "/var/lib/sss/mc")...)
+	// It may hold the directory's password.
+	if info, err := os.Stat(s.SSSDConf); err == nil && info.Mode()&0o044 == 0 {
+		all = append(all, Mount{Source: s.SSSDConf, Target: "/etc/sssd/sssd.conf", ReadOnly: true})
+	}
+	if !asksSSSD(inside(s.Dir, switches)) && asksSSSD(switches) {
+		all = append(all, present(true, switches)...)
+	}
+	libs := newLibraries(s.Dir)
+	libs.need("libnss_sss.so.2", nil)
+	return append(all, libs.lent...)
+}
+
+func asksSSSD(nsswitch string) bool {
+	text, _ := textfile.ReadFile(nsswitch, 1<<20) // one that cannot be read asks nobody
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		if database, sources, _ := strings.Cut(line, ":"); strings.TrimSpace(database) == "passwd" {
+			return slices.Contains(strings.Fields(sources), "sss")
+		}
+	}
+	return false
+}
+
+// upperVolumes returns the outermost mounts below upper. Each takes along those inside it.
+func upperVolumes(upper string, table []mounttable.Entry) (all []Mount) {
+	below := slices.DeleteFunc(slices.Clone(table), func(e mounttable.Entry) bool {
+		return upper == "" || e.Point == upper || !within(upper, e.Point)
+	})
+	for _, e := range below {
+		if !slices.ContainsFunc(below, func(outer mounttable.Entry) bool { return outer.Point != e.Point && within(outer.Point, e.Point) }) {
+			target, _ := mounttable.Below(upper, e.Point)
+			all = append(all, Mount{Source: e.Point, Target: target, vital: true})
+		}
+	}
+	return all
+}
+
+// resolveSecrets follows links. Of a Kubernetes Secret it names the whole
+// volume, in which each rotation makes a new file.
+func resolveSecrets(paths []string) (all []string) {
+	for _, path := range paths {
+		if exists(path) {
+			volume, _, _ := strings.Cut(resolved(path), "/..")
+			all = append(all, cmp.Or(volume, resolved(path)))
+		}
+	}
+	return all
+}
+
+// hide covers each secret wherever one of mounts would show it.
+func hide(secrets []string, mounts []Mount) (covers []Mount) {
+	for _, secret := range secrets {
+		c := Mount{Source: os.DevNull, vital: true}
+		if isDir(secret) {
+			c = Mount{kind: cover, vital: true}
+		}
+		for _, m := range mounts {
+			if rest, ok := mounttable.Below(resolved(m.Source), secret); ok && m.kind == bind {
+				c.Target = m.Target + rest
+				covers = append(covers, c)
+			}
+		}
+	}
+	return covers
+}
+
+func within(dir, path string) bool {
+	_, ok := mounttable.Below(dir, path)
+	return ok
+}
+
+// resolved is path without symlinks, or as it is if it does not exist.
+func resolved(path string) string {
+	if actual, err := filepath.EvalSymlinks(path); err == nil && path != "" {
+		return actual
+	}
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

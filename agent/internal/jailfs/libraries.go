@@ -1,0 +1,92 @@
+package jailfs
+
+import (
+	"debug/elf"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// libraries finds the shared libraries that the container's programs need and a jail lacks.
+type libraries struct {
+	jail    string
+	plugins string // a directory that is bound in whole
+	seen    map[string]bool
+	lent    []Mount
+}
+
+func newLibraries(jail string) *libraries { return &libraries{jail: jail, seen: map[string]bool{}} }
+
+// systemDirs are where the dynamic linker looks by itself, in its order.
+func systemDirs() []string {
+	triplet := strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(runtime.GOARCH) + "-linux-gnu"
+	return []string{"/usr/lib/" + triplet, "/lib/" + triplet, "/usr/lib64", "/lib64", "/usr/lib", "/lib"}
+}
+
+func (l *libraries) neededBy(path string) {
+	names, runPath := linksOf(path)
+	for _, name := range names {
+		l.need(name, runPath)
+	}
+}
+
+func (l *libraries) need(name string, runPath []string) {
+	if l.seen[name] {
+		return
+	}
+	l.seen[name] = true
+	dirs := append(runPath, systemDirs()...)
+	if l.plugins != "" && exists(filepath.Join(l.plugins, name)) ||
+		slices.ContainsFunc(dirs, func(dir string) bool { return isELF(inside(l.jail, filepath.Join(dir, name))) }) {
+		return
+	}
+	for _, dir := range dirs {
+		source := filepath.Join(dir, name)
+		if !isELF(source) {
+			continue
+		}
+		// The linker searches /usr/lib last, and no package wants that path: the
+		// jail can still install the library, and its own then comes first.
+		if strings.HasSuffix(dir, "-linux-gnu") {
+			dir = "/usr/lib"
+		}
+		l.lent = append(l.lent, Mount{Source: source, Target: filepath.Join(dir, name), ReadOnly: true})
+		l.neededBy(source)
+		return
+	}
+}
+
+// linksOf returns the libraries that a program names, and where it says to look. A script has none.
+func linksOf(path string) (names, runPath []string) {
+	f, err := elf.Open(path)
+	if err != nil {
+		return nil, nil
+	}
+	defer f.Close()
+	names, _ = f.ImportedLibraries()
+	for _, tag := range []elf.DynTag{elf.DT_RUNPATH, elf.DT_RPATH} {
+		lists, _ := f.DynString(tag)
+		for _, dir := range filepath.SplitList(strings.Join(lists, ":")) {
+			if dir = strings.ReplaceAll(dir, "$ORIGIN", filepath.Dir(resolved(path))); filepath.IsAbs(dir) {
+				runPath = append(runPath, filepath.Clean(dir))
+			}
+		}
+	}
+	return names, runPath
+}
+
+// isELF tells a library from a placeholder.
+func isELF(path string) bool {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	magic := make([]byte, len(elf.ELFMAG))
+	_, err = io.ReadFull(f, magic)
+	return err == nil && string(magic) == elf.ELFMAG
+}

@@ -1,0 +1,88 @@
+package jailfs
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	slurmClients = "sacct sacctmgr salloc sattach sbatch sbcast scancel scontrol scrontab scrun sdiag " +
+		"sh5util sinfo sprio squeue sreport srun sshare sstat strigger"
+	// spankDir is where Soperator's plugstack.conf expects SPANK plugins in the jail.
+	spankDir = "/usr/lib/slurm"
+)
+
+// slurm brings in the container's Slurm, which is the one that matches the
+// controller, with enroot and with each library that the jail lacks for them.
+func slurm(dir string, find func(string) string) (all []Mount) {
+	for name := range strings.FieldsSeq(slurmClients) {
+		if path := find(name); path != "" {
+			// The jail's PATH need not have the container's directory, and may lead to an empty placeholder.
+			all = append(all, Mount{Source: path, Target: "/usr/bin/" + name, ReadOnly: true})
+			if filepath.Dir(resolved(path)) != resolved("/usr/bin") {
+				all = append(all, present(true, path)...)
+			}
+		}
+	}
+	all = append(all, present(true, find("slurmd"), find("slurmstepd"))...)
+	all = append(all, present(true, matches("/usr/bin", "enroot*")...)...)
+
+	libs := newLibraries(dir)
+	if libs.plugins = pluginDir(find("sinfo"), find("slurmd")); libs.plugins != "" {
+		all = append(all, slurmLibraries(libs.plugins)...)
+	}
+	for _, m := range all {
+		libs.neededBy(m.Source)
+	}
+	for _, plugin := range matches(libs.plugins, "*.so") {
+		libs.neededBy(plugin)
+	}
+	if find("slurmd") != "" {
+		all = append(all, present(false, "/var/spool/slurmd", "/var/lib/slurm/slurmd")...)
+	}
+	all = append(all, present(true, "/etc/enroot", "/usr/share/enroot", "/usr/lib/enroot")...)
+	return append(all, libs.lent...)
+}
+
+// pluginDir is where Slurm's programs find libslurmfull, which is installed among the plugins.
+func pluginDir(programs ...string) string {
+	for _, program := range programs {
+		_, runPath := linksOf(program)
+		for _, dir := range runPath {
+			if exists(filepath.Join(dir, "libslurmfull.so")) {
+				return dir
+			}
+		}
+	}
+	return ""
+}
+
+func slurmLibraries(plugins string) []Mount {
+	all := present(true, plugins)
+	all = append(all, present(true, matches(filepath.Dir(plugins), "libslurm.so.*", "libnss_slurm.so.*")...)...)
+	if plugins == spankDir {
+		return all
+	}
+	spank := []string{"chroot.so", "spank*.so"}
+	for _, path := range append(matches(plugins, spank...), matches(spankDir, "*.so")...) {
+		if name := filepath.Base(path); name != "spank_pbs.so" { // Slurm's own, which is found among its plugins
+			all = append(all, Mount{Source: path, Target: spankDir + "/" + name, ReadOnly: true})
+		}
+	}
+	return append(all, present(true, matches("/usr/local/lib/slurm", spank...)...)...)
+}
+
+// matches lists the files in dir whose names fit any of the patterns.
+func matches(dir string, patterns ...string) (paths []string) {
+	entries, _ := os.ReadDir(dir) // a directory that is absent has none
+	for _, entry := range entries {
+		for _, pattern := range patterns {
+			if fits, _ := filepath.Match(pattern, entry.Name()); fits {
+				paths = append(paths, filepath.Join(dir, entry.Name()))
+				break
+			}
+		}
+	}
+	return paths
+}

@@ -1,0 +1,117 @@
+package jailfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sagent/internal/atomicfile"
+)
+
+// View is the root file system that sshd runs in: a tree of links to the
+// container's programs and settings, and to the jail's accounts and homes. So
+// nothing that is installed in the jail, or removed from it, can break sshd.
+type View struct {
+	// Dir holds the links. Pod and Jail are paths to the two roots.
+	Dir, Pod, Jail string
+}
+
+// The view's names for the two roots.
+const (
+	podName  = ".pod"
+	jailName = ".jail"
+)
+
+// mountedNames cannot be links, since the kernel would report a terminal's path with the link resolved.
+func mountedNames() []string { return []string{"dev", "proc", "sys"} }
+
+// isMerged lists the directories that show both sides, since homes may be in them.
+func isMerged(name string) bool {
+	return slices.Contains([]string{"/mnt", "/media", "/opt", "/srv", "/var", "/var/lib"}, name)
+}
+
+// isJails lists what comes from the jail although the container has it too.
+func isJails(name string) bool {
+	if file, ok := strings.CutPrefix(name, "/etc/"); ok {
+		return slices.Contains([]string{
+			"passwd", "group", "shadow", "gshadow", "shells", "skel", "environment", "nologin", "motd", "motd.d", "update-motd.d",
+		}, file)
+	}
+	return name == "/home" || name == "/root" || name == serviceHomes
+}
+
+// Update makes the links that are missing. It removes none, so a running sshd never sees a gap.
+func (v View) Update() error {
+	for _, name := range append(mountedNames(), podName, jailName, "etc") {
+		if err := os.MkdirAll(filepath.Join(v.Dir, name), 0o755); err != nil {
+			return err
+		}
+	}
+	return errors.Join(v.linkRootKeys(), v.merge("/"))
+}
+
+// linkRootKeys honours both the keys that are mounted for root and the jail's, under sshd's two default names.
+func (v View) linkRootKeys() error {
+	const keys = "/root/.ssh/authorized_keys"
+	if !exists(v.Pod + keys) {
+		return nil
+	}
+	_ = syscall.Unlink(v.Dir + "/root") // the link from before there were such keys
+	if err := os.MkdirAll(v.Dir+path.Dir(keys), 0o700); err != nil {
+		return err
+	}
+	return errors.Join(v.link(keys, "/"+podName+keys), v.link(keys+"2", "/"+jailName+keys))
+}
+
+func (v View) merge(dir string) (err error) {
+	pods, jails := names(v.Pod+dir), names(inside(v.Jail, dir))
+	if dir == "/etc" {
+		// Of the jail's settings only the listed ones count: its ld.so.preload, say, must not.
+		jails = slices.DeleteFunc(jails, func(name string) bool { return !isJails("/etc/" + name) })
+	}
+	for _, base := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(pods, jails)))) {
+		name, inPod, inJail := path.Join(dir, base), slices.Contains(pods, base), slices.Contains(jails, base)
+		switch {
+		case name == "/etc" || isMerged(name):
+			err = errors.Join(err, os.MkdirAll(v.Dir+name, 0o755), v.merge(name))
+		case !inPod || (inJail && (isJails(name) || isEmptyDir(v.Pod+name))):
+			err = errors.Join(err, v.link(name, "/"+jailName+name))
+		default:
+			err = errors.Join(err, v.link(name, "/"+podName+name))
+		}
+	}
+	return err
+}
+
+// link leaves alone a directory of the view's own.
+func (v View) link(name, to string) error {
+	if old, err := os.Readlink(v.Dir + name); old == to || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
+		return nil
+	}
+	return atomicfile.Symlink(to, v.Dir+name)
+}
+
+func names(dir string) []string {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	all, _ := f.Readdirnames(0) // the next update gets the rest
+	return all
+}
+
+func isEmptyDir(dir string) bool {
+	f, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	some, _ := f.Readdirnames(1)
+	return len(some) == 0 && isDir(dir)
+}
