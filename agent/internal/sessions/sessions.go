@@ -1,0 +1,111 @@
+// Package sessions finds who is logged in through the daemon's sshd, and writes
+// to their terminals. It reads the titles that sshd gives its processes, since
+// utmp knows only sessions with a terminal, and many images have none.
+package sessions
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// Session is one authenticated connection.
+type Session struct {
+	User string
+	UID  int
+	// PID is that of sshd's process for it. Ending that ends the session.
+	PID int
+	// Terminals are named as in pts/0.
+	Terminals []string
+	Since     time.Time
+}
+
+// process is one of sshd's.
+type process struct {
+	pid, parent, uid int
+	title            string
+	since            time.Time
+}
+
+// List returns the sessions, oldest first. owners are the listener, and the
+// daemon, which inherits the sessions of a listener that died.
+func List(owners ...int) []Session {
+	return fromProcesses(sshdProcesses(), owners)
+}
+
+func sshdProcesses() (found []process) {
+	all, _ := procfs.AllProcs() // without /proc nobody is known
+	var boot time.Time
+	for _, p := range all {
+		// Only these command lines are read, since that of a process stuck on a volume can block.
+		stat, err := p.Stat()
+		if err != nil || (stat.Comm != "sshd" && stat.Comm != "sshd-session") {
+			continue
+		}
+		status, statusErr := p.NewStatus()
+		words, err := p.CmdLine()
+		if statusErr != nil || err != nil || len(words) == 0 {
+			continue
+		}
+		const tick = time.Second / 100
+		if boot.IsZero() {
+			seconds, _ := stat.StartTime()
+			boot = time.Unix(int64(seconds), 0).Add(-time.Duration(stat.Starttime) * tick).Round(time.Second)
+		}
+		_, title, _ := strings.Cut(strings.TrimSpace(words[0]), ": ")
+		found = append(found, process{p.PID, stat.PPID, int(status.UIDs[0]), title, boot.Add(time.Duration(stat.Starttime) * tick)})
+	}
+	return found
+}
+
+// fromProcesses trusts only root's processes and their children: anybody can take such a title.
+func fromProcesses(all []process, owners []int) (found []Session) {
+	for _, monitor := range all {
+		if monitor.uid != 0 || !slices.Contains(owners, monitor.parent) {
+			continue
+		}
+		user, ok := strings.CutSuffix(monitor.title, " [priv]")
+		if !ok {
+			user, ok = strings.CutSuffix(monitor.title, " [postauth]")
+		}
+		served := func(p process) bool { return p.parent == monitor.pid && isSessionOf(user, p.title) }
+		if !ok {
+			// Before OpenSSH 9.8, root's sessions have no second process.
+			user, served = "root", func(p process) bool { return p.pid == monitor.pid && isSessionOf("root", p.title) }
+		}
+		if i := slices.IndexFunc(all, served); i >= 0 {
+			found = append(found, Session{user, all[i].uid, monitor.pid, terminals(all[i].title[len(user):]), monitor.since})
+		}
+	}
+	slices.SortFunc(found, func(a, b Session) int { return cmp.Or(a.Since.Compare(b.Since), a.PID-b.PID) })
+	return found
+}
+
+// isSessionOf is false before authentication, when the title ends in [net] or [pam].
+func isSessionOf(user, title string) bool { return title == user || strings.HasPrefix(title, user+"@") }
+
+func terminals(list string) (names []string) {
+	for name := range strings.SplitSeq(strings.TrimPrefix(list, "@"), ",") {
+		if number, ok := strings.CutPrefix(name, "pts/"); ok {
+			if _, err := strconv.ParseUint(number, 10, 32); err == nil {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// Tell writes a line to one of a session's terminals. It does not wait for one that is stopped or full.
+func Tell(terminal, line string) {
+	fd, err := syscall.Open("/dev/"+terminal, os.O_WRONLY|syscall.O_NOCTTY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err == nil {
+		_, _ = syscall.Write(fd, []byte("\r\n\a"+line+"\r\n"))
+		_ = syscall.Close(fd)
+	}
+}

@@ -1,0 +1,44 @@
+package sessions
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestWhatCountsAsASession(t *testing.T) {
+	const daemon, listener = 1, 2
+	pair := func(parent, monitorUID int, monitor, child string) []process {
+		return []process{{pid: 10, parent: parent, uid: monitorUID, title: monitor}, {pid: 11, parent: 10, uid: 1000, title: child}}
+	}
+	for name, c := range map[string]struct {
+		all  []process
+		want string
+	}{
+		"terminals":            {pair(listener, 0, "alice [priv]", "alice@pts/0,pts/12"), "alice 1000 10 [pts/0 pts/12]"},
+		"a command":            {pair(listener, 0, "alice [postauth]", "alice@notty"), "alice 1000 10 []"},
+		"a tunnel":             {pair(listener, 0, "alice [priv]", "alice"), "alice 1000 10 []"},
+		"a dead listener's":    {pair(daemon, 0, "alice [priv]", "alice"), "alice 1000 10 []"},
+		"a directory's name":   {pair(listener, 0, "a@corp [priv]", "a@corp@pts/3"), "a@corp 1000 10 [pts/3]"},
+		"no terminal's name":   {pair(listener, 0, "alice [priv]", "alice@pts/../../etc/passwd,sda"), "alice 1000 10 []"},
+		"root, in an old sshd": {[]process{{pid: 10, parent: listener, title: "root@pts/1"}}, "root 0 10 [pts/1]"},
+		"not yet logged in":    {pair(listener, 0, "alice [priv]", "alice [net]"), ""},
+		"a user's own sshd":    {pair(daemon, 1000, "alice [priv]", "alice"), ""},
+		"another sshd's":       {pair(99, 0, "alice [priv]", "alice"), ""},
+	} {
+		var got []string
+		for _, s := range fromProcesses(c.all, []int{daemon, listener}) {
+			got = append(got, fmt.Sprint(s.User, " ", s.UID, s.PID, s.Terminals))
+		}
+		if strings.Join(got, "; ") != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestResidentCountsThisProcess(t *testing.T) {
+	if got := Resident()[os.Getuid()]; got < 1<<20 {
+		t.Errorf("got %d bytes", got)
+	}
+}
