@@ -28,6 +28,8 @@ type Config struct {
 	// ownKeys are the host keys that the config itself does not name.
 	ownKeys []int
 	hasKey  bool
+	// added is the number of a line that the main config was given, or 0.
+	added int
 }
 
 type file struct {
@@ -35,6 +37,8 @@ type file struct {
 	lines  []string
 	// refs are the lines that name other files, by line index.
 	refs map[int]reference
+	// isConfig is false for a key or a certificate.
+	isConfig bool
 }
 
 type reference struct {
@@ -52,6 +56,9 @@ func (s Source) Read() (*Config, error) {
 	if err := c.addConfig(s.etcDir, name, text, 0); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot read the sshd config: %w", err), "check its Include lines")
 	}
+	if s.jail != nil {
+		s.jail.apply(c)
+	}
 	if c.hasKey {
 		return c, nil
 	}
@@ -67,7 +74,7 @@ func (s Source) Read() (*Config, error) {
 
 func (c *Config) add(origin string, text []byte) int {
 	lines := strings.Split(strings.TrimSuffix(string(textfile.Normalize(text)), "\n"), "\n")
-	c.files = append(c.files, file{origin, lines, map[int]reference{}})
+	c.files = append(c.files, file{origin: origin, lines: lines, refs: map[int]reference{}})
 	return len(c.files) - 1
 }
 
@@ -75,7 +82,9 @@ func (c *Config) addConfig(etcDir, origin string, text []byte, depth int) error 
 	if depth > maxDepth || len(c.files) >= maxFiles {
 		return fmt.Errorf("%s: more than %d files, or %d levels of Include", origin, maxFiles, maxDepth)
 	}
-	f := c.files[c.add(origin, text)]
+	index := c.add(origin, text)
+	c.files[index].isConfig = true
+	f := c.files[index]
 	for i, line := range f.lines {
 		switch keyword, values := splitLine(line); {
 		case keyword == "include" && len(values) > 0:
@@ -139,6 +148,9 @@ func (c *Config) Stage(dir string) error {
 			lines[n] = ref.line(dir)
 		}
 		if i == 0 {
+			if c.added > 0 {
+				lines = slices.Insert(lines, c.added-1, defaultChroot)
+			}
 			// At the top, since the file may end inside a Match block.
 			for _, key := range slices.Backward(c.ownKeys) {
 				lines = slices.Insert(lines, 0, reference{"HostKey", []int{key}}.line(dir))
@@ -179,7 +191,7 @@ func (c *Config) Explain(dir, output string) string {
 			if before, after, ok := strings.Cut(rest, " line "); ok && len(before) <= 1 {
 				digits, tail, _ := strings.Cut(after, ":")
 				if n, err := strconv.Atoi(digits); err == nil {
-					line = fmt.Sprintf("%s line %d:%s", stagedPath(dir, 0), n-len(c.ownKeys), tail)
+					line = fmt.Sprintf("%s line %d:%s", stagedPath(dir, 0), c.ownLine(n), tail)
 				}
 			}
 		}
@@ -189,4 +201,12 @@ func (c *Config) Explain(dir, output string) string {
 		lines = append(lines, strings.TrimSpace(line))
 	}
 	return strings.Join(lines, "; ")
+}
+
+// ownLine turns a line number of the staged main config into the admin's.
+func (c *Config) ownLine(n int) int {
+	if n -= len(c.ownKeys); c.added > 0 && n > c.added {
+		n--
+	}
+	return n
 }

@@ -23,6 +23,8 @@ const (
 	stockConfig = "/usr/share/openssh/sshd_config"
 	builtIn     = "the built-in sshd_config"
 	maxFileSize = 1 << 20
+	// takeValue are sshd's flags that do.
+	takeValue = "CEbcfghkopu"
 )
 
 // Source says where sshd's config and host keys come from.
@@ -32,6 +34,8 @@ type Source struct {
 	args                []string
 	argsHaveKey         bool
 	etcDir, stockConfig string
+	jail                *confinement // nil without one
+	keysCommand         string
 }
 
 // NewSource takes the admin's settings. configFile may be empty; a -f among
@@ -47,7 +51,6 @@ func NewSource(configFile, hostKeyDir string, args []string) Source {
 
 // sortArgs reads args as sshd's getopt does, and takes -f out of them.
 func (s *Source) sortArgs(args []string) {
-	const takeValue = "CEbcfghkopu"
 	for i := 0; i < len(args); i++ {
 		word := args[i]
 		at := strings.IndexAny(word, takeValue)
@@ -73,6 +76,12 @@ func (s *Source) sortArgs(args []string) {
 	}
 }
 
+// WithKeysCommand makes the built-in config ask a program, such as sssd's, for users' keys too.
+func (s Source) WithKeysCommand(path string) Source {
+	s.keysCommand = path
+	return s
+}
+
 // CommandLine returns how sshd is run from the config staged in dir.
 func (s Source) CommandLine(path, dir string) []string {
 	return append([]string{path, "-D", "-e", "-f", dir + "/" + stagedConfig}, s.args...)
@@ -86,7 +95,7 @@ func (s Source) readMain() (name string, text []byte, err error) {
 	}
 	text, err = textfile.ReadFile(name, maxFileSize)
 	if s.configFile == "" && (errors.Is(err, fs.ErrNotExist) || (err == nil && s.isStock(text))) {
-		return builtIn, defaultConfig, nil
+		return builtIn, s.builtInConfig(), nil
 	}
 	if err != nil {
 		return "", nil, hint.With(fmt.Errorf("cannot read the sshd config: %w", err),
@@ -101,6 +110,14 @@ func (s Source) readMain() (name string, text []byte, err error) {
 			"fill it in, or mount none to use the built-in one")
 	}
 	return name, text, nil
+}
+
+func (s Source) builtInConfig() []byte {
+	// sshd takes no quotes around this path.
+	if s.keysCommand == "" || strings.ContainsAny(s.keysCommand, " \t\n\"'\\") {
+		return defaultConfig
+	}
+	return fmt.Appendf(bytes.Clone(defaultConfig), "AuthorizedKeysCommand %s\nAuthorizedKeysCommandUser root\n", s.keysCommand)
 }
 
 // isStock recognises a config that came with the package and that nobody chose.

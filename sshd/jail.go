@@ -1,0 +1,86 @@
+package sshd
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	// jailTop is how an sshd that runs beneath the jail reaches it.
+	jailTop       = "/.."
+	defaultChroot = "ChrootDirectory " + jailTop
+	// soperatorJail is what configs from Soperator say, wherever this jail is.
+	soperatorJail = "/mnt/jail"
+)
+
+// confinement rewrites a config so that no session stays outside the jail.
+type confinement struct {
+	dirs       []string // the jail's names
+	sftpServer string
+}
+
+// InJail returns a source for an sshd that finds the jail at dir under "/..".
+// Every session is put there. A ChrootDirectory that names something else is
+// taken as a path in the jail, so a user who was confined stays so. If
+// sftpServer is set, it replaces an sftp-server that the config names.
+func (s Source) InJail(dir, sftpServer string) Source {
+	s.jail = &confinement{[]string{path.Clean(dir), soperatorJail}, sftpServer}
+	s.args = slices.Clone(s.args)
+	for i, word := range s.args {
+		flags, option := "", word
+		if at := strings.IndexAny(word, takeValue); strings.HasPrefix(word, "-") && at > 0 {
+			flags, option = word[:at+1], word[at+1:]
+		}
+		s.args[i] = flags + s.jail.rewrite(option)
+	}
+	return s
+}
+
+func (j *confinement) apply(c *Config) {
+	for _, f := range c.files {
+		for i, line := range f.lines {
+			if f.isConfig {
+				f.lines[i] = j.rewrite(line)
+			}
+		}
+	}
+	// The first value wins, so the default goes last among the lines that hold for everybody.
+	main := c.files[0].lines
+	c.added = 1 + slices.IndexFunc(main, func(line string) bool {
+		keyword, _ := splitLine(line)
+		return keyword == "match"
+	})
+	if c.added == 0 {
+		c.added = 1 + len(main)
+	}
+}
+
+func (j *confinement) rewrite(line string) string {
+	switch keyword, values := splitLine(line); {
+	case keyword == "chrootdirectory" && len(values) == 1:
+		return "ChrootDirectory " + quoteValue(j.chroot(values[0]))
+	case keyword == "subsystem" && len(values) > 1 && path.Base(values[1]) == "sftp-server" && j.sftpServer != "":
+		return strings.Replace(line, values[1], j.sftpServer, 1)
+	}
+	return line
+}
+
+func (j *confinement) chroot(value string) string {
+	if strings.EqualFold(value, "none") {
+		return jailTop
+	}
+	value = path.Clean("/" + value)
+	for _, dir := range j.dirs {
+		if rest, ok := strings.CutPrefix(value+"/", dir+"/"); ok {
+			value = path.Clean("/" + rest)
+			break
+		}
+	}
+	return strings.TrimSuffix(jailTop+value, "/")
+}
+
+// IsJailed reports whether the output of `sshd -T` puts sessions in the jail.
+func IsJailed(effectiveConfig string) bool {
+	return strings.Contains(strings.ToLower(effectiveConfig), "\nchrootdirectory "+jailTop)
+}
