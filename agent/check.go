@@ -4,6 +4,7 @@ import "cmp"
 
 // Report is what Run would do.
 type Report struct {
+	// KeyFile is "" with MUNGE.
 	KeyFile string
 	KeySize int
 	// SSHDConfig names the config that sshd would get; "" without sshd.
@@ -24,7 +25,14 @@ func Check(s Settings) (Report, error) {
 		return Report{}, err
 	}
 	r := Report{KeyFile: p.sackd.KeyFile.Path, KeySize: p.sackd.Key.Size(), Warnings: p.warnings()}
-	r.Commands = append(r.Commands, p.sackd.Options.CommandLine(cmp.Or(p.sackd.Path, "/usr/sbin/sackd"), p.sackd.Controllers))
+	if p.jail != nil {
+		for _, hook := range p.jail.hooks {
+			r.Commands = append(r.Commands, []string{hook, p.jail.Dir})
+		}
+	}
+	if p.Auth == AuthSlurm {
+		r.Commands = append(r.Commands, p.sackd.Options.CommandLine(cmp.Or(p.sackd.Path, "/usr/sbin/sackd"), p.sackd.Controllers))
+	}
 	if exists(sssdConf) {
 		r.Commands = append(r.Commands, p.sssdCommandLine(cmp.Or(p.env.find("sssd"), "/usr/sbin/sssd")))
 	}

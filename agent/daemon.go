@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,13 +24,30 @@ type daemon struct {
 	started time.Time
 	umask   int // as inherited, for the main command
 
-	sackd *sackd.Sackd
-	sssd  *supervise.Service // nil without one
-	sshd  *sshServer         // nil without one
-	team  *teamWatch         // nil without one
+	// startup is set while a jail holds up the start. Until it is nil again,
+	// only the start may touch the fields of the next group.
+	startup atomic.Pointer[startupStep]
 
-	main     atomic.Pointer[mainProcess]
-	stopping atomic.Bool
+	// Each but slurm is nil where there is none.
+	slurm  slurmLink
+	sackd  *sackd.Sackd
+	jail   *mountedJail
+	limits *userLimits
+	sssd   *supervise.Service
+	sshd   *sshServer
+	team   *teamWatch
+
+	main       atomic.Pointer[mainProcess]
+	drainUntil atomic.Pointer[time.Time]
+	stopping   atomic.Bool
+}
+
+// slurmLink is the way to the controller: sackd, or MUNGE.
+type slurmLink interface {
+	// Usable is closed once Slurm's commands can authenticate.
+	Usable() <-chan struct{}
+	Status() sackd.Status
+	Reload()
 }
 
 // Run is the daemon. It takes over the process's signals and children, and
@@ -64,49 +82,80 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 		return 0, err
 	}
 	defer health.close()
+	_ = os.Remove(JailRoot) // a dead daemon's
+	defer os.Remove(JailRoot)
+
+	if d.reaper, err = supervise.NewReaper(); err != nil {
+		return 0, err
+	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	d.greet()
+	answer := sync.OnceFunc(func() {
+		health.serve(d)
+		go d.tellSystemd(ctx)
+	})
+	if p.jail != nil {
+		// Filling a jail can take longer than a liveness probe waits.
+		d.holdUp("waiting", "waiting for the jail at "+p.jail.Dir+" to be filled")
+		answer()
+		if d.jail, err = d.awaitJail(ctx, signals); d.jail == nil {
+			return 0, err
+		}
+	}
 	if err := d.start(ctx); err != nil {
 		d.stop(syscall.SIGTERM)
 		return 0, err
 	}
-	health.serve(d)
-	go d.tellSystemd(ctx)
+	d.startup.Store(nil)
+	answer()
 	go trimMemory(ctx)
-	return d.loop(signals)
+	return d.loop(ctx, signals)
+}
+
+func (d *daemon) greet() {
+	p, greeting := d.plan, "sagent "+version.Version+" is starting"
+	if p.Auth == AuthMunge {
+		d.log.Info(greeting, "auth", p.Auth)
+	} else {
+		d.log.Info(greeting, "controller", p.sackd.Controllers[0].String(), "key", p.sackd.KeyFile.Path)
+	}
+	for _, warning := range p.warnings() {
+		d.log.Warn(warning)
+	}
 }
 
 func (d *daemon) start(ctx context.Context) (err error) {
 	p := d.plan
-	d.log.Info("sagent "+version.Version+" is starting", "controller", p.sackd.Controllers[0].String(), "key", p.sackd.KeyFile.Path)
-	for _, warning := range p.warnings() {
-		d.log.Warn(warning)
+	if p.Auth == AuthSlurm {
+		if p.sackd.User, err = d.slurmUser(); err != nil {
+			return err
+		}
 	}
-	if p.sackd.User, err = p.slurmUser(d.log); err != nil {
+	d.limits = d.limitUsers(ctx)
+	if p.Auth == AuthMunge {
+		d.slurm = d.watchMunge(ctx)
+	} else if d.sackd, err = sackd.Start(p.sackd, d.reaper, d.log); err != nil {
 		return err
-	}
-	if d.reaper, err = supervise.NewReaper(); err != nil {
-		return err
-	}
-	if d.sackd, err = sackd.Start(p.sackd, d.reaper, d.log); err != nil {
-		return err
+	} else {
+		d.slurm = d.sackd
 	}
 	if d.sssd, err = startSSSD(p, d.reaper, d.log); err != nil {
 		return err
 	}
-	if d.team = d.watchTeam(ctx, "/"); p.NoSSHD {
+	if d.team = d.watchTeam(ctx, d.jail.root()); p.NoSSHD {
 		return nil
 	}
-	d.sshd, err = startSSHServer(ctx, p, d.reaper, d.log)
+	d.sshd, err = d.startSSHServer(ctx)
 	return err
 }
 
 // loop starts the main command when its time comes, and acts on signals.
-func (d *daemon) loop(signals <-chan os.Signal) (int, error) {
-	var usable, mainDone <-chan struct{}
+func (d *daemon) loop(ctx context.Context, signals <-chan os.Signal) (int, error) {
+	var usable, mainDone, drained <-chan struct{}
 	if len(d.plan.Command) > 0 {
-		usable = d.sackd.Usable()
+		usable = d.slurm.Usable()
 	}
 	for {
 		select {
@@ -119,12 +168,17 @@ func (d *daemon) loop(signals <-chan os.Signal) (int, error) {
 			usable, mainDone = nil, main.Done()
 		case <-mainDone:
 			return d.stop(syscall.SIGTERM), nil
+		case <-drained:
+			return d.stop(syscall.SIGTERM), nil
 		case received := <-signals:
 			sig, _ := received.(syscall.Signal)
 			switch main := d.main.Load(); {
 			case main != nil && sig != syscall.SIGTERM:
 				main.Signal(sig)
-			case sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT:
+			case sig == syscall.SIGTERM && drained == nil && d.plan.Drain > 0:
+				// People were promised their time, whatever becomes of the main command.
+				usable, mainDone, drained = nil, nil, d.drain(ctx)
+			case isStop(sig):
 				return d.stop(sig), nil
 			case sig == syscall.SIGHUP:
 				d.reload()
@@ -133,9 +187,24 @@ func (d *daemon) loop(signals <-chan os.Signal) (int, error) {
 	}
 }
 
+func isStop(sig os.Signal) bool {
+	return sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT
+}
+
+// backServices are those that users' programs rely on.
+func (d *daemon) backServices() (all []*supervise.Service) {
+	if d.sackd != nil {
+		all = append(all, d.sackd.Service)
+	}
+	if d.sssd != nil {
+		all = append(all, d.sssd)
+	}
+	return all
+}
+
 func (d *daemon) reload() {
 	d.log.Info("reloading on SIGHUP")
-	d.sackd.Reload()
+	d.slurm.Reload()
 	if d.sshd != nil {
 		d.sshd.poke()
 	}
@@ -164,21 +233,19 @@ func (d *daemon) stop(sig syscall.Signal) (status int) {
 	if d.sshd != nil {
 		until(90, d.sshd.stop)
 	}
-	if d.sackd == nil {
+	if d.slurm == nil {
 		return status
-	}
-	services := []*supervise.Service{d.sackd.Service}
-	if d.sssd != nil {
-		services = append(services, d.sssd)
 	}
 	until(94, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, sweepTime)
 		defer cancel()
-		supervise.Sweep(ctx, services...)
+		supervise.Sweep(ctx, d.backServices()...)
 	})
 	if d.sssd != nil {
 		until(97, d.sssd.Stop)
 	}
-	until(100, d.sackd.Stop)
+	if d.sackd != nil {
+		until(100, d.sackd.Stop)
+	}
 	return status
 }

@@ -35,9 +35,13 @@ func (e environment) words(name string) ([]string, error) {
 
 // forChildren leaves out what systemd meant for the daemon alone.
 func (e environment) forChildren() []string {
+	return e.without("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
+}
+
+func (e environment) without(names ...string) environment {
 	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return name == "NOTIFY_SOCKET" || name == "WATCHDOG_USEC" || name == "WATCHDOG_PID"
+		return slices.Contains(names, name)
 	})
 }
 
@@ -49,6 +53,17 @@ func (e environment) find(program string) string {
 		if path := filepath.Join(dir, program); filepath.IsAbs(dir) && isExecutable(path) {
 			return path
 		}
+	}
+	return ""
+}
+
+// command returns the path of a program as a shell would find it, or "".
+func (e environment) command(name string) string {
+	if !strings.Contains(name, "/") {
+		return e.find(name)
+	}
+	if isExecutable(name) {
+		return name
 	}
 	return ""
 }

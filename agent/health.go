@@ -37,15 +37,36 @@ func (d *daemon) ready(ctx context.Context) error {
 	if d.stopping.Load() {
 		return errors.New("the daemon is stopping")
 	}
+	if until := d.drainUntil.Load(); until != nil {
+		return errors.New("the pod is draining until " + until.UTC().Format(time.RFC3339))
+	}
+	if step := d.startup.Load(); step != nil {
+		return errors.New(step.reason)
+	}
+	if d.plan.Auth == AuthMunge && !isClosed(d.slurm.Usable()) {
+		return errors.New("waiting for MUNGE's socket " + mungeSocket)
+	}
 	if d.sshd != nil {
 		if err := d.sshd.probe(ctx); err != nil {
 			return err
 		}
 	}
-	if d.plan.ReadyWhen == ReadyWhenSlurm && !d.sackd.Status().Authenticated {
+	if d.plan.ReadyWhen == ReadyWhenSlurm && !d.slurm.Status().Authenticated {
+		if d.plan.Auth == AuthMunge {
+			return errors.New("the controller has not yet answered")
+		}
 		return errors.New("sackd has not yet authenticated to the controller")
 	}
 	return nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // healthListeners are opened before any child starts, so that a port in use
@@ -94,6 +115,7 @@ func (h healthListeners) serve(d *daemon) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /livez", verdict(d.live))
 	mux.Handle("GET /readyz", verdict(d.ready))
+	mux.HandleFunc("GET /metrics", d.serveMetrics)
 	server := &http.Server{
 		Handler: mux, ReadTimeout: healthLimit, WriteTimeout: 2 * healthLimit, MaxHeaderBytes: 16 << 10,
 		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelDebug),

@@ -20,9 +20,8 @@ type mainProcess struct {
 func (d *daemon) startMain() (*mainProcess, error) {
 	p := d.plan
 	d.log.Info("Slurm is usable; starting the main command", "command", p.Command[0])
-	process, err := d.reaper.StartAttached(
-		supervise.Command{Path: p.commandPath(), Argv: p.Command, Env: p.env.forChildren()},
-		[3]*os.File{os.Stdin, os.Stdout, os.Stderr}, d.umask)
+	command := supervise.Command{Path: p.env.command(p.Command[0]), Argv: p.Command, Env: p.env.forChildren(), OOMScore: d.limits.unprotected()}
+	process, err := d.reaper.StartAttached(d.jail.inside(command), [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, d.umask)
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("cannot start the main command: %w", err),
 			"check that it is built for this machine, or that a script starts with a #! line and has no CRLF line ends")

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sagent/agent/internal/limits"
 	"sagent/agent/internal/sackd"
 	"sagent/internal/hint"
 	"sagent/sshd"
@@ -30,19 +31,44 @@ type plan struct {
 	sackd    sackd.Config
 	sshd     sshd.Source
 	sssdArgs []string
+	jail     *jailPlan // nil without one
+	limits   limits.Limits
 }
 
 // newPlan reads the key and changes nothing.
 func newPlan(s Settings) (*plan, error) {
 	p := &plan{Settings: s, env: s.Env}
-	for _, step := range []func() error{p.settleOwn, p.settleSackd, p.settleSSHD} {
+	for _, step := range []func() error{p.settleOwn, p.settleSharing, p.settleSackd, p.settleJail, p.settleSSHD} {
 		if err := step(); err != nil {
 			return nil, SettingError{err}
 		}
 	}
 	var err error
-	p.sackd.Key, err = p.sackd.KeyFile.Read()
+	if p.Auth == AuthSlurm {
+		p.sackd.Key, err = p.sackd.KeyFile.Read()
+	}
+	if err == nil && p.jail != nil {
+		err = p.jail.check()
+	}
 	return p, err
+}
+
+func (a Auth) settle(otherwise Auth) (Auth, error) {
+	// As slurm.conf spells it, too.
+	switch settled := cmp.Or(Auth(strings.TrimPrefix(strings.ToLower(string(a)), "auth/")), otherwise); settled {
+	case AuthSlurm, AuthMunge:
+		return settled, nil
+	}
+	return "", hint.With(fmt.Errorf("bad --auth %q", a), "use slurm or munge, as AuthType in slurm.conf says")
+}
+
+// settleSharing checks what keeps a node usable for many people.
+func (p *plan) settleSharing() (err error) {
+	if p.Drain < 0 {
+		return hint.With(fmt.Errorf("bad --drain %s", p.Drain), "use a positive duration, such as 10m")
+	}
+	p.limits, err = limits.Parse(p.UserMemory, p.UserCPU, p.UserPIDs)
+	return err
 }
 
 func (p *plan) settleOwn() error {
@@ -69,7 +95,10 @@ func (p *plan) settleOwn() error {
 	return nil
 }
 
-func (p *plan) settleSackd() error {
+func (p *plan) settleSackd() (err error) {
+	if p.Auth, err = p.Auth.settle(AuthSlurm); err != nil || p.Auth == AuthMunge {
+		return err
+	}
 	words, err := p.env.words("SACKD_OPTIONS")
 	if err != nil {
 		return err
@@ -117,15 +146,27 @@ func (p *plan) settleSSHD() (err error) {
 		return err
 	}
 	keyDir, err := filepath.Abs(cmp.Or(p.HostKeyDir, DefaultHostKeyDir))
+	if p.jail != nil && p.HostKeyDir == "" {
+		keyDir = jailHostKeys
+	}
 	p.sshd = sshd.NewSource(p.SSHDConfig, keyDir, slices.Concat(words, p.SSHDArgs))
+	if exists(sssdConf) {
+		p.sshd = p.sshd.WithKeysCommand(p.env.find("sss_ssh_authorizedkeys"))
+	}
 	return err
 }
 
 // warnings are settings that work, but hardly as meant.
 func (p *plan) warnings() (all []string) {
+	if p.Drain > 0 && p.NoSSHD {
+		all = append(all, "--drain does nothing with --no-sshd; leave it out")
+	}
+	if p.Auth == AuthMunge {
+		return all
+	}
 	if conf := p.env.get("SLURM_CONF"); conf != "" && !strings.HasPrefix(conf, sackd.RunDir+"/") {
 		all = append(all, "SLURM_CONF is set, so Slurm commands that inherit it will not use the controller's config; unset it")
-	} else if exists(localConf) {
+	} else if exists(localConf) && p.jail == nil {
 		all = append(all, localConf+" exists, so Slurm commands will use it in place of the controller's config; remove it")
 	}
 	return all
@@ -133,26 +174,20 @@ func (p *plan) warnings() (all []string) {
 
 // needPrograms fails before anything has started.
 func (p *plan) needPrograms() error {
-	if p.sackd.Path == "" {
+	if p.Auth == AuthSlurm && p.sackd.Path == "" {
 		return hint.With(errors.New("sackd is not installed"),
 			"install Slurm 23.11 or later with its sackd; on Debian 13 that is the package sackd")
 	}
 	if !p.NoSSHD && p.env.find("sshd") == "" {
 		return hint.With(errors.New("sshd is not installed"), "install openssh-server, or pass --no-sshd")
 	}
-	if len(p.Command) > 0 && p.commandPath() == "" {
-		return hint.With(fmt.Errorf("the main command %q is not found or not executable", p.Command[0]),
-			"give the program and each argument as a word of its own; no shell reads them")
+	if len(p.Command) > 0 && p.jail == nil && p.env.command(p.Command[0]) == "" {
+		return notFound("the main command", p.Command[0])
 	}
 	return nil
 }
 
-func (p *plan) commandPath() string {
-	if !strings.Contains(p.Command[0], "/") {
-		return p.env.find(p.Command[0])
-	}
-	if isExecutable(p.Command[0]) {
-		return p.Command[0]
-	}
-	return ""
+func notFound(what, name string) error {
+	return hint.With(fmt.Errorf("%s %q is not found or not executable", what, name),
+		"give the program and each argument as a word of its own; no shell reads them")
 }

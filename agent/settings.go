@@ -1,6 +1,7 @@
 // Package agent is the daemon of a login pod: it turns settings into a plan,
-// starts sackd, sshd, sssd and a main command, reports their health and stops
-// them in order. It writes below /run, and host keys where it is told to.
+// mounts a jail, starts sackd, sshd, sssd and a main command, reports their
+// health and stops them in order. It writes below /run and its own cgroup, host
+// keys where it is told to, and in a container the account files and sshd's PAM config.
 package agent
 
 import (
@@ -27,6 +28,7 @@ const (
 
 // Settings are the daemon's flags. A zero value means that one is not set.
 type Settings struct {
+	Auth        Auth
 	Controllers []string
 	SlurmKey    string
 	SlurmJWKS   string
@@ -39,16 +41,29 @@ type Settings struct {
 	HostKeyDir string
 	SSHDArgs   []string
 
+	Jail  JailSettings
 	Users UsersSettings
+	// UserMemory, UserCPU and UserPIDs are as people write them: 8Gi, 500m, 25%.
+	UserMemory, UserCPU, UserPIDs string
 
 	HealthAddr string
 	ReadyWhen  ReadyWhen
 	Grace      time.Duration
+	Drain      time.Duration
 
 	// Command is the main command, if any.
 	Command []string
 	// Env is the daemon's environment, as os.Environ gives it.
 	Env []string
+}
+
+// JailSettings describe a jail. Without Dir there is none.
+type JailSettings struct {
+	Dir, Upper string
+	// Binds are written SOURCE[:TARGET][:ro].
+	Binds []string
+	// Hooks are programs.
+	Hooks []string
 }
 
 // The defaults of settings that have one.

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"fmt"
-	"log/slog"
 	"syscall"
 
 	"sagent/agent/internal/sackd"
@@ -15,7 +14,8 @@ const lastSystemUID = 999
 // slurmUser returns the account for sackd. Running it under the right uid is
 // not enough: sackd and srun resolve SlurmUser by name, so the account itself
 // must have the controller's uid.
-func (p *plan) slurmUser(log *slog.Logger) (sackd.User, error) {
+func (d *daemon) slurmUser() (sackd.User, error) {
+	p := d.plan
 	if p.SlurmUID != nil && *p.SlurmUID == 0 {
 		return sackd.User{Name: "root"}, nil
 	}
@@ -26,11 +26,13 @@ func (p *plan) slurmUser(log *slog.Logger) (sackd.User, error) {
 	uid, asked := p.keyOwner(), p.SlurmUID != nil
 	if asked {
 		uid = *p.SlurmUID
+	} else if d.jail != nil {
+		uid = d.jail.slurmUID
 	}
 	if uid > 0 && (account == nil || account.UID != uid) {
 		switch changed, err := p.setUID(uid); {
 		case err == nil:
-			log.Info(fmt.Sprintf("gave the user %s the uid %d", p.SlurmUser, uid))
+			d.log.Info(fmt.Sprintf("gave the user %s the uid %d", p.SlurmUser, uid))
 			account = changed
 		case asked:
 			return sackd.User{}, fmt.Errorf("cannot give the user %s the uid %d: %w", p.SlurmUser, uid, err)

@@ -34,6 +34,7 @@ const (
 type sshServer struct {
 	service *supervise.Service
 	source  sshd.Source
+	jail    *mountedJail // nil without one
 	command supervise.Command
 	reaper  *supervise.Reaper
 	log     *slog.Logger
@@ -59,10 +60,11 @@ type stagedConfig struct {
 	listeners []netip.AddrPort
 }
 
-func startSSHServer(ctx context.Context, p *plan, reaper *supervise.Reaper, log *slog.Logger) (*sshServer, error) {
-	s := &sshServer{
-		source: p.sshd, reaper: reaper, log: log, wake: make(chan struct{}, 1),
-		command: supervise.Command{Argv: p.sshd.CommandLine(p.env.find("sshd"), sshdCurrent), Env: p.env.forChildren(), Dir: "/"},
+func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
+	p, log := d.plan, d.log
+	s := &sshServer{source: d.jail.confine(p.sshd), jail: d.jail, reaper: d.reaper, log: log, wake: make(chan struct{}, 1)}
+	s.command = supervise.Command{
+		Argv: s.source.CommandLine(p.env.find("sshd"), sshdCurrent), Env: p.env.forChildren(), Dir: "/", OOMScore: d.limits.unprotected(),
 	}
 	if supervise.EndLeftover(sshdPIDFile) {
 		log.Warn("ended the sshd listener that an earlier daemon left running; its sessions go on")
@@ -88,8 +90,8 @@ func startSSHServer(ctx context.Context, p *plan, reaper *supervise.Reaper, log 
 		return nil, err
 	}
 	log.Info("starting sshd with " + config.Origin())
-	s.service, err = reaper.Supervise(supervise.Spec{
-		Name: "sshd", Command: s.command, PIDFile: sshdPIDFile, Prepare: makePrivsepDir, StopSignal: syscall.SIGTERM,
+	s.service, err = s.reaper.Supervise(supervise.Spec{
+		Name: "sshd", Command: s.jail.beneath(s.command), PIDFile: sshdPIDFile, Prepare: makePrivsepDir, StopSignal: syscall.SIGTERM,
 		Level: func(line string) slog.Level {
 			if s.prober.Caused(line) {
 				return slog.LevelDebug
@@ -119,7 +121,10 @@ func (s *sshServer) stage(ctx context.Context, config *sshd.Config) (stagedConfi
 	defer cancel()
 	check := s.command
 	check.Argv = slices.Insert(s.source.CommandLine(check.Argv[0], dir), 1, "-T")
-	output, err := s.reaper.Output(ctx, check)
+	output, err := s.reaper.Output(ctx, s.jail.beneath(check))
+	if err == nil && s.jail != nil && !sshd.IsJailed(output) {
+		output, err = "", refusal{errors.New("its ChrootDirectory would leave sessions outside the jail")}
+	}
 	if err != nil {
 		_ = os.RemoveAll(dir)
 		if output != "" {

@@ -52,13 +52,20 @@ func startSSSD(p *plan, reaper *supervise.Reaper, log *slog.Logger) (*supervise.
 	}, log)
 }
 
-// prepareSSSD copies the config, since sssd refuses the modes that a Secret usually has.
-func prepareSSSD() error {
+// copySSSDConf is needed since sssd refuses the modes that a Secret usually has.
+func copySSSDConf(to string) error {
 	text, err := textfile.ReadFile(sssdConf, 1<<20)
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(sssdDir, 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(to, textfile.Normalize(text), atomicfile.Options{Mode: 0o600, Volatile: true})
+}
+
+func prepareSSSD() error {
+	if err := copySSSDConf(sssdCopy); err != nil {
 		return err
 	}
 	// sssd looks for snippets beside its config.
@@ -71,5 +78,5 @@ func prepareSSSD() error {
 			return fmt.Errorf("cannot clear sssd's pid file: %w", err)
 		}
 	}
-	return atomicfile.Write(sssdCopy, textfile.Normalize(text), atomicfile.Options{Mode: 0o600, Volatile: true})
+	return nil
 }

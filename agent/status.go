@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"sagent/agent/internal/sackd"
 	"sagent/agent/internal/supervise"
 	"sagent/internal/hint"
 	"sagent/internal/version"
@@ -18,7 +19,7 @@ import (
 type Status struct {
 	Schema  int    `json:"schema"`
 	Version string `json:"version"`
-	// State is "ready", "degraded" (ready, with a fault), "not-ready" or "stopping".
+	// State is "ready", "degraded" (ready, with a fault), "not-ready", "draining" or "stopping".
 	State string `json:"state"`
 	Ready bool   `json:"ready"`
 	// Reasons are all that keeps the state from being "ready"; the gravest is first.
@@ -30,6 +31,8 @@ type Status struct {
 	Controller ControllerStatus `json:"controller"`
 	Key        KeyStatus        `json:"key"`
 	Users      *UsersStatus     `json:"users"`
+	Limits     *LimitsStatus    `json:"limits"` // nil without any
+	Sessions   []SessionStatus  `json:"sessions"`
 	LastError  *Fault           `json:"last_error"`
 }
 
@@ -84,6 +87,23 @@ type KeyStatus struct {
 	Error   *string `json:"error"`
 }
 
+// LimitsStatus is how things stand with the users' limits.
+type LimitsStatus struct {
+	// Cgroup holds the users' cgroups. It is nil if no limit is in force.
+	Cgroup *string `json:"cgroup"`
+	// Error says what is not in force, and why.
+	Error *string `json:"error"`
+}
+
+// SessionStatus is one SSH connection whose user has logged in.
+type SessionStatus struct {
+	User      string    `json:"user"`
+	UID       int       `json:"uid"`
+	PID       int       `json:"pid"`
+	Terminals []string  `json:"terminals"`
+	Since     time.Time `json:"since"`
+}
+
 // Fault is something that went wrong. It may be over.
 type Fault struct {
 	Message string    `json:"message"`
@@ -109,25 +129,26 @@ func QueryStatus(ctx context.Context) (Status, error) {
 }
 
 func (d *daemon) status(ctx context.Context) Status {
-	notReady := d.ready(ctx)
-	slurm := d.sackd.Status()
 	s := Status{
-		Schema: 1, Version: version.Version, Started: d.started, Auth: AuthSlurm, Children: d.children(),
-		Key:       KeyStatus{d.plan.sackd.KeyFile.Path, slurm.KeyWaiting, orNull(slurm.KeyError)},
-		LastError: fault(slurm.LastError, slurm.ErrorTime),
-		Controller: ControllerStatus{
-			State: string(slurm.Code), Message: orNull(slurm.Message), Hint: orNull(slurm.Hint),
-			Since: slurm.Since, Authenticated: slurm.Authenticated,
-		},
+		Schema: 1, Version: version.Version, Started: d.started, Auth: d.plan.Auth,
+		Children: []ChildStatus{}, Sessions: []SessionStatus{}, Key: KeyStatus{File: d.plan.sackd.KeyFile.Path},
+		Controller: ControllerStatus{Addresses: []string{}, State: string(sackd.Connecting), Since: d.started},
 	}
 	for _, a := range d.plan.sackd.Controllers {
 		s.Controller.Addresses = append(s.Controller.Addresses, a.String())
 	}
-	var present []string
-	if slurm.Code.Fault() {
-		present = append(present, slurm.Message)
+	if step := d.startup.Load(); step != nil {
+		s.Jail = &JailStatus{d.plan.jail.Dir, step.jailState, []MountStatus{}}
+		s.judge(errors.New(step.reason), nil)
+		return s
 	}
-	present = append(present, slurm.KeyError, slurm.CacheError, slurm.SackdError, d.team.addTo(&s))
+	notReady := d.ready(ctx)
+	s.Children = append(s.Children, d.children()...)
+	for _, session := range d.sessions() {
+		s.Sessions = append(s.Sessions, SessionStatus{session.User, session.UID, session.PID, append([]string{}, session.Terminals...), session.Since})
+	}
+	d.limits.addTo(&s)
+	present := slices.Concat(s.addSlurm(d.slurm.Status()), d.jail.addTo(&s), []string{d.team.addTo(&s)})
 	if d.sshd != nil {
 		d.sshd.mu.Lock()
 		present = append(present, d.sshd.configError)
@@ -137,8 +158,23 @@ func (d *daemon) status(ctx context.Context) Status {
 	s.judge(notReady, present)
 	if d.stopping.Load() {
 		s.State = "stopping"
+	} else if d.drainUntil.Load() != nil {
+		s.State = "draining"
 	}
 	return s
+}
+
+// addSlurm returns the faults that last, and "" for each that does not.
+func (s *Status) addSlurm(slurm sackd.Status) (present []string) {
+	s.Key.Waiting, s.Key.Error = slurm.KeyWaiting, orNull(slurm.KeyError)
+	s.LastError = fault(slurm.LastError, slurm.ErrorTime)
+	s.Controller = ControllerStatus{
+		s.Controller.Addresses, string(slurm.Code), orNull(slurm.Message), orNull(slurm.Hint), slurm.Since, slurm.Authenticated,
+	}
+	if slurm.Code.Fault() {
+		present = append(present, slurm.Message)
+	}
+	return append(present, slurm.KeyError, slurm.CacheError, slurm.SackdError)
 }
 
 // judge sets the overall state. present holds the faults that last, and "" for each that does not.
@@ -171,15 +207,13 @@ func (s *Status) noteFault(f *Fault) {
 const mainName = "main"
 
 func (d *daemon) children() (all []ChildStatus) {
-	services := []*supervise.Service{d.sackd.Service, d.sssd}
+	services := d.backServices()
 	if d.sshd != nil {
 		services = append(services, d.sshd.service)
 	}
 	for _, service := range services {
-		if service != nil {
-			s := service.Status()
-			all = append(all, ChildStatus{s.Name, string(s.State), orNull(s.PID), s.Restarts, s.Since, fault(s.LastError, s.ErrorTime)})
-		}
+		s := service.Status()
+		all = append(all, ChildStatus{s.Name, string(s.State), orNull(s.PID), s.Restarts, s.Since, fault(s.LastError, s.ErrorTime)})
 	}
 	if main := d.main.Load(); main != nil {
 		return append(all, ChildStatus{Name: mainName, State: string(supervise.Running), PID: &main.PID, Since: main.since})

@@ -39,16 +39,9 @@ func (d *daemon) tellSystemd(ctx context.Context) {
 }
 
 func (d *daemon) feedWatchdog(ctx context.Context, interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
+	every(ctx, interval, func() {
 		if d.live(ctx) == nil {
 			notifySystemd(systemd.SdNotifyWatchdog)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
+	})
 }

@@ -38,6 +38,8 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 		Example: `  sagent daemon --controller slurm.example.com --slurm-key /etc/slurm-auth/slurm.key
   sagent daemon --controller ctl-0,ctl-1 --slurm-uid 401 --health-addr :8080
   sagent daemon --controller slurm.example.com --no-sshd -- jupyter lab
+  sagent daemon --controller slurm.example.com --jail /mnt/jail --user-memory 8Gi --drain 10m
+  sagent daemon --auth munge --jail /mnt/jail
   sagent daemon --check`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -53,6 +55,7 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
+	flags.StringVar((*string)(&f.Auth), "auth", "", "the cluster's AuthType, `slurm|munge` (default slurm); munge starts no sackd")
 	flags.StringArrayVar(&f.Controllers, "controller", nil, "the controller's `HOST[:PORT]`, port 6817 by default; repeat it for a backup")
 	flags.StringVar(&f.SlurmKey, "slurm-key", "", "the cluster's slurm.key `FILE` (default /etc/slurm/slurm.key)")
 	flags.StringVar(&f.SlurmJWKS, "slurm-jwks", "", "a slurm.jwks `FILE`, used in place of the key")
@@ -61,16 +64,49 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	flags.StringArrayVar(&f.SackdArgs, "sackd-arg", nil, "one more `ARG` for sackd; repeatable")
 	flags.BoolVar(&f.NoSSHD, "no-sshd", false, "run no SSH server")
 	flags.StringVar(&f.SSHDConfig, "sshd-config", "", "sshd's config `FILE` (default /etc/ssh/sshd_config, else a built-in one)")
-	flags.StringVar(&f.HostKeyDir, "host-key-dir", agent.DefaultHostKeyDir, "the `DIR` for host keys, when none are mounted")
+	flags.StringVar(&f.HostKeyDir, "host-key-dir", "", "the `DIR` for host keys, when none are mounted (default "+agent.DefaultHostKeyDir+", of the jail if there is one)")
 	flags.StringArrayVar(&f.SSHDArgs, "sshd-arg", nil, "one more `ARG` for sshd; repeatable")
+	flags.StringVar(&f.Jail.Dir, "jail", "", "put sessions and the COMMAND in the jail at `DIR`, once it is filled")
+	addJailFlags(flags, &f.Jail)
 	addUsersFlags(flags, &f.Users)
-	flags.StringVar(&f.HealthAddr, "health-addr", "", "serve /livez and /readyz on `[HOST]:PORT`")
+	flags.StringVar(&f.UserMemory, "user-memory", "", "the memory for each user: a `SIZE` such as 8Gi, or 25% of the pod's")
+	flags.StringVar(&f.UserCPU, "user-cpu", "", "the `CPUS` for each user: such as 4, 500m, or 50% of the pod's")
+	flags.StringVar(&f.UserPIDs, "user-pids", "", "the `NUMBER` of processes and threads for each user")
+	flags.StringVar(&f.HealthAddr, "health-addr", "", "serve /livez, /readyz and /metrics on `[HOST]:PORT`")
 	flags.StringVar((*string)(&f.ReadyWhen), "ready-when", "", "be ready when `sshd|slurm` works (default sshd; slurm with --no-sshd)")
 	flags.DurationVar(&f.Grace, "grace", agent.DefaultGrace, "how long stopping may take")
+	flags.Var(duration{&f.Drain}, "drain", "on SIGTERM, warn the people logged in and wait this long for them to leave")
 	flags.StringVar(&f.logFormat, "log-format", "text", "log as `text|json`")
 	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
 	flags.BoolVar(&f.check, "check", false, "validate the settings and the key, print the command lines, and exit")
+	cmd.AddCommand(helperCommand())
 	return cmd
+}
+
+// helperCommand is how the daemon's own children call the binary.
+func helperCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "helper", Hidden: true, DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error { return asExecStatus(agent.Helper(args, os.Environ())) },
+	}
+}
+
+// duration is a flag that also takes bare seconds, as a pod's grace period is written.
+type duration struct{ to *time.Duration }
+
+func (d duration) Type() string { return "DURATION" }
+
+func (d duration) String() string { return strings.TrimPrefix(d.to.String(), "0s") }
+
+func (d duration) Set(text string) (err error) {
+	text = strings.ReplaceAll(strings.ToLower(text), " ", "")
+	if strings.Trim(text, "0123456789") == "" {
+		text += "s"
+	}
+	if *d.to, err = time.ParseDuration(strings.NewReplacer("min", "m", "sec", "s").Replace(text)); err != nil {
+		return errors.New("write it as 90s, 10m or 1h30m")
+	}
+	return nil
 }
 
 func (f *daemonFlags) run(cmd *cobra.Command) error {
@@ -119,7 +155,9 @@ func checkDaemon(cmd *cobra.Command, s agent.Settings) error {
 		return asUsage(err)
 	}
 	notes := cmd.ErrOrStderr()
-	fmt.Fprintf(notes, "key: %s (%d bytes)\n", safe(r.KeyFile), r.KeySize)
+	if r.KeyFile != "" {
+		fmt.Fprintf(notes, "key: %s (%d bytes)\n", safe(r.KeyFile), r.KeySize)
+	}
 	if r.SSHDConfig != "" {
 		fmt.Fprintf(notes, "sshd config: %s\n", safe(r.SSHDConfig))
 	}

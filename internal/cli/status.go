@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func statusCommand() *cobra.Command {
 	var asJSON, ready bool
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the daemon's children, its controller and the last error",
+		Short: "Show the daemon's children, its controller, the sessions and the last error",
 		Example: `  sagent status
   sagent status --json
   sagent status --ready`,
@@ -66,7 +67,7 @@ func printStatus(w io.Writer, s agent.Status, now time.Time) error {
 	for _, reason := range s.Reasons {
 		row("Reason:", &reason)
 	}
-	row("Controller:", new(fmt.Sprintf("%s, %s for %s", strings.Join(c.Addresses, " "), c.State, age(c.Since))))
+	row("Controller:", new(fmt.Sprintf("%s, %s for %s", cmp.Or(strings.Join(c.Addresses, " "), "as in slurm.conf"), c.State, age(c.Since))))
 	if c.State == "unwatched" {
 		row("", c.Message)
 	}
@@ -75,7 +76,16 @@ func printStatus(w io.Writer, s agent.Status, now time.Time) error {
 	if s.Key.Waiting {
 		key += " (changed; the old key is in use until the controller accepts the new one)"
 	}
+	if s.Auth == agent.AuthMunge {
+		key = "MUNGE's"
+	}
 	row("Key:", &key)
+	if s.Jail != nil {
+		row("Jail:", new(s.Jail.Dir+", "+s.Jail.State))
+	}
+	if l := s.Limits; l != nil {
+		row("Limits:", cmp.Or(l.Error, new("in force")))
+	}
 	printUsersStatus(row, s.Users)
 	if e := s.LastError; e != nil && !slices.Contains(s.Reasons, e.Message) {
 		row("Last error:", new(fmt.Sprintf("%s (%s ago)", e.Message, age(e.Time))))
@@ -87,6 +97,12 @@ func printStatus(w io.Writer, s agent.Status, now time.Time) error {
 			pid = strconv.Itoa(*child.PID)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\n", child.Name, child.State, age(child.Since), pid, child.Restarts)
+	}
+	if len(s.Sessions) > 0 {
+		fmt.Fprintln(table, "\nSESSION\tTERMINAL\tFOR\tPID")
+	}
+	for _, session := range s.Sessions {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\n", safe(session.User), cmp.Or(strings.Join(session.Terminals, ","), "-"), age(session.Since), session.PID)
 	}
 	return table.Flush()
 }

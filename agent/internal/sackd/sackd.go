@@ -64,6 +64,8 @@ type Status struct {
 	// Authenticated stays true once sackd has fetched its config.
 	Authenticated bool
 	KeyWaiting    bool
+	// KeySince is when the key came into use, and ConfigFetched when the controller last served the config.
+	KeySince, ConfigFetched time.Time
 	// KeyError, CacheError and SackdError are faults that last, or "".
 	KeyError, CacheError, SackdError string
 	// LastError is the latest fault, also after it has ended.
@@ -104,13 +106,16 @@ func Start(cfg Config, reaper *supervise.Reaper, log *slog.Logger) (*Sackd, erro
 	s := &Sackd{
 		cfg: cfg, log: log, reaper: reaper, key: cfg.Key,
 		usable: make(chan struct{}), wake: make(chan struct{}, 1),
-		status: Status{Code: Connecting, Since: time.Now()},
+		status: Status{Code: Connecting, Since: time.Now(), KeySince: time.Now()},
 	}
 	if err := s.prepare(); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot prepare sackd's files: %w", err),
 			"make /run writable: with a read-only root file system, mount an emptyDir there")
 	}
-	becomeUsable := sync.OnceFunc(func() { close(s.usable) })
+	becomeUsable := sync.OnceFunc(func() {
+		s.configFetched()
+		close(s.usable)
+	})
 	var err error
 	s.Service, err = reaper.Supervise(supervise.Spec{
 		Name: "sackd",
@@ -163,7 +168,7 @@ func (s *Sackd) installKey(k Key) error {
 	if err := k.install(s.cfg.StateDir, s.cfg.User.owner()); err != nil {
 		return err
 	}
-	s.key = k
+	s.key, s.status.KeySince = k, time.Now()
 	return nil
 }
 
@@ -220,6 +225,8 @@ func (s *Sackd) update(change func(*Status)) {
 	defer s.mu.Unlock()
 	change(&s.status)
 }
+
+func (s *Sackd) configFetched() { s.update(func(s *Status) { s.ConfigFetched = time.Now() }) }
 
 // Stop ends the watch and sackd, and removes the copy of the key.
 func (s *Sackd) Stop(ctx context.Context) {

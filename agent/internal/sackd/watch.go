@@ -211,6 +211,7 @@ func (w *watch) takeConfig(ctx context.Context, f finding) {
 	}
 	if err == nil {
 		w.synced = lastSync{f.inChargeSince, time.Now(), f.inChargeSince == w.synced.inChargeSince}
+		w.configFetched()
 	} else {
 		err = hint.With(fmt.Errorf("cannot update the config cache: %w", err), "check that "+RunDir+" is there and has room")
 	}

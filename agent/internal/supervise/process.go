@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"syscall"
@@ -103,4 +104,24 @@ func (r *Reaper) Output(ctx context.Context, c Command) (string, error) {
 		return string(text), fmt.Errorf("%s %s", c.Argv[0], exit)
 	}
 	return string(text), nil
+}
+
+// Run runs c to its end, or until ctx ends, and passes each line that it prints
+// to emit. It does not wait for what c leaves running. A non-zero status is an error.
+func (r *Reaper) Run(ctx context.Context, c Command, emit func(line string)) error {
+	p, output, err := r.startPiped(c)
+	if err != nil {
+		return err
+	}
+	t := transcribe(output, emit)
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		p.Signal(unix.SIGKILL)
+		return ctx.Err()
+	}
+	if lines, exit := t.final(), p.Wait(); exit.Code() != 0 {
+		return errors.New(c.Argv[0] + " " + exit.String() + lastWords(lines))
+	}
+	return nil
 }

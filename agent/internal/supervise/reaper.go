@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -83,11 +84,24 @@ type Command struct {
 	Env  []string
 	Dir  string
 	User *syscall.Credential // nil keeps the daemon's
+	// Around, if set, must call fork once. The child inherits what the calling
+	// thread has at that moment, such as its namespaces.
+	Around func(fork func())
+	// OOMScore, if set, is the child's oom_score_adj in place of the daemon's.
+	OOMScore *int
 
 	umask *int
 }
 
-func (r *Reaper) start(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (*Process, error) {
+func (r *Reaper) start(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (p *Process, err error) {
+	if c.Around == nil {
+		return r.fork(c, stdio, sys)
+	}
+	c.Around(func() { p, err = r.fork(c, stdio, sys) })
+	return p, err
+}
+
+func (r *Reaper) fork(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (*Process, error) {
 	path := c.Path
 	if path == "" {
 		path = c.Argv[0]
@@ -102,12 +116,31 @@ func (r *Reaper) start(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (*
 	if c.umask != nil {
 		defer syscall.Umask(syscall.Umask(*c.umask))
 	}
+	if c.User != nil {
+		// The child changes its ids while it shares the daemon's memory. The kernel
+		// then closes the daemon's /proc directory, the way into its jail, even to root.
+		defer func() { _ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) }()
+	}
+	if c.OOMScore != nil {
+		defer lendOOMScore(*c.OOMScore)()
+	}
 	pid, err := syscall.ForkExec(path, c.Argv, attr)
 	runtime.KeepAlive(stdio)
 	if err != nil {
 		return nil, &fs.PathError{Op: "cannot run", Path: path, Err: err}
 	}
 	return r.track(pid), nil
+}
+
+// lendOOMScore takes on a score for the length of a fork. Setting the child's
+// afterwards would be too late for sshd, which notes its first one for its sessions.
+func lendOOMScore(score int) (restore func()) {
+	const file = "/proc/self/oom_score_adj"
+	own, err := os.ReadFile(file)
+	if err != nil || os.WriteFile(file, []byte(strconv.Itoa(score)), 0) != nil {
+		return func() {}
+	}
+	return func() { _ = os.WriteFile(file, own, 0) }
 }
 
 // startPiped runs c in a session of its own, and returns its merged output.

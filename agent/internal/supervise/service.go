@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -151,8 +150,8 @@ func (s *Service) runOnce(alreadyLogged []string) failure {
 		return f
 	}
 	// Only a quick exit is explained by the last lines; later ones are about other things.
-	if f.output = t.final(); len(f.output) > 0 && time.Since(began) < stableAfter {
-		f.reason += ": " + strings.Join(f.output[max(0, len(f.output)-quotedLines):], " ")
+	if f.output = t.final(); time.Since(began) < stableAfter {
+		f.reason += lastWords(f.output)
 	}
 	return f
 }

@@ -73,3 +73,11 @@ func (t *transcript) final() []string {
 	defer t.mu.Unlock()
 	return slices.Clone(t.lines)
 }
+
+// lastWords quotes the end of a program's output, to follow how it ended.
+func lastWords(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(lines[max(0, len(lines)-quotedLines):], " ")
+}

@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"sagent/agent/internal/limits"
+)
+
+func TestPrometheusReadsTheMetrics(t *testing.T) {
+	const oddName = "CORP\\a \"b\"\n"
+	now := time.Now()
+	f := figures{
+		Status: Status{
+			Children:   []ChildStatus{{Name: "sshd", State: "backoff", Restarts: 3}},
+			Controller: ControllerStatus{State: "refused"},
+			Jail:       &JailStatus{Mounts: []MountStatus{{Mounted: true}, {}}},
+			Limits:     &LimitsStatus{},
+			Sessions:   []SessionStatus{{User: oddName}, {User: oddName}, {User: "\xff"}},
+		},
+		keySince: now.Add(-time.Hour), configFetched: now.Add(-time.Minute),
+		users: []userFigures{{oddName, limits.Usage{UID: 1000, Memory: 1 << 40, OOMKills: 2, Counted: true}}},
+	}
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(f.render(now)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]float64{
+		"sagent_child_up": 0, "sagent_child_restarts_total": 3, "sagent_controller_up": 0, "sagent_key_age_seconds": 3600,
+		"sagent_config_age_seconds": 60, "sagent_jail_missing_mounts": 1, "sagent_sessions": 3, "sagent_user_sessions": 2,
+		"sagent_user_limits_enforced": 1, "sagent_user_memory_bytes": 1 << 40, "sagent_user_oom_kills_total": 2,
+	} {
+		samples := families[name].GetMetric()
+		if len(samples) == 0 || samples[0].GetGauge().GetValue()+samples[0].GetCounter().GetValue() != want {
+			t.Errorf("%s is %v, want %v", name, samples, want)
+		}
+	}
+	if got := families["sagent_user_sessions"].GetMetric()[0].GetLabel()[0].GetValue(); got != oddName {
+		t.Errorf("the name came back as %q", got)
+	}
+}

@@ -1,0 +1,19 @@
+package agent
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestJudgePing(t *testing.T) {
+	for output, want := range map[string]string{
+		"Slurmctld(primary) at a is DOWN\nSlurmctld(backup) at b is UP\n":   "ok: the controller at b answers",
+		"Slurmctld(primary) at a is DOWN\nSlurmctld(backup) at b is DOWN\n": "unreachable: the controller at a, b does not answer",
+		"scontrol: error: x\nscontrol: fatal: no config\n":                  "no-answer: scontrol ping got no answer: scontrol: fatal: no config",
+		"": "no-answer: scontrol ping got no answer",
+	} {
+		if p := judgePing(output); string(p.Code)+": "+strings.TrimSpace(p.Message) != want {
+			t.Errorf("%q: got %+v", output, p)
+		}
+	}
+}
