@@ -78,7 +78,7 @@ func TestVM(t *testing.T) {
 	for _, test := range []struct {
 		name string
 		run  func(*testing.T, vm)
-	}{{"healthy", healthyLaunches}, {"fixes", fixesForUsers}, {"admins", fixesForAdmins}, {"running", runningUnderCgroups}} {
+	}{{"healthy", healthyLaunches}, {"fixes", fixesForUsers}, {"admins", fixesForAdmins}, {"running", runningUnderCgroups}, {"limits", userLimits}} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, vm{node{qemu.Node, t}}) })
 	}
 }

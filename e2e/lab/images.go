@@ -22,7 +22,7 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base, system := imagePrefix+"base:"+l.suite, l.stage("system")
+	base, system := l.baseImage(), l.stage("system")
 	l.LoginImage, l.LabImage = imagePrefix+"login:"+tag, imagePrefix+"lab:"+tag
 	listing, err := l.podman(ctx, "images", "--format", "{{.Repository}}:{{.Tag}}")
 	if err != nil {
@@ -56,6 +56,8 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	}
 	return nil
 }
+
+func (l *Lab) baseImage() string { return imagePrefix + "base:" + l.suite }
 
 // stage names an image that is rebuilt under the same name.
 func (l *Lab) stage(name string) string {

@@ -1,0 +1,333 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"sagent/e2e/lab"
+)
+
+// jailed is a cluster with a jail.
+type jailed struct {
+	cluster
+	jail lab.Jail
+}
+
+func (c cluster) withJail() jailed {
+	c.t.Helper()
+	jail, err := c.NewJail(c.t.Context())
+	check(c.t, err)
+	return jailed{c, jail}
+}
+
+func (j jailed) fill() { check(j.t, j.jail.Fill(j.t.Context())) }
+
+func (j jailed) pod(l lab.Login) node { return j.adopt(j.jail.StartLogin(j.t.Context(), l)) }
+
+// volume makes a directory of /shared, and returns the flags that mount it.
+func (j jailed) volume(name, at string) []string {
+	j.laptop.sh("mkdir -p /shared/" + name)
+	return []string{"--volume", j.jail.Shared + "/" + name + ":" + at}
+}
+
+// script writes a program, and returns the flags that mount it.
+func (j jailed) script(at, text string) []string {
+	path := j.file(strings.ReplaceAll(at, "/", "-"), "#!/bin/sh\nset -eu\n"+text+"\n")
+	check(j.t, os.Chmod(path, 0o755))
+	return []string{"--volume", path + ":" + at + ":ro"}
+}
+
+// steps runs subtests that share a cluster, in order.
+func (j jailed) steps(login node, steps ...jailStep) {
+	for _, s := range steps {
+		j.t.(*testing.T).Run(s.name, func(t *testing.T) {
+			s.run(jailed{cluster{j.Cluster, t, node{j.Laptop, t}}, j.jail}, node{login.Node, t})
+		})
+	}
+}
+
+type jailStep struct {
+	name string
+	run  func(j jailed, login node)
+}
+
+// sshAs is a command line that runs a script over SSH.
+func sshAs(destination, script string) string {
+	return "ssh -n " + destination + " " + quote("set -eo pipefail; "+script)
+}
+
+func aliceRuns(script string) string { return sshAs("alice@login", script) }
+
+// rootless is what enroot and Podman ask of the kernel.
+const rootless = `unshare --user --map-root-user --mount --pid --fork --mount-proc sh -ec '
+mkdir -p /tmp/box$$; mount --rbind / /tmp/box$$; cd /tmp/box$$; /usr/sbin/pivot_root . mnt; id -u'`
+
+func TestSharedJail(t *testing.T) {
+	j := newCluster(t).withJail()
+	flags := j.script("/usr/local/bin/site-hook", `mkdir -p "$1/opt/site"; mount -t tmpfs site "$SAGENT_JAIL/opt/site"; echo hooked >opt/site/proof; echo site is set up`)
+	flags = append(flags, j.volume("datasets", "/mnt/datasets")...)
+	flags = append(flags, j.volume("teams", lab.JailDir+".upper/srv/teams")...)
+	flags = append(flags, "--volume", j.Path("secret")+":/run/secrets/slurm:ro", "--env", "SAGENT_SLURM_KEY=/run/secrets/slurm/slurm.key")
+	login := j.pod(lab.Login{Flags: flags, Args: []string{
+		"--health-addr", ":8080", "--jail-hook", "site-hook", "--jail-bind", "/mnt/datasets:/data sets:ro", "--user-memory", "8Gi", "--drain", "10m",
+	}})
+
+	login.awaitStatus(`"jail":{"dir":"/mnt/jail","state":"waiting"`)
+	j.laptop.sh(answers("/livez", 200) + "; " + answers("/readyz", 503) + "; curl -fs login:8080/metrics | grep -x 'sagent_ready 0'")
+	j.fill()
+	login.await("sagent status --ready")
+	login.loggedOnce("is not filled; waiting for it")
+	login.loggedOnce("site is set up")
+
+	check(t, j.jail.ShareAccounts(t.Context()))
+	j.laptop.sh(`echo AuthInfo=use_client_ids >>/shared/slurm/slurm.conf
+printf 'ClusterName=old\nSlurmctldHost=gone\n' >/shared/jail/etc/slurm/slurm.conf`)
+	j.controller()
+	for n := range 2 {
+		j.adopt(j.jail.StartWorker(t.Context(), n, "slurm"))
+	}
+	login.awaitSlurm()
+	login.await(lab.WorkersIdle)
+	login.addAlice()
+
+	j.steps(login,
+		jailStep{"sessions", sessionsAreJailed}, jailStep{"slurm", slurmWorksInTheJail}, jailStep{"transfers", transfersEndInTheJail},
+		jailStep{"secrets", secretsStayOut}, jailStep{"exec", execEntersTheJail}, jailStep{"mending", lostMountsComeBack},
+		jailStep{"second pod", secondPodSharesAll}, jailStep{"main command", mainCommandIsJailed}, jailStep{"directory", directoryUserLogsIn},
+		jailStep{"restart", restartsStackNothing}, jailStep{"bad starts", badStartsSayWhy},
+		jailStep{"no cgroup", limitsAreOffWithoutACgroup}, jailStep{"metrics", metricsFollowThePod},
+		jailStep{"200 logins", manyLoginsLeaveNothing}, jailStep{"drain", drainWaitsForPeople},
+	)
+}
+
+func sessionsAreJailed(j jailed, login node) {
+	j.laptop.prints(aliceRuns("test ! -e /usr/sbin/sshd; pwd; cat /opt/site/proof; getent hosts controller | wc -l"), "/home/alice\nhooked\n1")
+	j.laptop.prints(aliceRuns(rootless), "0")
+	contains(j.t, j.laptop.sh("ssh -ntt alice@login 'test -c $SSH_TTY && tty'"), "/dev/pts/")
+	j.laptop.fails(aliceRuns("sudo touch '/data sets/x'"), 1, "Read-only file system")
+	// The mounts are the daemon's own.
+	login.prints("grep -c ' /mnt/jail/' /proc/1/mountinfo || true", "0")
+
+	// Homes may be anywhere: on a volume of --jail-upper, or in a directory that is new.
+	j.laptop.sh(aliceRuns("sudo createuser bob --home /srv/teams/bob --ssh-key " + quote(j.laptop.sh("cat /shared/laptop.pub"))))
+	j.laptop.prints(sshAs("bob@login", "pwd")+"; ls /shared/teams", "/srv/teams/bob\nbob")
+	login.sh("createuser dave --root /run/sagent/jail --home /people/dave --ssh-key-file /shared/laptop.pub")
+	j.laptop.await(sshAs("dave@login", "true"))
+}
+
+func slurmWorksInTheJail(j jailed, _ node) {
+	j.laptop.prints(aliceRuns("scontrol show config | awk '/^ClusterName/ { print $3 }'; sinfo --json >/dev/null"), "lab")
+	j.laptop.prints(aliceRuns(`printf '#!/bin/sh\necho $USER has it\n' | sudo install /dev/stdin /usr/local/bin/tool; srun -N2 tool`), "alice has it\nalice has it")
+	j.laptop.prints(aliceRuns("sbatch -Q --wait -o out --wrap 'srun tool'; cat out"), "alice has it")
+	j.laptop.prints(aliceRuns("srun sh -c "+quote(rootless)), "0")
+	j.laptop.sh("echo 'PartitionName=added Nodes=ALL' >>/shared/slurm/slurm.conf; " + aliceRuns("sudo scontrol reconfigure"))
+	j.laptop.await(aliceRuns("grep added /run/slurm/conf/slurm.conf; sinfo | grep added"))
+}
+
+func transfersEndInTheJail(j jailed, _ node) {
+	j.laptop.prints(`cd /tmp; echo data >f
+scp f alice@login:by-scp; scp -O f alice@login:by-old-scp; rsync f alice@login:by-rsync
+echo 'put f by-sftp' | sftp -b - alice@login >/dev/null
+cat /shared/jail/home/alice/by-* | xargs; scp alice@login:/opt/site/proof .; cat proof`, "data data data data\nhooked")
+	j.laptop.prints(`ssh -f -o ExitOnForwardFailure=yes -L 9000:localhost:8080 -R /home/alice/back:login:8080 -M -S /tmp/tunnel -N alice@login >/dev/null 2>&1
+curl -fs localhost:9000/livez; curl -fs --unix-socket /shared/jail/home/alice/back http://login/livez; ssh -S /tmp/tunnel -O exit login 2>/dev/null`, "ok\nok")
+}
+
+func secretsStayOut(j jailed, login node) {
+	const look = `sudo find /run /etc /tmp /var -name 'slurm.key' -size +200c; sudo ls -A /run/secrets/slurm; sudo ls /run/sagent`
+	login.sh("test -s /run/secrets/slurm/slurm.key -a -s /run/sagent/sackd/slurm.key")
+	j.setSecret(j.Key)
+	j.laptop.prints(aliceRuns(look), "sftp-server\nstatus.sock")
+	contains(j.t, j.laptop.sh(aliceRuns("sagent status")), "Jail:", "/mnt/jail, ready", "SESSION", "alice")
+}
+
+func execEntersTheJail(j jailed, login node) {
+	const exec = "sagent jail exec /mnt/jail "
+	login.prints("echo in | "+exec+"-- cat - /opt/site/proof; echo 'echo $0' | "+exec, "in\nhooked\nbash")
+	login.prints(exec+"-- su alice -c "+quote(rootless+"; sinfo --noheader --partition main --format %D"), "0\n2")
+	login.fails(exec+"-- sh -c 'exit 7'", 7)
+	login.fails(exec+"-- sshd", 127, `"sshd" is not found`)
+	login.fails(exec+"-- /etc/passwd", 126, "permission denied")
+	// With flags of its own it has mounts of its own.
+	login.prints(exec+"--jail-bind /lab:/opt/lab -- sh -c 'ls /opt/site /opt/lab/join.sh /run/sagent | xargs; sinfo >/dev/null'", "/opt/lab/join.sh /opt/site: /run/sagent:")
+
+	// A link in the jail leads to the jail's /etc, not to the container's.
+	j.laptop.sh("ln -s /etc/elsewhere /shared/jail/absolute; ln -s ../../../../etc/above /shared/jail/relative; ln -s / /shared/jail/top")
+	login.sh(exec + "--jail-bind /lab:/absolute/x --jail-bind /lab/join.sh:/relative -- test -f /etc/elsewhere/x/join.sh -a -x /etc/above")
+	login.sh("test ! -e /etc/elsewhere -a ! -e /etc/above")
+	login.fails(exec+"--jail-bind /lab:/top -- true", 1, "cannot mount /top in the jail: it is a link to the top of the jail")
+}
+
+// Replacing a file makes the kernel drop every mount on it, in every pod.
+func lostMountsComeBack(j jailed, login node) {
+	s := j.connect("while read -r line; do until sinfo >/dev/null 2>&1; do sleep 0.1; done; echo $line; done")
+	j.laptop.sh("cd /shared/jail; touch usr/bin/new; mv usr/bin/new usr/bin/sinfo; rm usr/bin/sdiag; mkdir usr/bin/sdiag")
+	s.isAlive()
+	s.endsWell()
+	login.awaitStatus(`{"path":"/usr/bin/sdiag","source":"/usr/bin/sdiag","mounted":false,"error":"cannot mount /usr/bin/sdiag in the jail: the jail has a directory there`)
+	equal(j.t, "state", login.status().State, "degraded")
+	j.laptop.sh("rmdir /shared/jail/usr/bin/sdiag")
+	login.awaitStatus(`"state":"ready","ready"`)
+}
+
+func secondPodSharesAll(j jailed, login node) {
+	second := j.pod(lab.Login{Name: "login-b", Flags: []string{"--read-only", "--tmpfs", "/run"}})
+	second.await("sagent status --ready")
+	second.loggedOnce("the container keeps accounts of its own")
+	login.sh("createuser erin --ssh-key-file /shared/laptop.pub")
+	j.laptop.prints(sshAs("erin@login-b", "whoami"), "erin")
+	j.laptop.prints(hostKey("login-b"), j.laptop.sh(hostKey("login")))
+	second.sh("sagent jail exec /mnt/jail -- createuser frank --ssh-key-file - </shared/laptop.pub")
+	j.laptop.prints(sshAs("frank@login", "whoami"), "frank")
+
+	// With nobody logged in, or after the time is up, there is nothing to wait for.
+	third := j.pod(lab.Login{Name: "login-c", Args: []string{"--drain", "1"}})
+	third.await("sagent status --ready")
+	j.laptop.sh("ssh -f -N erin@login-c >/dev/null 2>&1")
+	third.signal("TERM")
+	third.exits(0)
+	inOrder(j.t, third.log(), "sessions=1", "sshd stopped")
+}
+
+func mainCommandIsJailed(j jailed, _ node) {
+	// It needs no SYS_CHROOT.
+	pod := j.adopt(j.Start(j.t.Context(), lab.Spec{Name: "notebook", Flags: j.jail.Flags(), Command: []string{
+		"sagent", "daemon", "--controller", "controller", "--slurm-key", "/cluster/slurm.key", "--no-sshd", "--jail", lab.JailDir,
+		"--", "sh", "-ec", "test ! -e /cluster; srun tool; exit 5",
+	}}))
+	pod.exits(5)
+	contains(j.t, pod.log(), "has it")
+}
+
+func directoryUserLogsIn(j jailed, _ node) {
+	j.adopt(j.Start(j.t.Context(), lab.Spec{Name: "ldap", Command: []string{"/lab/openldap.sh"}})).await("ldapsearch -x -H ldap:/// -b dc=lab uid=carol")
+	conf := j.file("sssd.conf", `[sssd]
+services = nss,pam,ssh
+domains = lab
+[domain/lab]
+id_provider = ldap
+ldap_uri = ldap://ldap
+ldap_search_base = dc=lab
+ldap_id_use_start_tls = false
+`)
+	pod := j.pod(lab.Login{Name: "login-ldap", Flags: []string{"--volume", conf + ":/etc/sssd/sssd.conf:ro"}})
+	pod.await("sagent status --ready && getent passwd carol")
+	j.laptop.prints(sshAs("carol@login-ldap", "id; stat -c '%n %U' $PWD; test ! -r /etc/sssd/sssd.conf; srun id -u"),
+		"uid=20001(carol) gid=20000(research) groups=20000(research)\n/home/carol carol\n20001")
+	j.laptop.sh("test -f /shared/jail/home/carol/.bashrc; ! grep carol /shared/jail/etc/passwd")
+}
+
+func restartsStackNothing(j jailed, _ node) {
+	pod := j.adopt(j.Start(j.t.Context(), lab.Spec{
+		Name: "again", Flags: append(j.jail.Flags(), "--cap-add", "SYS_CHROOT,AUDIT_WRITE"), Command: []string{"tini", "--", "sleep", "infinity"},
+	}))
+	// As with bidirectional propagation, any mount below the jail would be passed on.
+	outside := pod.sh("mount --make-rshared /mnt/jail; wc -l </proc/self/mountinfo")
+	var seen []string
+	for _, signal := range []string{"KILL", "TERM"} {
+		pod.sh("setsid -f sagent daemon --controller controller --slurm-key /cluster/slurm.key --jail /mnt/jail >>/tmp/log 2>&1")
+		pod.await("sagent status --ready")
+		seen = append(seen, j.laptop.sh(sshAs("alice@again", "wc -l </proc/self/mountinfo")))
+		pod.prints("wc -l </proc/self/mountinfo", outside)
+		pod.sh("kill -" + signal + " $(pgrep -x sagent)")
+		pod.await("! pgrep -x sagent")
+	}
+	equal(j.t, "mounts after a restart", seen[1], seen[0])
+}
+
+func badStartsSayWhy(j jailed, _ node) {
+	for name, c := range map[string]struct {
+		login lab.Login
+		wants []string
+	}{
+		"hook": {lab.Login{Flags: j.script("/hook", "echo no driver; exit 3"), Args: []string{"--jail-hook", "/hook"}}, []string{"/hook exited with status 3: no driver"}},
+		"key":  {lab.Login{Args: []string{"--jail-bind", "/etc/slurm-auth"}}, []string{"would bring the Slurm key"}},
+	} {
+		c.login.Name = "bad-" + name
+		pod := j.pod(c.login)
+		pod.exits(1)
+		contains(j.t, pod.log(), c.wants...)
+	}
+	j.laptop.fails("sagent jail exec /shared/jail -- true", 1, "hint: run as root with the capability SYS_ADMIN")
+
+	stuck := j.pod(lab.Login{Name: "stuck", Flags: j.script("/hook", "exec sleep 600"), Args: []string{"--jail-hook", "/hook"}})
+	stuck.awaitStatus("running the jail hook /hook")
+	stuck.signal("TERM")
+	stuck.exits(0)
+}
+
+func limitsAreOffWithoutACgroup(j jailed, login node) {
+	login.loggedOnce("user limits are off")
+	login.awaitStatus(`"limits":{"cgroup":null,"error":"user limits are off`)
+	daemon, _ := strconv.Atoi(login.sh("cat /proc/1/oom_score_adj"))
+	if session, _ := strconv.Atoi(j.laptop.sh(aliceRuns("cat /proc/self/oom_score_adj"))); session <= max(daemon, 0) {
+		j.t.Errorf("a session's OOM score is %d, and the daemon's %d", session, daemon)
+	}
+}
+
+// metric is a command that prints one sample's value.
+func metric(sample string) string {
+	return "curl -fs login:8080/metrics | awk -v name=" + quote(sample) + " '$1 == name { print $2 }'"
+}
+
+func (n node) awaitMetric(sample, test string) {
+	n.t.Helper()
+	n.await(fmt.Sprintf(`v=$(%s); echo $v; [ -n "$v" ] && awk "BEGIN { exit !($v %s) }"`, metric(sample), test))
+}
+
+func metricsFollowThePod(j jailed, login node) {
+	j.laptop.awaitMetric("sagent_sessions", "== 0")
+	s := j.connect(`perl -e '$| = 1; $held = "x" x $ARGV[0]; print while <STDIN>' 50000000`)
+	login.sh(fmt.Sprint("kill -9 ", login.child("sshd").PID))
+	for sample, test := range map[string]string{
+		`sagent_child_restarts_total{child="sshd"}`: "== 1", `sagent_child_up{child="sshd"}`: "== 1", "sagent_controller_up": "== 1",
+		"sagent_key_age_seconds": "> 1", "sagent_config_age_seconds": "< 65", "sagent_jail_missing_mounts": "== 0",
+		"sagent_sessions": "== 1", `sagent_user_sessions{user="alice"}`: "== 1", `sagent_user_memory_bytes{user="alice",uid="1000"}`: "> 50000000",
+	} {
+		j.laptop.awaitMetric(sample, test)
+	}
+	s.endsWell()
+	j.laptop.awaitMetric("sagent_sessions", "== 0")
+}
+
+func manyLoginsLeaveNothing(j jailed, login node) {
+	const (
+		descriptors = "ls /proc/1/fd | wc -l"
+		heapKiB     = "awk '/^RssAnon/ { print $2 }' /proc/1/status"
+		least       = "for i in $(seq 20); do %s; sleep 0.05; done | sort -n | sed -n 1p"
+	)
+	fds, memory := login.sh(fmt.Sprintf(least, descriptors)), login.sh(heapKiB)
+	// Each session waits for a lock, so that all are open at once.
+	j.laptop.prints(`exec 9>/shared/jail/gate; flock 9
+for i in $(seq 200); do ssh -n -o ConnectTimeout=100 alice@login flock -s /gate echo in 9>&- & done >/tmp/logins
+until [ "$(`+metric("sagent_sessions")+`)" = 200 ]; do sleep 1; done
+flock -u 9; wait; grep -c in /tmp/logins`, "200")
+	login.await(fmt.Sprintf(`echo $(%[1]s) of %[2]s descriptors, $(%[3]s) of %[4]s KiB; (( $(%[1]s) <= %[2]s && $(%[3]s) <= %[4]s * 11 / 10 ))`, descriptors, fds, heapKiB, memory))
+	j.t.Logf("descriptors %s, then %s; RssAnon %s KiB, then %s", fds, login.sh(descriptors), memory, login.sh(heapKiB))
+	login.await(`[ "$(` + processes("sshd-session") + `)" = 0 ]`)
+}
+
+func drainWaitsForPeople(j jailed, login node) {
+	j.laptop.sh("setsid -f ssh -ntt bob@login 'until [ -e leave ]; do sleep 0.1; done' >/tmp/terminal 2>&1")
+	s := j.connect("cat")
+	login.awaitStatus(`"terminals":["pts/`)
+	var listed struct{ Sessions []struct{ User string } }
+	check(j.t, json.Unmarshal([]byte(login.sh("sagent status --json")), &listed))
+	contains(j.t, fmt.Sprint(len(listed.Sessions), listed.Sessions), "2 ", "alice", "bob")
+
+	login.signal("TERM")
+	j.laptop.await(answers("/readyz", 503) + " && grep 'login is shutting down in 10m0s.*Save your work' /tmp/terminal")
+	equal(j.t, "state", login.status().State, "draining")
+	j.laptop.sh(answers("/livez", 200) + "; " + sshAs("bob@login", "sinfo; touch leave"))
+	j.laptop.awaitMetric("sagent_sessions", "== 1")
+	s.isAlive()
+	s.endsWell()
+	login.exits(0)
+	inOrder(j.t, login.log(), "draining", "no session is left", "sshd stopped", "sackd stopped")
+}
