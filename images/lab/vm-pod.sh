@@ -10,6 +10,7 @@ if [ $$ = 1 ]; then
 	mount -t tmpfs run /run
 	mount --bind /pod/etc /etc
 	mount --bind /usr /pod/jail/usr
+	mount --bind /opt /pod/jail/opt
 	exec sagent daemon --controller vm --slurm-user root --jail /pod/jail --sshd-arg=-p2200 "$@"
 fi
 
@@ -17,7 +18,7 @@ fi
 pkill -x slurmd
 while pgrep -x slurmd; do sleep 0.2; done
 rm -r /home/alice
-mkdir -p /pod/jail/usr
+mkdir -p /pod/jail/{usr,opt}
 cp -a /etc /pod/
 cp -a /etc /bin /sbin /lib /lib64 /pod/jail/
 touch /pod/jail/etc/soperator-jail-populated
@@ -28,7 +29,7 @@ mkdir pod
 echo 512M >pod/memory.max
 echo 1 >pod/memory.oom.group
 echo 1000 >pod/pids.max
-echo $$ >pod/cgroup.procs
 echo -997 >/proc/self/oom_score_adj
 cd /
-exec unshare --pid --fork --mount-proc --cgroup "$0" "$@"
+# shellcheck disable=SC2016 # the inner shell expands it
+exec unshare --pid --fork --mount-proc sh -c 'echo 0 >/sys/fs/cgroup/pod/cgroup.procs && exec unshare --cgroup "$@"' sh "$0" "$@"

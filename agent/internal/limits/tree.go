@@ -64,7 +64,9 @@ func Prepare(l Limits, inContainer bool) (*Tree, error) {
 	if !l.Any() {
 		return nil, shortfall
 	}
-	if err := t.split(offered); err != nil {
+	if err := t.split(offered); errors.Is(err, syscall.EBUSY) {
+		return nil, hint.With(fmt.Errorf("%s has processes from outside the container", dir), "give the container a cgroup of its own")
+	} else if err != nil {
 		return nil, hint.With(fmt.Errorf("cannot write to the cgroup: %w", textfile.Plain(err)), "make the container privileged, or give it a writable /sys/fs/cgroup")
 	}
 	pod := capacityOf(dir)
