@@ -14,17 +14,6 @@ import (
 	"sagent/agent/instance/internal/host"
 )
 
-// Request is what to do on a host. Without Command and Argv it is a login shell.
-type Request struct {
-	// Command runs through the host's shell, and Argv with none.
-	Command string
-	Argv    []string
-	// HostProc is where the worker has the host's /proc; "" tries the usual places.
-	HostProc string
-	// From tells the host's journal where the admin is.
-	From string
-}
-
 func enter(hostProc string) (*host.Host, error) {
 	h, err := host.Enter(hostProc)
 	if err != nil {

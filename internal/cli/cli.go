@@ -92,7 +92,7 @@ tasks are bound, takes admins to the host under a worker, and creates users.`,
 	root.SetVersionTemplate("sagent {{.Version}}\n")
 	// Flags after a mistyped command are not the mistake to report.
 	root.Flags().SetInterspersed(false)
-	root.AddCommand(daemonCommand(), statusCommand(), taskInfoCommand(""), instanceLoginCommand(""),
+	root.AddCommand(daemonCommand(), statusCommand(), taskInfoCommand(""), instanceLoginCommand(""), enterHostCommand(),
 		createUserCommand(""), userCommand(), jailCommand(), doctorCommand(), installCommand(), versionCommand())
 	root.SetHelpCommand(helpCommand())
 	return root
@@ -163,6 +163,8 @@ func printError(w io.Writer, err error, next string) {
 		fmt.Fprintln(w, "hint:", safe(next))
 	}
 }
+
+func printWarning(w io.Writer, err error) { fmt.Fprintln(w, "sagent: warning:", safe(err.Error())) }
 
 // safe keeps text from elsewhere on one line and out of the terminal's controls.
 func safe(text string) string {

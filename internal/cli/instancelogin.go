@@ -2,55 +2,57 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"syscall"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"sagent/agent/instance"
-	"sagent/internal/hint"
+	"sagent/internal/remote"
 )
 
-const instanceLoginScript = "soperator_instance_login.sh"
+const (
+	instanceLoginScript = "soperator_instance_login.sh"
+
+	parallelLimit = 4096
+	// commandLimit keeps the quoted line within one argument of the worker's shell.
+	commandLimit = 127 << 10
+)
+
+type loginFlags struct {
+	instance.Selection
+	instance.Request
+	ssh                              remote.Options
+	parallel                         *int
+	timeout                          time.Duration
+	list, yes, tty, group, jsonLines bool
+	outputDir                        string
+}
 
 func instanceLoginCommand(name string) *cobra.Command {
-	var worker, id, command string
+	f := loginFlags{parallel: new(64)}
 	cmd := &cobra.Command{
-		Use:   cmp.Or(name, "instance-login") + " (-w WORKER | -i INSTANCE_ID) [-c COMMAND]",
-		Short: "Open a shell or run a command on the host under a worker",
-		Long: `Open a root shell on the host under a worker pod, or run one command there.
-You need SSH and sudo on the worker. The exit status is the command's, and 255
-when the host was not reached.`,
+		Use:   cmp.Or(name, "instance-login") + " (-w WORKERS | -i IDS | -j JOB | ...) [flags] [-c COMMAND | -- ARGV...]",
+		Short: "Open a shell or run a command on the hosts under workers",
+		Long: `Open a root shell on the host under a worker pod, or run a command on the hosts
+under any number of them. You need SSH and sudo on the workers.
+
+Selectors narrow one another. The exit status is the command's, or the highest
+of them; 255 is for a host that was not reached.`,
 		Example: `  sagent instance-login -w worker-0
-  sagent instance-login -w worker-0 -c 'dmesg | tail'
-  sagent instance-login -i i-0abc123 -c hostname`,
+  sagent instance-login -i i-0abc123 -c 'tar c /var/log' > logs.tar
+  sagent instance-login -j 1234 --group -- uname -r
+  sagent instance-login --state drain -x worker-7 -c 'dmesg | grep Xid'
+  sagent instance-login -w 'worker-[0-127]' --yes --output-dir rdma -c 'rdma stat -j'`,
 		DisableFlagsInUseLine: true,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return misuse(fmt.Sprintf("unexpected argument %q", args[0]), "name the worker with -w, and quote the whole command after -c")
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := setArgv(cmd, &f.Request, args); err != nil {
+				return err
 			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if worker == "" && id == "" {
-				return misuse("no worker is named", "pass -w WORKER or -i INSTANCE_ID")
-			}
-			if worker == "" {
-				if worker, err = instance.FindWorker(cmd.Context(), id); err != nil {
-					return err
-				}
-			}
-			if err := instance.CheckWorker(worker); err != nil {
-				return usageError{err}
-			}
-			// Becoming ssh hands it the terminal, the signals and the exit status.
-			ssh, err := exec.LookPath("ssh")
-			if err == nil {
-				err = syscall.Exec(ssh, append([]string{"ssh"}, instance.SSHArgs(worker, command)...), os.Environ())
-			}
-			return statusError{hint.With(fmt.Errorf("cannot run ssh: %w", err), "install openssh-client"), instance.NotReached}
+			return f.run(cmd)
 		},
 	}
 	if name == instanceLoginScript {
@@ -58,8 +60,84 @@ when the host was not reached.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVarP(&worker, "worker", "w", "", "the `WORKER`'s name in Slurm")
-	flags.StringVarP(&id, "instance-id", "i", "", "the worker's InstanceId in Slurm; -w wins over this `ID`")
-	flags.StringVarP(&command, "command", "c", "", "run `COMMAND` through the host's bash, in place of a shell")
+	flags.StringArrayVarP(&f.Workers, "worker", "w", nil, "the `WORKERS`, as a Slurm host list: worker-[0-3,7]")
+	flags.StringArrayVarP(&f.Instances, "instance-id", "i", nil, "the workers with these instance `IDS` in Slurm; -w wins over it")
+	flags.StringArrayVarP(&f.Jobs, "job", "j", nil, "the nodes of this `JOB`")
+	flags.StringArrayVarP(&f.Partitions, "partition", "p", nil, "the nodes of this `PARTITION`")
+	flags.StringArrayVar(&f.States, "state", nil, "the nodes in this `STATE`, as sinfo takes it: drain, down, idle...")
+	flags.StringArrayVarP(&f.Exclude, "exclude", "x", nil, "leave out these `WORKERS`")
+	flags.BoolVar(&f.list, "list", false, "print the selection, and connect to nothing")
+	flags.BoolVarP(&f.yes, "yes", "y", false, fmt.Sprintf("do not ask above %d nodes", askAbove))
+	addRequestFlags(cmd, &f.Request)
+	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal, for top or for sudo's password")
+	flags.BoolVar(&f.group, "group", false, "fold equal outputs, and show how the others differ")
+	flags.BoolVar(&f.jsonLines, "json", false, "print a line of JSON for each node")
+	flags.StringVar(&f.outputDir, "output-dir", "", "write NODE.out and NODE.err in this `DIR`")
+	flags.Var(decimal{&f.parallel}, "parallel", "how many nodes at a time")
+	flags.Var(seconds{&f.ssh.ConnectTimeout}, "connect-timeout", fmt.Sprintf("the `TIME` for each login (default: the ssh config's, or %s)", remote.DefaultConnectTimeout))
+	flags.Var(seconds{&f.timeout}, "timeout", "stop the command on a node after this `TIME`")
+	flags.StringVarP(&f.ssh.ConfigFile, "ssh-config", "F", "", "read this `FILE` in place of ssh's usual configs")
+	flags.StringArrayVarP(&f.ssh.ConfigLines, "ssh-option", "o", nil, "a setting for ssh, as `KEYWORD=VALUE`; repeatable")
 	return cmd
+}
+
+func addRequestFlags(cmd *cobra.Command, r *instance.Request) {
+	cmd.Flags().StringVarP(&r.Command, "command", "c", "", "run `COMMAND` through the host's shell; what follows -- runs with no shell")
+	cmd.Flags().StringVar(&r.HostProc, "host-proc", "", "the `DIR` where the worker has the host's /proc (default: the usual places)")
+}
+
+func setArgv(cmd *cobra.Command, r *instance.Request, args []string) error {
+	switch {
+	case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
+		return misuse(fmt.Sprintf("unexpected argument %q", args[0]), "name workers with -w, and quote the whole command after -c, or put it after --")
+	case len(args) > 0 && r.Command != "":
+		return misuse("there is a command after -c and one after --", "give one of them")
+	case r.HostProc != "" && !strings.HasPrefix(r.HostProc, "/"):
+		return misuse(fmt.Sprintf("bad --host-proc %q", r.HostProc), "give its whole path on the worker")
+	}
+	r.Argv = args
+	return nil
+}
+
+func (f *loginFlags) hasCommand() bool { return f.Command != "" || len(f.Argv) > 0 }
+
+func (f *loginFlags) collects() bool { return f.group || f.jsonLines || f.outputDir != "" }
+
+func (f *loginFlags) check() error {
+	switch {
+	case *f.parallel < 1 || *f.parallel > parallelLimit:
+		return misuse(fmt.Sprint("bad --parallel ", *f.parallel), fmt.Sprint("use 1 to ", parallelLimit))
+	case f.group && f.jsonLines:
+		return misuse("--group and --json both take standard output", "give one of them")
+	case len(f.Line()) > commandLimit:
+		return misuse("the command is too long for the worker's shell", "keep it under 120 KB, or send it to one node's standard input")
+	}
+	return nil
+}
+
+func (f *loginFlags) run(cmd *cobra.Command) error {
+	f.From, _ = os.Hostname() // the journal has the address too
+	if err := f.check(); err != nil {
+		return err
+	}
+	nodes, err := f.Nodes(cmd.Context())
+	if errors.As(err, new(instance.SelectionError)) {
+		return usageError{err}
+	} else if err != nil {
+		return err
+	}
+	switch {
+	case f.list:
+		_, err := fmt.Fprintln(os.Stdout, strings.Join(nodes, "\n"))
+		return err
+	case len(nodes) == 1 && !f.collects():
+		return f.runOne(cmd.Context(), nodes[0])
+	case !f.hasCommand() && len(nodes) == 1:
+		return misuse("--group, --json and --output-dir need a command", "add -c COMMAND")
+	case !f.hasCommand():
+		return misuse(fmt.Sprintf("%d nodes are selected, and a shell is for one", len(nodes)), "add -c COMMAND, or see them with --list")
+	case f.tty:
+		return misuse("-t is for one node, with its output on the terminal", "drop -t")
+	}
+	return f.runMany(cmd.Context(), nodes)
 }

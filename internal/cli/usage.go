@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -128,5 +129,29 @@ func (d decimal) Set(text string) error {
 		return errors.New("not a number")
 	}
 	*d.to = &n
+	return nil
+}
+
+// seconds is a duration flag that takes a bare number as ssh, clush and pdsh do.
+type seconds struct{ to *time.Duration }
+
+func (s seconds) Type() string { return "TIME" }
+
+func (s seconds) String() string {
+	if *s.to == 0 {
+		return ""
+	}
+	return s.to.String()
+}
+
+func (s seconds) Set(text string) error {
+	if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return errors.New("not a time such as 30, 30s or 5m")
+	}
+	*s.to = d
 	return nil
 }

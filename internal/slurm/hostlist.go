@@ -25,15 +25,20 @@ func (n numbered) next() numbered {
 	return numbered{n.stem, strings.Repeat("0", max(0, len(n.digits)-len(digits))) + digits}
 }
 
+func (n numbered) compare(other numbered) int {
+	return cmp.Or(strings.Compare(n.stem, other.stem), len(n.digits)-len(other.digits), strings.Compare(n.digits, other.digits))
+}
+
+// CompareHosts orders names as a host list does: worker-9 before worker-10.
+func CompareHosts(a, b string) int { return splitName(a).compare(splitName(b)) }
+
 // FoldHosts writes names as a sorted Slurm host list, each once: worker-[0-3,7].
 func FoldHosts(names []string) string {
 	hosts := make([]numbered, len(names))
 	for i, name := range names {
 		hosts[i] = splitName(name)
 	}
-	slices.SortFunc(hosts, func(a, b numbered) int {
-		return cmp.Or(strings.Compare(a.stem, b.stem), len(a.digits)-len(b.digits), strings.Compare(a.digits, b.digits))
-	})
+	slices.SortFunc(hosts, numbered.compare)
 	hosts = slices.Compact(hosts)
 	var parts []string
 	for len(hosts) > 0 {

@@ -47,3 +47,24 @@ func parseJobs(output, id string) (jobs []Job) {
 	slices.SortStableFunc(jobs, func(a, b Job) int { return strings.Compare(a.State, b.State) }) // running ones after those that wait
 	return jobs
 }
+
+// JobNodes returns the nodes of a job, of all of an array, or of one part.
+// known is false if Slurm has no such job.
+func JobNodes(ctx context.Context, id string) (nodes []string, known bool, err error) {
+	output, err := query(ctx, "", "squeue", "--noheader", "--all", "--states=all", "--jobs="+id, "--format=%i %N")
+	if err != nil && strings.Contains(err.Error(), "Invalid job id") {
+		return nil, false, nil
+	}
+	for line := range strings.Lines(output) {
+		name, list, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if strings.Contains(id, "+") && name != id {
+			continue
+		}
+		more, err := ExpandHosts(list)
+		if err != nil {
+			return nil, true, err
+		}
+		nodes, known = append(nodes, more...), true
+	}
+	return nodes, known, err
+}

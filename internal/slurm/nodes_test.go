@@ -14,11 +14,14 @@ import (
 func TestParseNodes(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOf(rapid.Custom(func(t *rapid.T) Node {
-			return Node{rapid.StringMatching(`[a-z][a-z0-9-]{0,9}`).Draw(t, "name"), rapid.StringMatching(`([a-z][a-z/ =-]{0,9}[0-9])?`).Draw(t, "id")}
+			return Node{rapid.StringMatching(`[a-z][a-z0-9-]{0,9}`).Draw(t, "name"), rapid.StringMatching(`([a-z][a-z/ =-]{0,9}[0-9])?`).Draw(t, "id"), rapid.StringMatching(`[0-9.:]{0,9}`).Draw(t, "address")}
 		})).Draw(t, "nodes")
 		var text strings.Builder
 		for _, n := range want {
 			fmt.Fprintf(&text, "NodeName=%s Arch=x86_64 \n   Reason=was NodeName=other InstanceId=old\n", n.Name)
+			if n.Address != "" {
+				fmt.Fprintf(&text, "   NodeAddr=%s NodeHostName=h \n", n.Address)
+			}
 			if n.InstanceID != "" {
 				fmt.Fprintf(&text, "   InstanceId=%s %s\n", n.InstanceID, rapid.SampledFrom([]string{"", "InstanceType=gpu"}).Draw(t, "type"))
 			}

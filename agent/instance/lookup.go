@@ -1,0 +1,108 @@
+package instance
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"sagent/internal/hint"
+	"sagent/internal/slurm"
+)
+
+// FindWorker returns the node whose InstanceId in Slurm is id.
+func FindWorker(ctx context.Context, id string) (string, error) {
+	nodes, err := byID(ctx)
+	if err != nil {
+		return "", err
+	}
+	return theOnly(id, nodes[id])
+}
+
+func byID(ctx context.Context) (map[string][]string, error) {
+	nodes, err := slurm.Nodes(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot look up the instance: %w", err)
+	}
+	names := map[string][]string{}
+	for _, node := range nodes {
+		if node.InstanceID != "" && node.InstanceID != "(null)" {
+			names[node.InstanceID] = append(names[node.InstanceID], node.Name)
+		}
+	}
+	return names, nil
+}
+
+func theOnly(id string, names []string) (string, error) {
+	switch len(names) {
+	case 0:
+		//nolint:staticcheck // scripts match these words, capital included
+		return "", hint.With(fmt.Errorf("No node matches the provided instance_id '%s'", id),
+			"list the ids with: scontrol show nodes | grep -E 'NodeName|InstanceId'")
+	case 1:
+		return names[0], nil
+	}
+	return "", hint.With(fmt.Errorf("the instance '%s' is under several nodes: %s", id, strings.Join(names, ", ")), "choose one with -w")
+}
+
+func withIDs(ctx context.Context, values []string) (found []string, err error) {
+	nodes, err := byID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, value := range values {
+		ids := []string{value} // an id can have a comma or a space
+		if nodes[value] == nil {
+			ids = items(ids)
+		}
+		for _, id := range ids {
+			name, err := theOnly(id, nodes[id])
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, name)
+		}
+	}
+	return found, nil
+}
+
+func ofJobs(ctx context.Context, ids []string) (found []string, err error) {
+	for _, id := range ids {
+		nodes, known, err := slurm.JobNodes(ctx, id)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("cannot look up job %s: %w", id, err)
+		case !known:
+			return nil, hint.With(fmt.Errorf("the controller knows no job %s", id), "for an old job, pass -w \"$(sacct -nXPo NodeList -j "+id+")\"")
+		case len(nodes) == 0:
+			return nil, hint.With(fmt.Errorf("job %s has no nodes", id), "it has not started; see squeue")
+		}
+		found = append(found, nodes...)
+	}
+	return found, nil
+}
+
+func inSlurm(ctx context.Context, partitions, states []string) (found []string, err error) {
+	// One at a time, since sinfo passes over a name that it does not know.
+	for _, partition := range partitions {
+		nodes, err := slurm.NodesIn(ctx, partition, "")
+		if err == nil && len(nodes) == 0 {
+			err = hint.With(fmt.Errorf("there is no partition %q, or it has no nodes", partition), "use a name that sinfo lists")
+		}
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, nodes...)
+	}
+	if len(states) == 0 {
+		return found, nil
+	}
+	list := strings.Join(states, ",")
+	nodes, err := slurm.NodesIn(ctx, "", list)
+	if err == nil && len(nodes) == 0 {
+		err = hint.With(fmt.Errorf("no node is in the state %s", list), "see sinfo")
+	}
+	if len(partitions) > 0 {
+		nodes = keep(found, nodes, true)
+	}
+	return nodes, err
+}

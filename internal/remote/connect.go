@@ -1,0 +1,153 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"sagent/internal/hint"
+	"sagent/internal/sshconfig"
+)
+
+func (c *Client) connectTimeout(host sshconfig.Host) time.Duration {
+	return cmp.Or(c.ConnectTimeout, host.ConnectTimeout, DefaultConnectTimeout)
+}
+
+func (c *Client) attended(host sshconfig.Host) bool { return c.Attended && !host.BatchMode }
+
+// connect settles all that it can before it dials, since sshd penalises an
+// address whose connections end without a login.
+func (c *Client) connect(ctx context.Context, host sshconfig.Host) (*ssh.Client, error) {
+	if host.Lacking != "" {
+		return nil, forSSH{fmt.Errorf("the ssh config has %s", host.Lacking)}
+	}
+	if host.GSSAPI && c.hasKerberosTicket() {
+		return nil, forSSH{errors.New("the ssh config asks for GSSAPI")}
+	}
+	algorithms, err := algorithmsFor(host)
+	if err != nil {
+		return nil, err
+	}
+	addresses, fallback, err := c.resolve(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	trust, err := c.trustFor(host, fallback)
+	if err != nil {
+		return nil, err
+	}
+	login := c.loginFor(host)
+	if len(login.signers) == 0 {
+		return nil, login.noKey()
+	}
+
+	limit := c.connectTimeout(host)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, hint.With(fmt.Errorf("no SSH login within %s", limit),
+		"check the node's state with sinfo, or raise --connect-timeout"))
+	defer cancel()
+	socket, err := dial(ctx, host, addresses)
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	conn, channels, requests, err := ssh.NewClientConn(socket, host.HostName, &ssh.ClientConfig{
+		Config: algorithms, User: host.User, ClientVersion: "SSH-2.0-sagent",
+		AuthCallback: login.next, HostKeyCallback: trust.check, HostKeyAlgorithms: trust.algorithms(),
+	})
+	switch {
+	case !keep():
+		return nil, context.Cause(ctx)
+	case errors.As(err, new(*ssh.AlgorithmNegotiationError)):
+		return nil, forSSH{errors.New("the server has no algorithm in common with the built-in client")}
+	case err != nil && trust.refusal != nil:
+		return nil, trust.refusal
+	case err != nil && login.tried:
+		return nil, login.refused()
+	case err != nil:
+		return nil, hint.With(fmt.Errorf("the SSH handshake failed: %w", cause(err)), "see sshd's log on the node; MaxStartups and PerSourcePenalties end connections so")
+	}
+	return ssh.NewClient(conn, channels, requests), nil
+}
+
+// cause drops the addresses from a network error, so that nodes which fail alike read alike.
+func cause(err error) error {
+	if number, ok := errors.AsType[syscall.Errno](err); ok {
+		return number
+	}
+	return cmp.Or(errors.Unwrap(err), err)
+}
+
+func (c *Client) hasKerberosTicket() bool {
+	_, err := os.Stat("/tmp/krb5cc_" + strconv.Itoa(c.config.UID))
+	return err == nil || c.config.Getenv("KRB5CCNAME") != ""
+}
+
+// resolve also returns the other address, if it was used.
+func (c *Client) resolve(ctx context.Context, host sshconfig.Host) (addresses []net.IP, fallback string, err error) {
+	lookUp := func(name string) ([]net.IP, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.connectTimeout(host))
+		defer cancel()
+		return net.DefaultResolver.LookupIP(ctx, strings.Replace(host.Network, "tcp", "ip", 1), name)
+	}
+	if addresses, err = lookUp(host.HostName); err == nil || ctx.Err() != nil {
+		return addresses, "", context.Cause(ctx)
+	}
+	if c.Address != nil && strings.EqualFold(host.HostName, host.Alias) {
+		if fallback = c.Address(ctx, host.Alias); fallback != "" {
+			if addresses, err = lookUp(fallback); err == nil {
+				return addresses, fallback, nil
+			}
+		}
+	}
+	problem := "the name does not resolve"
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && !dns.IsNotFound {
+		problem += ", since the name server does not answer"
+	}
+	err = hint.With(errors.New(problem), "use a name that `sinfo -N` lists")
+	if hasNameModules("/etc/nsswitch.conf") {
+		err = forSSH{err}
+	}
+	return nil, "", err
+}
+
+// hasNameModules is true where the C library has sources of host names that Go lacks.
+func hasNameModules(nsswitch string) bool {
+	text, _ := sshconfig.ReadFile(nsswitch) // without it there are none
+	for line := range strings.Lines(text) {
+		line, _, _ = strings.Cut(line, "#")
+		if sources, ok := strings.CutPrefix(strings.TrimSpace(line), "hosts:"); ok {
+			return slices.ContainsFunc(strings.Fields(sources), func(source string) bool {
+				return !strings.ContainsAny(source, "[]=") && !slices.Contains([]string{"files", "dns", "myhostname"}, source)
+			})
+		}
+	}
+	return false
+}
+
+// dial gives each address its share of the time.
+func dial(ctx context.Context, host sshconfig.Host, addresses []net.IP) (socket net.Conn, err error) {
+	for i, address := range addresses {
+		var dialer net.Dialer
+		if deadline, _ := ctx.Deadline(); i+1 < len(addresses) {
+			dialer.Timeout = time.Until(deadline) / time.Duration(len(addresses)-i)
+		}
+		if socket, err = dialer.DialContext(ctx, host.Network, net.JoinHostPort(address.String(), strconv.Itoa(host.Port))); err == nil {
+			return socket, nil
+		}
+	}
+	if deadline, _ := ctx.Deadline(); ctx.Err() != nil || !time.Now().Before(deadline) {
+		<-ctx.Done() // the socket's own deadline can come a moment sooner
+		return nil, context.Cause(ctx)
+	}
+	return nil, hint.With(fmt.Errorf("cannot connect to port %d: %w", host.Port, cause(err)), "check that the worker pod and its sshd are running")
+}

@@ -1,0 +1,133 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"sagent/internal/hint"
+	"sagent/internal/sshconfig"
+)
+
+// login is one attempt to authenticate. It asks for ssh only where that has
+// something more to try, since failures add up to a ban of the whole login pod.
+type login struct {
+	host     sshconfig.Host
+	attended bool
+	signers  []ssh.Signer
+	problems []string
+	sshMay   bool // ssh has a key or a method that this client lacks
+	tried    bool
+}
+
+// loginFor orders the keys as ssh does: those that the config names and the
+// agent has, the agent's others, and then the files. Certificates go before their keys.
+func (c *Client) loginFor(host sshconfig.Host) *login {
+	l := &login{host: host, attended: c.attended(host)}
+	inAgent := c.agents.get(host.Agent, askAgent)
+	var named, fromFiles []ssh.Signer
+	var certs []*ssh.Certificate
+	for _, path := range host.CertificateFiles {
+		certs = append(certs, c.keyFiles.get(path, readKeyFile).cert)
+	}
+	for _, path := range host.IdentityFiles {
+		k := c.keyFiles.get(path, readKeyFile)
+		if len(host.CertificateFiles) == 0 {
+			certs = append(certs, k.cert)
+		}
+		before := len(named)
+		for _, s := range inAgent {
+			if k.public != nil && sameKey(baseKey(s.PublicKey()), k.public) {
+				named = append(named, s)
+			}
+		}
+		if k.signer != nil {
+			fromFiles = append(fromFiles, k.signer)
+		} else if k.problem != nil && len(named) == before {
+			l.problems = append(l.problems, k.problem.Error())
+			l.sshMay = l.sshMay || k.foreign || (k.locked && l.attended)
+		}
+	}
+	if !host.IdentitiesOnly {
+		named = append(named, inAgent...)
+	}
+	for _, s := range slices.Concat(named, fromFiles) {
+		for _, cert := range certs {
+			if cert == nil {
+				continue
+			}
+			if certified, err := ssh.NewCertSigner(cert, s); err == nil { // it is for this key
+				l.add(certified)
+			}
+		}
+		l.add(s)
+	}
+	return l
+}
+
+// add takes a key once, and only with the algorithms that the config allows.
+func (l *login) add(s ssh.Signer) {
+	key := s.PublicKey()
+	var allowed []string
+	for _, algorithm := range keyAlgorithms(l.host.KeyAlgorithms) {
+		if keyType(algorithm) == key.Type() {
+			allowed = append(allowed, plainAlgorithm(algorithm))
+		}
+	}
+	signer, ok := s.(ssh.AlgorithmSigner)
+	if !ok || tooShort(baseKey(key), l.host.RSABits) || slices.ContainsFunc(l.signers, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), key) }) {
+		return
+	}
+	if limited, err := ssh.NewSignerWithAlgorithms(watchedSigner{signer, l}, allowed); err == nil {
+		l.signers = append(l.signers, limited)
+	}
+}
+
+// watchedSigner notices an agent that refuses. It does so for a key that is
+// tied to certain hosts, which only ssh can prove.
+type watchedSigner struct {
+	ssh.AlgorithmSigner
+	login *login
+}
+
+func (s watchedSigner) SignWithAlgorithm(random io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
+	signature, err := s.AlgorithmSigner.SignWithAlgorithm(random, data, algorithm)
+	if err != nil {
+		s.login.sshMay, s.login.problems = true, append(s.login.problems, "the agent did not sign")
+	}
+	return signature, err
+}
+
+func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+	offers := func(method string) bool { return slices.Contains(state.AllowedMethods, method) }
+	if !l.tried && offers("publickey") {
+		l.tried = true
+		return ssh.PublicKeys(l.signers...), nil
+	}
+	l.tried = true
+	l.sshMay = l.sshMay || len(state.PartialSuccessMethods) > 0 || (l.host.GSSAPI && offers("gssapi-with-mic")) ||
+		(l.attended && (offers("password") || offers("keyboard-interactive")))
+	return nil, errors.New("no method is left")
+}
+
+func (l *login) failure(message string) error {
+	err := hint.With(errors.New(strings.Join(append([]string{message}, l.problems...), "; ")),
+		"you need a key that the workers accept, in ~/.ssh or in ssh-agent; try ssh to one of them")
+	if l.sshMay {
+		return forSSH{err}
+	}
+	return err
+}
+
+func (l *login) refused() error {
+	return l.failure(fmt.Sprintf("sshd did not let %s in with any key", l.host.User))
+}
+
+func (l *login) noKey() error {
+	l.sshMay = l.sshMay || l.attended || l.host.GSSAPI
+	return l.failure("you have no SSH key")
+}

@@ -1,0 +1,114 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"sagent/internal/hint"
+	"sagent/internal/sshconfig"
+)
+
+func (c *Client) session(ctx context.Context, conn *ssh.Client, host sshconfig.Host, cmd Command) (int, error) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	cmd.Started()
+	interval := c.AliveInterval
+	if host.AliveInterval != nil {
+		interval = *host.AliveInterval
+	}
+	if interval > 0 && host.AliveCount > 0 {
+		go keepAlive(ctx, conn, interval, host.AliveCount, end)
+	}
+
+	err := c.run(conn, host, cmd, end)
+	if exit, ok := errors.AsType[*ssh.ExitError](err); err == nil && ctx.Err() == nil {
+		return 0, nil
+	} else if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	} else if ok {
+		return exit.ExitStatus(), nil
+	} else if errors.As(err, new(*ssh.ExitMissingError)) || errors.Is(err, io.EOF) {
+		return 0, hint.With(errors.New("the connection was lost"), "the command may have run, in whole or in part")
+	}
+	return 0, fmt.Errorf("sshd did not run the command: %w", err)
+}
+
+func (c *Client) run(conn *ssh.Client, host sshconfig.Host, cmd Command, end context.CancelCauseFunc) error {
+	s, err := conn.NewSession()
+	if err != nil {
+		return err
+	}
+	for _, entry := range host.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		// Setenv would wait for each answer, and the server may drop any.
+		if _, err := s.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{name, value})); err != nil {
+			return err
+		}
+	}
+	// The library's own copying would hang for good after a failed write.
+	stdout, outErr := s.StdoutPipe()
+	stderr, errErr := s.StderrPipe()
+	stdin, inErr := s.StdinPipe()
+	if err := errors.Join(outErr, errErr, inErr); err != nil {
+		return err
+	}
+	var input io.Reader = cmd.Stdin
+	if cmd.Terminal {
+		restore, err := attachTerminal(s, cmd.Stdin, c.config.Getenv("TERM"))
+		if err != nil {
+			return err
+		}
+		defer restore()
+		input = &escapeReader{from: cmd.Stdin, escape: host.Escape}
+	}
+	if err := s.Start(cmd.Line); err != nil {
+		return err
+	}
+	go func() {
+		if cmd.Stdin != nil {
+			if _, err := io.Copy(stdin, input); errors.Is(err, errEscaped) {
+				end(err)
+			}
+		}
+		_ = stdin.Close() // it fails when the command has ended
+	}()
+	var copies sync.WaitGroup
+	for _, stream := range []struct {
+		to   io.Writer
+		from io.Reader
+	}{{cmd.Stdout, stdout}, {cmd.Stderr, stderr}} {
+		copies.Go(func() {
+			if _, err := io.Copy(stream.to, stream.from); err != nil {
+				end(fmt.Errorf("cannot write the output: %w", err))
+			}
+		})
+	}
+	copies.Wait()
+	return s.Wait()
+}
+
+func keepAlive(ctx context.Context, conn *ssh.Client, interval time.Duration, count int, end context.CancelCauseFunc) {
+	patience := interval * time.Duration(count)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+		silence := time.AfterFunc(patience, func() {
+			end(hint.With(fmt.Errorf("it has not answered for %s", patience), "the node hangs or is cut off; the command may still run"))
+		})
+		_, _, err := conn.SendRequest("keepalive@openssh.com", true, nil)
+		if silence.Stop(); err != nil {
+			return
+		}
+	}
+}
