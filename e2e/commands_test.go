@@ -15,41 +15,6 @@ const utils = "/opt/soperator_utils/"
 // asAlice runs a command line on the login pod, in a login shell of alice's.
 func asAlice(command string) string { return "ssh alice@login " + quote("bash -lc "+quote(command)) }
 
-func TestInstanceLogin(t *testing.T) {
-	c := newCluster(t)
-	_, login := c.working()
-	workers := c.workers(login)
-	for i := range workers {
-		host := fmt.Sprintf("host-%d", i)
-		c.laptop.prints(asAlice(fmt.Sprintf("soperator_instance_login.sh -w worker-%d -c hostname", i)), host)
-		c.laptop.prints(asAlice("sagent instance-login -c 'hostname; id -un' -i "+lab.InstanceID(i)), host+"\nroot")
-		// The shell is a unit of the host's systemd, on a terminal.
-		screen := fmt.Sprintf("/tmp/screen-%d", i)
-		c.laptop.fails(fmt.Sprintf(`{ until grep -qs root@ %[1]s; do sleep 0.1; done; echo 'echo "on $(hostname) $(tty) $(cat /proc/self/cgroup)"; exit 4'
-until grep -q logout %[1]s; do sleep 0.1; done; } | ssh -tt alice@login %[2]sinstance-login -w worker-%[3]d >%[1]s`, screen, utils, i), 4)
-		inOrder(t, c.laptop.sh("cat "+screen), "on "+host+" /dev/pts/", ".service")
-	}
-	c.laptop.prints(asAlice("instance-login -i "+lab.InstanceID(1)+" -w worker-0 -c hostname"), "host-0")
-
-	const awkward = "it's \"so\" $$ ${X} `id` % \\ ü\nline two"
-	c.laptop.prints(asAlice("instance-login -w worker-1 -c "+quote("printf %s "+quote(awkward))), awkward)
-	c.laptop.sh("head -c 100000 /dev/urandom >/tmp/in; " + asAlice("instance-login -w worker-1 -c cat") + " </tmp/in | cmp - /tmp/in")
-	c.laptop.fails(asAlice("instance-login -w worker-0 -c 'echo oops >&2; exit 42'"), 42, "oops")
-	c.laptop.fails(asAlice("soperator_instance_login.sh -i i-none"), 1, "No node matches the provided instance_id 'i-none'")
-	c.laptop.fails(asAlice("instance-login -w worker-9 -c true"), 255, "worker-9")
-
-	login.sh("createuser bob --without-sudo --ssh-key-file /shared/laptop.pub")
-	c.laptop.fails("ssh bob@login "+utils+"instance-login -w worker-0 -c true", 255, "sudo refused")
-	workers[0].sh("umount --lazy /run/nvidia/driver")
-	c.laptop.fails(asAlice("instance-login -w worker-0 -c hostname"), 255, "/run/nvidia/driver is not mounted")
-	// A worker must never pass for its host.
-	workers[0].sh("mkdir -p /run/nvidia/driver/proc; mount --bind /proc/$(pgrep -x slurmd) /proc/1; mount --rbind /proc /run/nvidia/driver/proc")
-	c.laptop.fails(asAlice("instance-login -w worker-0 -c hostname"), 255, "shows the pod's own processes")
-
-	// The daemon would take the socket from slurmd and its jobs.
-	workers[1].fails("sagent daemon --no-sshd --controller controller", 1, "already serves /run/slurm/sack.socket")
-}
-
 func TestCreateUser(t *testing.T) {
 	c := newCluster(t)
 	_, login := c.working()

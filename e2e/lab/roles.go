@@ -48,6 +48,18 @@ func (c *Cluster) StartHost(ctx context.Context, name string) (*Node, error) {
 // InstanceID is the id in Slurm of the host under worker-N.
 func InstanceID(worker int) string { return fmt.Sprintf("i-0a1b2c3d%d", worker) }
 
+// StartWorker starts a pod in its host's PID namespace, with the right to enter the others.
+func (c *Cluster) StartWorker(ctx context.Context, name string, host *Node, command ...string) (*Node, error) {
+	return c.Start(ctx, Spec{
+		Name: name,
+		Flags: []string{
+			"--pid", "container:" + host.container(), "--cap-add", "SYS_ADMIN,SYS_PTRACE,SYS_CHROOT,SYS_NICE,AUDIT_WRITE",
+			"--security-opt", "apparmor=unconfined", // the default profile forbids mounts
+		},
+		Command: command,
+	})
+}
+
 // StartWorkers starts worker-0 and worker-1 on host-0 and host-1. The first
 // shares its host's PID namespace; the second is laid out as Soperator's are.
 func (c *Cluster) StartWorkers(ctx context.Context) ([]*Node, error) {
@@ -56,14 +68,7 @@ func (c *Cluster) StartWorkers(ctx context.Context) ([]*Node, error) {
 		go func() {
 			host, err := c.StartHost(ctx, fmt.Sprintf("host-%d", i))
 			if err == nil {
-				workers[i], err = c.Start(ctx, Spec{
-					Name: fmt.Sprintf("worker-%d", i),
-					Flags: []string{
-						"--pid", "container:" + host.container(), "--cap-add", "SYS_ADMIN,SYS_PTRACE,SYS_CHROOT,SYS_NICE,AUDIT_WRITE",
-						"--security-opt", "apparmor=unconfined", // the default profile forbids mounts
-					},
-					Command: []string{"/lab/join.sh", "/lab/worker.sh", InstanceID(i), layout},
-				})
+				workers[i], err = c.StartWorker(ctx, fmt.Sprintf("worker-%d", i), host, "/lab/join.sh", "/lab/worker.sh", InstanceID(i), layout)
 			}
 			errs <- err
 		}()
