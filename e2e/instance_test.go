@@ -130,8 +130,9 @@ func (s site) commands(i int) {
 	// As with ssh, what is put in the background goes on.
 	s.login.sh(alice(il + "-c '" + marker + " >/dev/null 2>&1 &'"))
 	s.login.prints(alice(il+"-c '(sleep 2; echo late) &'"), "late")
-	host.sh("kill $(" + markerRuns + ")")
-	host.await(unitsGone)
+	host.prints("systemctl list-units --no-legend 'sagent-*'; kill $("+markerRuns+")", "")
+	// In a container with cgroup v1, systemd must be told to look for empty cgroups.
+	host.await("systemctl stop --all 'sagent-*'; " + unitsGone)
 }
 
 // clientPID finds instance-login without ps, which the login image lacks.
@@ -242,19 +243,19 @@ until other=$(pgrep -fx 'sleep 20'); do sleep 0.1; done; trap 'kill -KILL $other
 sagent enter-host --host-proc /proc/$other/root/proc -- hostname`, 255, "another container's processes")
 	})
 	s.run("a mounted /proc", func(s site) {
-		// The second worker's sshd has a mount namespace of its own.
-		const inPod = "nsenter --mount=/proc/$(pgrep -x slurmd)/ns/mnt sh -ec "
-		s.workers[1].sh(inPod + "'mkdir /hostfs; mount --rbind /run/nvidia/driver/proc /hostfs; umount --lazy /run/nvidia/driver'")
+		// Only by SSH does one get into the second worker's own mount namespace.
+		inPod := func(script string) string { return alice("ssh worker-1 sudo sh -e <<<" + quote(script)) }
+		s.login.sh(inPod("mkdir /hostfs; mount --rbind /run/nvidia/driver/proc /hostfs; umount --lazy /run/nvidia/driver"))
 		s.login.prints(alice(il+"--host-proc /hostfs"), "host-1")
 		s.login.fails(alice(il), 255, "only the pod's own processes", "hostPID: true")
 		s.login.fails(alice(il+"--host-proc /proc"), 255, "only the pod's own processes")
 		s.login.fails(alice(il+"--host-proc /etc"), 255, "no /proc is mounted at /etc")
 		// In a jail, the pod's PID 1 has another mount namespace too.
-		s.login.fails(alice("ssh worker-1 sudo unshare --mount sagent enter-host -- hostname"), 255, "only the pod's own processes")
+		s.login.fails(inPod("unshare --mount sagent enter-host -- hostname"), 255, "only the pod's own processes")
 
 		s.workers[1].withoutSagent()
 		s.login.fails(alice(il), 255, "/run/nvidia/driver is not mounted")
-		s.login.sh(alice("ssh worker-1 sudo mount --bind / /run/nvidia/driver '&&' sudo mount --rbind /proc /run/nvidia/driver/proc"))
+		s.login.sh(inPod("mount --bind / /run/nvidia/driver; mount --rbind /proc /run/nvidia/driver/proc"))
 		s.login.fails(alice(il), 255, "only the processes of a pod")
 	})
 	s.run("systemd hangs", func(s site) {

@@ -30,6 +30,8 @@ var needs = []need{
 	{"netavark", []string{"/usr/lib/podman/netavark", "/usr/libexec/podman/netavark", "/usr/local/libexec/podman/netavark"}},
 	{"iptables", []string{"iptables"}},
 	{"debootstrap", []string{"debootstrap"}},
+	// The unit tests compare the reading of ssh's config with its own.
+	{"openssh-client", []string{"ssh"}},
 	// For the NVML probe, and the library that stands in for NVML.
 	{"gcc", []string{"cc"}},
 	{"libc6-dev", []string{"/usr/include/dlfcn.h"}},

@@ -51,7 +51,7 @@ func NodesIn(ctx context.Context, partitions, states string) ([]string, error) {
 		args = append(args, "--states="+states)
 	}
 	output, err := query(ctx, ", or name the workers with -w", "sinfo", args...)
-	if err != nil && strings.Contains(strings.ToLower(err.Error()), "node state") {
+	if err != nil && strings.Contains(err.Error(), "valid states") {
 		return nil, hint.With(fmt.Errorf("Slurm knows no node state %q", states), //nolint:staticcheck // a name
 			"use those of `sinfo --states`, such as idle, alloc, mixed, drain, down or no_respond")
 	}
