@@ -8,7 +8,7 @@ import (
 )
 
 func TestWhatAMachineLacks(t *testing.T) {
-	const all = "podman runc /usr/lib/podman/netavark iptables debootstrap cc /usr/include/dlfcn.h /usr/share/keyrings/debian-archive-keyring.gpg"
+	const all = "podman runc /usr/lib/podman/netavark iptables debootstrap ssh cc /usr/include/dlfcn.h /usr/share/keyrings/debian-archive-keyring.gpg"
 	for _, c := range []struct {
 		os        string
 		root      bool
@@ -16,7 +16,7 @@ func TestWhatAMachineLacks(t *testing.T) {
 	}{
 		{"darwin", false, "sudo", "it needs Linux"},
 		{"linux", false, all, "sudo is not installed"},
-		{"linux", true, "podman iptables", "then try again: runc netavark debootstrap gcc libc6-dev debian-archive-keyring"},
+		{"linux", true, "podman iptables", "then try again: runc netavark debootstrap openssh-client gcc libc6-dev debian-archive-keyring"},
 	} {
 		_, err := machine{c.os, c.root, func(file string) bool { return slices.Contains(strings.Fields(c.has), file) }}.missingPackages()
 		if !errors.As(err, new(Lacking)) || !strings.Contains(err.Error(), c.want) {

@@ -129,7 +129,7 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
 // confirm asks at the terminal, since standard input may be a script's own.
 func (f *loginFlags) confirm(nodes []string) error {
 	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err != nil || !(isTerminal(os.Stdin) || isTerminal(os.Stderr)) {
+	if err != nil || (!isTerminal(os.Stdin) && !isTerminal(os.Stderr)) {
 		return misuse(fmt.Sprintf("this would run as root on %d hosts, and there is no terminal to ask at", len(nodes)), "pass --yes, or see them with --list")
 	}
 	defer tty.Close()

@@ -56,17 +56,21 @@ func (c *Client) loginFor(host sshconfig.Host) *login {
 		named = append(named, inAgent...)
 	}
 	for _, s := range slices.Concat(named, fromFiles) {
-		for _, cert := range certs {
-			if cert == nil {
-				continue
-			}
-			if certified, err := ssh.NewCertSigner(cert, s); err == nil { // it is for this key
-				l.add(certified)
-			}
-		}
-		l.add(s)
+		l.addWith(s, certs)
 	}
 	return l
+}
+
+func (l *login) addWith(s ssh.Signer, certs []*ssh.Certificate) {
+	for _, cert := range certs {
+		if cert == nil {
+			continue
+		}
+		if certified, err := ssh.NewCertSigner(cert, s); err == nil { // it is for this key
+			l.add(certified)
+		}
+	}
+	l.add(s)
 }
 
 // add takes a key once, and only with the algorithms that the config allows.

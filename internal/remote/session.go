@@ -29,13 +29,14 @@ func (c *Client) session(ctx context.Context, conn *ssh.Client, host sshconfig.H
 	}
 
 	err := c.run(conn, host, cmd, end)
-	if exit, ok := errors.AsType[*ssh.ExitError](err); err == nil && ctx.Err() == nil {
-		return 0, nil
-	} else if ctx.Err() != nil {
+	switch exit, exited := errors.AsType[*ssh.ExitError](err); {
+	case ctx.Err() != nil:
 		return 0, context.Cause(ctx)
-	} else if ok {
+	case err == nil:
+		return 0, nil
+	case exited:
 		return exit.ExitStatus(), nil
-	} else if errors.As(err, new(*ssh.ExitMissingError)) || errors.Is(err, io.EOF) {
+	case errors.As(err, new(*ssh.ExitMissingError)), errors.Is(err, io.EOF):
 		return 0, hint.With(errors.New("the connection was lost"), "the command may have run, in whole or in part")
 	}
 	return 0, fmt.Errorf("sshd did not run the command: %w", err)

@@ -1,0 +1,97 @@
+package remote
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"pgregory.net/rapid"
+
+	"sagent/internal/proptest"
+)
+
+func TestKnownHostsAgreeWithSSHKeygen(t *testing.T) {
+	const key = " ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"
+	path := filepath.Join(t.TempDir(), "known_hosts")
+	names := []string{"w1", "w2", "[w1]:2222", "10.0.0.1"}
+	hosts := append([]string{"W1,10.0.0.1", "*", "w*,!w2", "w?", "[w*]:2222", "#w1", "@cert-authority w1*", "@revoked *", hashName("w1"), hashName("[w1]:2222")}, names...)
+	proptest.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(hosts), 1, 6).Draw(t, "hosts"), key+"\n") + key + " comment\n"
+		name := rapid.SampledFrom(names).Draw(t, "name")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		theirs, err := exec.CommandContext(t.Context(), "ssh-keygen", "-F", name, "-f", path).Output()
+		if err != nil && !errors.As(err, new(*exec.ExitError)) {
+			t.Fatal(err)
+		}
+		if ours := readKnownHosts(path).lookUp(name); len(ours) != bytes.Count(theirs, []byte(" found: line ")) {
+			t.Fatalf("we found %v, and ssh-keygen\n%s", ours, theirs)
+		}
+	})
+}
+
+func FuzzKnownHosts(f *testing.F) {
+	f.Add("@revoked a,*b t k\n|1|AAAA|AAAA t k\nw t k", "w")
+	f.Fuzz(func(t *testing.T, text, name string) {
+		for _, e := range parseKnownHosts("", text).lookUp(name) {
+			if line := strings.Split(text, "\n")[e.line-1]; !strings.Contains(line, e.key) || !strings.Contains(line, e.marker) {
+				t.Fatalf("%+v is not from %q", e, line)
+			}
+		}
+	})
+}
+
+func TestChoose(t *testing.T) {
+	for list, want := range map[string]string{"": "a1 a2 b", "b,a1,x": "b a1", "+old": "a1 a2 b old", "-a*": "b", "^b": "b a1 a2", "x": ""} {
+		if got := choose(list, []string{"a1", "a2", "b"}, []string{"old"}); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%q gave %q", list, got)
+		}
+	}
+}
+
+func TestEscape(t *testing.T) {
+	for typed, want := range map[string]string{"~.x": "!", "a\r~.": "a\r!", "a~.": "a~.", "~~.": "~.", "\r~/x": "\r~/x", "~\r~.": "~\r!"} {
+		for _, keys := range []io.Reader{strings.NewReader(typed), iotest.OneByteReader(strings.NewReader(typed))} {
+			got, err := io.ReadAll(&escapeReader{from: keys, escape: '~'})
+			if errors.Is(err, errEscaped) {
+				got = append(got, '!')
+			}
+			if string(got) != want {
+				t.Errorf("%q gave %q", typed, got)
+			}
+		}
+	}
+}
+
+func TestNameModules(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "nsswitch.conf")
+	for text, want := range map[string]bool{"hosts: files [NOTFOUND=return] dns # ldap": false, "passwd: sss\nhosts:\tfiles ldap dns": true, "": false} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil || hasNameModules(path) != want {
+			t.Errorf("wrong about %q: %v", text, err)
+		}
+	}
+}
+
+func TestRelayDoesNotWaitForAProcessThatStays(t *testing.T) {
+	hold, release, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer release.Close()
+	defer hold.Close()
+	var got bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "cat <&3 & head -c 300000 /dev/zero")
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &got, os.Stderr, []*os.File{hold}
+	finish, err := relayOutput(cmd)
+	if err = errors.Join(err, cmd.Run(), finish()); err != nil || got.Len() != 300000 {
+		t.Errorf("got %d bytes, %v", got.Len(), err)
+	}
+}
