@@ -140,10 +140,10 @@ team() { echo name,groups; seq -f "k$1-%g,sudo" 20; }
 start=${EPOCHREALTIME/./}; team 0 | sagent user apply - --root . --source 0; took=$((${EPOCHREALTIME/./} - start))
 for i in $(seq 30); do
 	team $i | timeout -s KILL "$((took * i / 25))e-6" sagent user apply - --root . --source $i || true
-	pwck -rq etc/passwd etc/shadow >/tmp/said || ! grep -v 'no matching password file entry\|delete line\|no changes' /tmp/said
-	sagent user recover --root .; useradd --prefix /killed after$i
+	if { pwck -rq etc/passwd etc/shadow || true; } | grep -v 'no matching password file entry\|delete line\|no changes'; then exit 1; fi
+	sagent user recover --root . 2>>/tmp/recovered; useradd --prefix /killed after$i
 	count=$({ cat etc/{passwd,shadow,subuid}; ls -A home; } | grep -c "k$i-" || true); [ $count = 0 ] || [ $count = 80 ]
-done; pwck -rq etc/passwd etc/shadow`)
+done; pwck -rq etc/passwd etc/shadow; grep -q "cut off" /tmp/recovered`)
 	})
 	userStep(t, "a full disk", func(on func(node) node) {
 		on(ours).prints(smallRoot+`mkdir /full; mount -t tmpfs -o size=1m none /full; jail /full; cd /full; touch etc/.pwd.lock

@@ -120,7 +120,8 @@ type teamPlan struct {
 	problems []team.Problem
 	// folded has the names of users and of groups by their lower case.
 	foldedUsers, foldedGroups map[string]string
-	pinned                    map[int]string // the file's groups by gid
+	pinned                    map[int]string  // the file's groups by gid
+	formerUIDs                map[string]*int // of new users whose homes are there
 }
 
 func (p *teamPlan) blame(line int, err error) {
@@ -161,34 +162,43 @@ func (p *teamPlan) plan() {
 // prepare keeps the ids that the file names from being handed out, and tells the directory what will be asked.
 func (p *teamPlan) prepare() {
 	p.foldedUsers, p.foldedGroups, p.pinned = fold(p.files.Passwd), fold(p.files.Group), map[int]string{}
-	reserve := func(id int) {
-		p.ids.reserved[id] = true
-		p.directory.expect(strconv.Itoa(id))
-	}
+	p.reserveUIDs()
 	for _, name := range slices.Sorted(maps.Keys(p.file.GroupIDs)) {
 		gid := p.file.GroupIDs[name]
 		if row := p.files.Group.Find(name); row == nil {
 			p.pinned[gid] = name
-			reserve(gid)
+			p.reserve(gid)
 		} else if have := row.ID(accounts.IDField); have != gid {
 			p.warn("the group '%s' keeps its gid %d, although the file has %d", name, have, gid)
 		}
 	}
 	for _, m := range p.file.Members {
 		p.directory.expect(slices.DeleteFunc(slices.Clone(orZero(m.Groups)), func(name string) bool { return p.files.Group.Find(name) != nil })...)
+		if m.GID != nil && p.files.Group.NameOf(*m.GID) == "" {
+			p.reserve(*m.GID)
+		}
+	}
+}
+
+func (p *teamPlan) reserveUIDs() {
+	var withoutUID []team.Member
+	for _, m := range p.file.Members {
 		if p.files.Passwd.Find(m.Name) != nil {
 			continue
 		}
-		p.directory.expect(m.Name)
-		if m.GID != nil {
-			reserve(*m.GID)
-		}
-		if m.UID != nil {
-			reserve(*m.UID)
+		if p.directory.expect(m.Name); m.UID != nil {
+			p.reserve(*m.UID)
 		} else {
-			p.ids.demand++
+			withoutUID = append(withoutUID, m)
 		}
 	}
+	p.ids.demand += len(withoutUID)
+	p.reserveHomeOwners(withoutUID)
+}
+
+func (p *teamPlan) reserve(id int) {
+	p.ids.reserved[id] = true
+	p.directory.expect(strconv.Itoa(id))
 }
 
 func fold(table *accounts.Table) map[string]string {

@@ -21,7 +21,7 @@ func teamRoot(t *testing.T, more map[string]string) string {
 		"etc/shadow":     "root:*:1::::::\nbob:$hash:1:::::90000:\n",
 		"etc/group":      fmt.Sprintf("sudo:x:27:bob\nbob:x:31000:\nown:*:%d:\nusers:*:31999:\n", ownGID),
 		"etc/gshadow":    "sudo:*:bob:bob\nbob:!::\n",
-		"etc/login.defs": fmt.Sprintf("UID_MIN %d\nUID_MAX %d\nGID_MIN 32000\n", min(ownUID, 5000), max(ownUID, 59999)),
+		"etc/login.defs": fmt.Sprintf("UID_MIN %d\nUID_MAX %d\nGID_MIN 32000\n", min(ownUID, 5000), max(ownUID+10, 59999)),
 	}
 	maps.Copy(files, more)
 	return newRoot(t, files)
@@ -133,11 +133,16 @@ func TestANewHomeGetsTheKeysAndTheOldOneStays(t *testing.T) {
 	}
 }
 
-func TestAHomeThatOutlivedItsAccountGivesTheUID(t *testing.T) {
-	m := Manager{Root: teamRoot(t, map[string]string{"home/alice/work": "", "etc/adduser.conf": "FIRST_UID=1"})}
-	check(t, os.Chown(m.Root+"/home/alice", ownUID, ownGID))
-	apply(t, m, ApplyOptions{}, fmt.Sprintf("- {name: alice, gid: %d}", ownGID))
-	contains(t, read(t, m.Root, "etc/passwd"), fmt.Sprintf("alice:x:%d:", ownUID))
+func TestTheUIDOfAHomeThatOutlivedItsAccountGoesToNobodyElse(t *testing.T) {
+	for _, more := range []string{"", fmt.Sprintf("- {name: alice, gid: %d}", ownGID)} {
+		m := Manager{Root: teamRoot(t, map[string]string{"home/alice/work": "", "etc/adduser.conf": fmt.Sprint("USERGROUPS=no\nFIRST_UID=", ownUID)})}
+		check(t, os.Chown(m.Root+"/home/alice", ownUID, ownGID))
+		apply(t, m, ApplyOptions{}, homeless("first")+more)
+		passwd := read(t, m.Root, "etc/passwd")
+		if strings.Contains(passwd, fmt.Sprintf("first:x:%d:", ownUID)) || strings.Contains(passwd, fmt.Sprintf("alice:x:%d:", ownUID)) != (more != "") {
+			t.Errorf("got\n%s", passwd)
+		}
+	}
 }
 
 func homeless(names ...string) (text string) {

@@ -131,8 +131,8 @@ func (d *draft) settle(h *homePlan, r Request) {
 	d.schedule(h)
 }
 
-// openHome starts work on the home that a user has.
-func (d *draft) openHome(a Account) (*homePlan, error) {
+// openHome starts work on the home that a user has. pair is the internal key that may be added, or "".
+func (d *draft) openHome(a Account, pair keys.Type) (*homePlan, error) {
 	if isNoHome(a.Home) {
 		return nil, hint.With(fmt.Errorf("'%s' has no home to keep SSH keys in", a.Name), "give the user one first")
 	}
@@ -143,7 +143,7 @@ func (d *draft) openHome(a Account) (*homePlan, error) {
 	} else if !h.site.Exists() {
 		return d.planHome(a, Request{System: d.policy.isSystem(a.UID)})
 	}
-	h.ring, err = h.site.Keyring(a.UID, pairTypes()[0])
+	h.ring, err = h.site.Keyring(a.UID, pair)
 	return h, err
 }
 

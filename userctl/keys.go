@@ -28,7 +28,7 @@ func (m Manager) changeUser(ctx context.Context, doing, name string, plan func(*
 // AddKeys authorizes the keys that the user does not have yet.
 func (m Manager) AddKeys(ctx context.Context, name string, wanted []keys.Public) (Result, error) {
 	return m.changeUser(ctx, "add the key", name, func(d *draft, a Account) error {
-		h, err := d.openHome(a)
+		h, err := d.openHome(a, "")
 		if err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func (m Manager) AddKeys(ctx context.Context, name string, wanted []keys.Public)
 // fingerprint or by its whole comment, and must name exactly one key.
 func (m Manager) RemoveKeys(ctx context.Context, name string, which []string) (Result, error) {
 	return m.changeUser(ctx, "remove the key", name, func(d *draft, a Account) error {
-		h, err := d.openHome(a)
+		h, err := d.openHome(a, "")
 		if err != nil {
 			return err
 		}

@@ -8,10 +8,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"sync"
+	"syscall"
 
+	"sagent/internal/hint"
 	"sagent/userctl/internal/accounts"
 	"sagent/userctl/internal/disk"
 	"sagent/userctl/internal/homes"
@@ -106,7 +109,21 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error) (Result, e
 	if err != nil && !errors.Is(err, journal.ErrUnfinished) {
 		result = Result{}
 	}
-	return result.withNotes(w.Notes...), err
+	return result.withNotes(w.Notes...), explain(err)
+}
+
+// explain gives the usual failures of a volume their next step.
+func explain(err error) error {
+	switch {
+	case hint.Of(err) != "":
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return hint.With(err, "make room on that volume, and try again")
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return hint.With(err, "run as root, on a volume that is writable and does not squash root")
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("it was interrupted, and nothing has changed: %w", err)
+	}
+	return err
 }
 
 func rehearse(root *disk.Dir, directory *directory, plan func(*draft) error) (Result, error) {

@@ -69,9 +69,7 @@ func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 	} else if p.directory.knows(passwdDB, m.Name) {
 		return ledgerEntry{}, hint.With(fmt.Errorf("'%s' is a user of the directory service", m.Name), "take them out of the file, or choose another name")
 	}
-	if r.UID == nil {
-		r.UID = p.ownerOfHome(m)
-	}
+	r.UID = cmp.Or(r.UID, p.formerUIDs[m.Name])
 	if err := p.choosePrimary(m, &r); err != nil {
 		return ledgerEntry{}, err
 	}
@@ -91,13 +89,23 @@ func orZero[T any](value *T) (zero T) {
 	return *value
 }
 
-// ownerOfHome finds the uid of a home that has outlived its account, as on a volume of a restarted pod.
-func (p *teamPlan) ownerOfHome(m team.Member) *int {
-	site, err := homes.Survey(p.root, cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name)))
-	if err != nil || !site.Exists() || p.policy.isSystem(site.UID) || p.ids.reserved[site.UID] || !p.ids.uidIsFree(site.UID) {
-		return nil
+// reserveHomeOwners is for homes that have outlived their accounts, as on the
+// volume of a restarted pod. Each owner's uid goes to the user of that home, or to nobody.
+func (p *teamPlan) reserveHomeOwners(withoutUID []team.Member) {
+	if len(withoutUID) == 0 {
+		return
 	}
-	return &site.UID
+	p.formerUIDs = map[string]*int{}
+	for _, m := range withoutUID {
+		site, err := homes.Survey(p.root, cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name)))
+		if err == nil && site.Exists() && !p.policy.isSystem(site.UID) && !p.ids.reserved[site.UID] && p.files.Passwd.NameOf(site.UID) == "" {
+			p.formerUIDs[m.Name] = &site.UID
+			p.reserve(site.UID)
+		}
+	}
+	for _, uid := range homes.Owners(p.root, p.policy.homes) {
+		p.ids.reserved[uid] = true
+	}
 }
 
 // choosePrimary makes a gid that no group has the user's own, unless the file has another name for it.
@@ -155,7 +163,7 @@ func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
 	if (m.Keys == nil && m.InternalSSH == nil) || (isNoHome(a.Home) && !grants) {
 		return nil, nil
 	}
-	h, err := p.openHome(*a)
+	h, err := p.openHome(*a, Request{InternalKey: orZero(m.InternalSSH)}.pair())
 	switch {
 	case err != nil && !isNoHome(a.Home):
 		// What one user does to their ~/.ssh must not keep the others from being changed or locked.
@@ -169,7 +177,7 @@ func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
 
 // moveHome moves no file. The keys come along, or the user would be locked out.
 func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
-	old, oldErr := p.openHome(*a)
+	old, oldErr := p.openHome(*a, "")
 	a.Home = path.Clean(m.Home)
 	h, err := p.planHome(*a, Request{Keys: orZero(m.Keys), InternalKey: true})
 	if err != nil {

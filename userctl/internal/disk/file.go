@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 
@@ -18,18 +19,35 @@ func (d *Dir) Read(name string, limit int64) ([]byte, Info, error) {
 	if err != nil {
 		return nil, Info{}, d.blame(name, err)
 	}
-	f := os.NewFile(uintptr(fd), d.Path(name))
-	defer f.Close()
+	defer unix.Close(fd) //nolint:errcheck // nothing was written
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil {
 		return nil, Info{}, d.blame(name, err)
 	}
 	info := infoOf(&stat)
 	if !info.IsFile() {
-		return nil, info, fmt.Errorf("%s %w", f.Name(), textfile.ErrNotRegular)
+		return nil, info, fmt.Errorf("%s %w", d.Path(name), textfile.ErrNotRegular)
 	}
-	content, err := textfile.ReadAll(f, f.Name(), limit)
+	content, err := textfile.ReadAll(descriptor{fd, d, name}, d.Path(name), limit)
 	return content, info, err
+}
+
+// descriptor reads without the system calls that an os.File adds to each of thousands of small files.
+type descriptor struct {
+	fd   int
+	dir  *Dir
+	name string
+}
+
+func (f descriptor) Read(p []byte) (n int, err error) {
+	err = retry(func() error {
+		n, err = unix.Read(f.fd, p)
+		return err
+	})
+	if err == nil && n == 0 {
+		return 0, io.EOF
+	}
+	return max(n, 0), f.dir.blame(f.name, err)
 }
 
 // Durability says whether a write waits for the disk.

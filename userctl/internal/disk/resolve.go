@@ -93,6 +93,11 @@ func (l Location) Parent() Location {
 
 // Open opens the location as a directory.
 func (l Location) Open() (*Dir, error) {
+	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if fd, err := unix.Openat2(l.root.fd, "./"+l.relative(), &how); err == nil {
+		return &Dir{fd, l.root.Path(l.relative()), l.root.fault}, nil
+	}
+	// Step by step works before Linux 5.6 too, and names the part that is at fault.
 	dir, err := l.root.sub(".", unix.O_PATH)
 	for _, part := range l.parts {
 		if err != nil {

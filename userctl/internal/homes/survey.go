@@ -41,6 +41,22 @@ func Survey(root *disk.Dir, path string) (s Site, err error) {
 	return s, err
 }
 
+// Owners returns the uids of what is in a directory, as far as that can be read.
+func Owners(root *disk.Dir, path string) (uids []int) {
+	dir, _, err := openHome(root, path)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Names()
+	for _, name := range names {
+		if info, err := dir.Stat(name); err == nil {
+			uids = append(uids, info.UID)
+		}
+	}
+	return uids
+}
+
 // IsInContainerLayer reports whether the home ends with the container.
 func (s Site) IsInContainerLayer() bool {
 	at := s.Location

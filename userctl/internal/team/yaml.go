@@ -22,7 +22,7 @@ func errTooDense() error {
 func checkSize(text string) error {
 	names := 0
 	for _, label := range []string{"name:", `"name":`} {
-		for rest := text; ; {
+		for rest := text; names <= MaxMembers; {
 			before, after, ok := strings.Cut(rest, label)
 			if !ok {
 				break
@@ -34,13 +34,14 @@ func checkSize(text string) error {
 			rest = after
 		}
 	}
+	if names > MaxMembers {
+		return errTooMany()
+	}
 	marks := 0
 	for _, mark := range []string{",", ":", "- ", "-\n", "? ", "[", "{"} {
 		marks += strings.Count(text, mark)
 	}
-	if names > MaxMembers {
-		return errTooMany()
-	} else if marks > maxNodes {
+	if marks > maxNodes {
 		return errTooDense()
 	}
 	return nil
