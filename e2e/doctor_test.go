@@ -149,6 +149,19 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 		defer firewall(t, "")
 		login.doctor(doctor, "binding").says("binding", "lacks Autobind=Cores and CR_ONE_TASK_PER_CORE", "TaskPluginParam", "SelectTypeParameters").passes("srun")
 	})
+
+	t.Run("a backup that is away", func(t *testing.T) {
+		check(t, c.SetName(t.Context(), "backup", c.NewAddress()))
+		controller.on(t).sh("sed -i '/^SlurmctldHost/a SlurmctldHost=backup' $SLURM_CONF; scontrol reconfigure")
+		login.on(t).await("grep backup /run/slurm/conf/slurm.conf && sinfo")
+		login.on(t).doctor(doctor+" controller versions sackd").passes("controller", "versions", "sackd")
+		controller.on(t).sh("sed -i /=backup/d $SLURM_CONF")
+	})
+
+	t.Run("RouteTree", func(t *testing.T) {
+		controller.on(t).sh("echo TopologyParam=RouteTree >>$SLURM_CONF; scontrol reconfigure")
+		login.on(t).await(doctor + " srun | grep 'no NAT, but .* cannot safely be asked'")
+	})
 }
 
 func TestDoctorOnALoginPod(t *testing.T) {
@@ -195,6 +208,17 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		login.awaitStatus(`"waiting":false`)
 	})
 
+	t.Run("another Slurm uid", func(t *testing.T) {
+		other := c.ownAccounts("other", "--slurm-uid", "401").on(t)
+		other.awaitController("uid-mismatch")
+		other.doctor(doctor, "sackd").says("sackd", "64030", "--slurm-uid")
+	})
+
+	t.Run("no daemon", func(t *testing.T) {
+		c.laptop.on(t).doctor("SAGENT_CONTROLLER=controller "+doctor+" --slurm-key /cluster/slurm.key", "sackd").
+			says("sackd", "start `sagent daemon`").passes("dns", "controller", "key", "clock", "sshd-config")
+	})
+
 	t.Run("a frozen daemon", func(t *testing.T) {
 		login := login.on(t)
 		login.signal("STOP")
@@ -220,4 +244,50 @@ func TestDoctorOnALoginPod(t *testing.T) {
 			login.doctor(doctor+" controller key clock", "clock").says("clock", skew[1], "NTP")
 		}
 	})
+}
+
+func TestDoctorInAJail(t *testing.T) {
+	j := newCluster(t).withJail()
+	j.controller()
+	login := j.pod(lab.Login{})
+	login.awaitStatus(`"state":"waiting"`)
+	login.doctor(doctor, "jail").says("jail", "/mnt/jail is not filled", "sagent jail populate")
+	j.fill()
+	login.awaitSlurm()
+	login.addAlice()
+	login.doctor(doctor+" --check").passes("daemon", "key", "sackd", "sshd-config", "host-keys", "jail", "accounts").
+		says("host-keys", "/mnt/jail/etc/ssh/").says("accounts", "/mnt/jail/etc")
+	for _, as := range []string{"", "sudo "} {
+		j.laptop.doctor("ssh alice@login "+as+doctor+" --check").passes("controller", "key", "clock", "versions", "sackd", "binding", "jail", "accounts")
+	}
+
+	login.doctor("chmod g+w /mnt/jail; trap 'chmod g-w /mnt/jail' EXIT; "+doctor+" jail", "jail").says("jail", "mode 0775")
+	// Removing a mount's target, from another pod, detaches the mount.
+	j.laptop.sh("cd /shared/jail/etc; rm hosts; mkdir -p hosts/in-the-way || { rm hosts; mkdir -p hosts/in-the-way; }")
+	login.awaitStatus(`"mounted":false`)
+	login.doctor(doctor, "jail").says("jail", "/etc/hosts is not mounted")
+	j.laptop.sh("rm -r /shared/jail/etc/hosts")
+	login.await(doctor + " jail")
+}
+
+func TestDoctorWithMUNGE(t *testing.T) {
+	j := newCluster(t).withJail()
+	j.fill()
+	j.laptop.sh(`cd /shared
+sed -i '/^AuthType/s/slurm$/munge/; /^CredType/s/slurm$/munge/; /enable_configless/d' slurm/slurm.conf
+mkdir -p jail/etc/slurm; cp slurm/*.conf jail/etc/slurm/`)
+	login := j.pod(lab.Login{Bare: true, Args: []string{"--auth", "munge"}, Flags: j.volume("munge", "/run/munge")})
+	j.idleController("controller").sh("/lab/munged.sh; " + startController)
+	worker := j.adopt(j.jail.StartWorker(t.Context(), 0, "munge"))
+	login.awaitController("no-munge")
+	login.doctor(doctor, "key").says("key", "no munged answers")
+
+	j.laptop.sh("/lab/munged.sh /shared/munge")
+	login.await(doctor + " srun | grep -e --run-job")
+	login.doctor(doctor+" --run-job").passes("dns", "controller", "key", "clock", "versions", "srun", "binding", "jail")
+	worker.doctor(doctor, "host").passes("controller", "key", "clock", "binding", "jail")
+
+	check(t, j.InNetworkOf(t.Context(), login.Node, "nft", "table inet lab { chain in { type filter hook input priority 0; ct state new tcp dport > 10000 reject with tcp reset; }; }"))
+	login.doctor(doctor+" srun --run-job", "srun").says("srun", "a job did not run")
+	login.await(`[ -z "$(SLURM_CONF=/mnt/jail/etc/slurm/slurm.conf squeue --noheader)" ]`)
 }

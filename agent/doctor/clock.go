@@ -8,7 +8,7 @@ import (
 )
 
 // drift is more than whole seconds and a slow answer explain.
-const drift = 2 * askLimit
+const drift = 10 * time.Second
 
 type clockFacts struct {
 	contact contact

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"os/exec"
 
@@ -40,16 +39,19 @@ func (n *node) hearsay(controllers []sackd.Address) sackd.Problem {
 	if controllers == nil {
 		return sackd.Problem{}
 	}
-	_, err := n.settings()
-	if err == nil {
-		return sackd.Problem{Code: sackd.OK, Message: "the controller answers scontrol"}
-	}
-	p, _ := ask(n, func(ctx context.Context) (sackd.Problem, error) { return sackd.Knock(ctx, controllers), nil })
-	_, keyErr := n.key()
-	switch {
-	case p.Code != sackd.OK:
+	p := sackd.Knock(n.ctx, controllers)
+	if p.Code != sackd.OK {
 		return p
-	case errors.Is(err, exec.ErrNotFound), n.munge && !listens(mungeSocket), !n.munge && keyErr != nil && n.seesFiles():
+	}
+	// Where another check fails for the cause, scontrol would add nothing.
+	if n.munge && !listens(mungeSocket) || !n.munge && !exists(sackd.Socket) {
+		return sackd.Problem{Code: portOpen, Message: p.Message}
+	}
+	_, err := n.settings()
+	switch {
+	case err == nil:
+		return sackd.Problem{Code: sackd.OK, Message: "the controller answers scontrol"}
+	case errors.Is(err, exec.ErrNotFound):
 		return sackd.Problem{Code: portOpen, Message: p.Message}
 	}
 	return sackd.Problem{Code: sackd.NoAnswer, Message: p.Message + ", but " + err.Error(),

@@ -40,18 +40,28 @@ func checkDNS(n *node) Result {
 	for _, a := range slices.Concat(n.contact().Served.Controllers(), n.conf.Controllers()) {
 		add(a.Host, configuredController)
 	}
+	// Without those names, sinfo would only wait.
+	if r := all.resolve(n.ctx).judge(); r.State == Failed {
+		return r
+	}
+	known := len(all)
 	workers, _ := n.workers() // the srun check tells
 	for _, w := range workers {
 		add(w.Host, worker)
 	}
-	ctx, cancel := context.WithTimeout(n.ctx, askLimit)
+	all[known:].resolve(n.ctx)
+	return all.judge()
+}
+
+func (all lookups) resolve(ctx context.Context) lookups {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
 	var each sync.WaitGroup
 	for i := range all {
 		each.Go(func() { all[i].problem = sackd.LookUp(ctx, all[i].name) })
 	}
 	each.Wait()
-	return all.judge()
+	return all
 }
 
 func (all lookups) judge() Result {

@@ -83,8 +83,11 @@ func Names() (names []string) {
 }
 
 const (
-	// askLimit bounds one question, and checkLimit a whole check, which a dead volume can hang.
-	askLimit   = 5 * time.Second
+	// askLimit bounds one question.
+	askLimit = 5 * time.Second
+	// commandLimit leaves a Slurm command the time to give up on one controller and try the next.
+	commandLimit = 15 * time.Second
+	// checkLimit bounds a whole check, which a dead volume can hang.
 	checkLimit = time.Minute
 )
 

@@ -78,8 +78,9 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 	return n, nil
 }
 
+// ask runs one of Slurm's commands.
 func ask[T any](n *node, question func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(n.ctx, askLimit)
+	ctx, cancel := context.WithTimeout(n.ctx, commandLimit)
 	defer cancel()
 	return question(ctx)
 }
@@ -159,6 +160,10 @@ func (n *node) findConf() {
 			break
 		}
 	}
+	// A worker whose slurmd runs in the jail may have no config outside it.
+	if inJail := filepath.Join(n.jail, localConf); n.conf == nil && n.daemon == nil && n.given == nil && exists(inJail) {
+		n.slurm.Conf, n.conf = inJail, sackd.ReadConf(inJail)
+	}
 	if auth == "" && n.given == nil && n.conf != nil {
 		n.munge = n.conf.Value("AuthType") != "auth/slurm"
 	}
@@ -191,6 +196,11 @@ func (n *node) keyFile() sackd.KeyFile {
 
 // seesFiles reports whether the daemon's private files can be read from here.
 func (n *node) seesFiles() bool { return !n.inJail && (n.root || n.daemon == nil) }
+
+// awaitsJail reports whether the daemon has yet to start its programs.
+func (n *node) awaitsJail() bool {
+	return n.daemon != nil && n.daemon.Jail != nil && n.daemon.Jail.State != "ready"
+}
 
 // child returns nil if the daemon runs no such program.
 func (n *node) child(name string) *agent.ChildStatus {

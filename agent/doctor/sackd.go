@@ -29,16 +29,19 @@ type sackdFacts struct {
 }
 
 func checkSackd(n *node) Result {
-	if n.munge {
+	switch {
+	case n.munge:
 		return skipped("MUNGE needs none")
+	case n.awaitsJail():
+		return skipped("the daemon waits for the jail")
 	}
 	f := sackdFacts{contact: n.contact(), child: n.child("sackd")}
 	key, _ := n.key() // used only after direct contact
 	version, _ := n.version()
 	client := key.Client(version)
-	token, err := ask(n, func(ctx context.Context) (string, error) {
-		return slurmrpc.SackToken(ctx, sackd.Socket, client.Version)
-	})
+	ctx, cancel := context.WithTimeout(n.ctx, askLimit)
+	defer cancel()
+	token, err := slurmrpc.SackToken(ctx, sackd.Socket, client.Version)
 	if f.silent = err != nil; f.silent {
 		return f.judge()
 	}

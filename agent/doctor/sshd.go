@@ -82,7 +82,11 @@ func (n *node) readSSHD() (sshd.Source, *sshd.Config, error) {
 	if err == nil && n.jail != "" && n.daemon != nil {
 		keyDir, err = securejoin.SecureJoin(n.jail, keyDir)
 	}
-	source := sshd.NewSource(n.SSHDConfig, cmp.Or(n.HostKeyDir, keyDir), slices.Concat(words, n.SSHDArgs))
+	file := n.SSHDConfig
+	if own := "/etc/ssh/sshd_config"; file == "" && n.daemon == nil && n.given == nil && exists(own) {
+		file = own // only the daemon would use its built-in config in place of the package's
+	}
+	source := sshd.NewSource(file, cmp.Or(n.HostKeyDir, keyDir), slices.Concat(words, n.SSHDArgs))
 	if err != nil {
 		return source, nil, err
 	}
@@ -152,7 +156,7 @@ func (f sshdFacts) judgeKeys() Result {
 	case f.keys == nil && f.running:
 		return failed("there is no host key", lasting)
 	case f.keys == nil:
-		return skipped("there is none that sshd could show yet; the daemon makes one if it must")
+		return skipped("no daemon runs sshd here, and sshd lists no key; the daemon makes one if it must")
 	case f.fleeting != "":
 		return warning(f.fleeting+" goes with the container, and users are then warned of a changed key", lasting)
 	}

@@ -31,9 +31,9 @@ func (c Cluster) run(ctx context.Context, name string, args ...string) (string, 
 	case err == nil || errors.Is(err, exec.ErrNotFound):
 		return string(output), err
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("%s got no answer: %w", name, ctx.Err())
+		return string(output), fmt.Errorf("%s got no answer: %w", name, ctx.Err())
 	}
-	return "", fmt.Errorf("%s failed: %s", name, cmp.Or(said[strings.LastIndexByte(said, '\n')+1:], err.Error()))
+	return string(output), fmt.Errorf("%s failed: %s", name, cmp.Or(said[strings.LastIndexByte(said, '\n')+1:], err.Error()))
 }
 
 // Version returns what `scontrol --version` prints. It asks no controller.
@@ -50,7 +50,11 @@ type Settings struct {
 // Settings asks the controller.
 func (c Cluster) Settings(ctx context.Context) (Settings, error) {
 	output, err := c.run(ctx, "scontrol", "show", "config")
-	return parseSettings(output), err
+	// It ends with a ping, which also fails where only the Slurm user's uid differs.
+	if s := parseSettings(output); s.Version != "" {
+		return s, nil
+	}
+	return Settings{}, cmp.Or(err, errors.New("scontrol did not show the config"))
 }
 
 func parseSettings(output string) (s Settings) {
