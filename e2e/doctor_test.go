@@ -263,7 +263,7 @@ func TestDoctorInAJail(t *testing.T) {
 
 	login.doctor("chmod g+w /mnt/jail; trap 'chmod g-w /mnt/jail' EXIT; "+doctor+" jail", "jail").says("jail", "mode 0775")
 	// Removing a mount's target, from another pod, detaches the mount.
-	j.laptop.sh("cd /shared/jail/etc; rm hosts; mkdir -p hosts/in-the-way || { rm hosts; mkdir -p hosts/in-the-way; }")
+	j.laptop.sh("cd /shared/jail/etc; until rm hosts && mkdir -p hosts/in-the-way; do :; done")
 	login.awaitStatus(`"mounted":false`)
 	login.doctor(doctor, "jail").says("jail", "/etc/hosts is not mounted")
 	j.laptop.sh("rm -r /shared/jail/etc/hosts")
@@ -289,5 +289,5 @@ mkdir -p jail/etc/slurm; cp slurm/*.conf jail/etc/slurm/`)
 
 	check(t, j.InNetworkOf(t.Context(), login.Node, "nft", "table inet lab { chain in { type filter hook input priority 0; ct state new tcp dport > 10000 reject with tcp reset; }; }"))
 	login.doctor(doctor+" srun --run-job", "srun").says("srun", "a job did not run")
-	login.await(`[ -z "$(SLURM_CONF=/mnt/jail/etc/slurm/slurm.conf squeue --noheader)" ]`)
+	login.await("SLURM_CONF=/mnt/jail/etc/slurm/slurm.conf sinfo --noheader --nodes worker-0 --format %t | grep -x idle")
 }

@@ -51,7 +51,7 @@ func TestPopulate(t *testing.T) {
 		pod.sh("mkdir /mnt/jail /shared/jail; setsid -f " + populate + " --jobs 1 >/tmp/first 2>&1")
 		pod.await("grep 'is not a mount point' /tmp/first")
 		pod.sh(`mount --bind /shared/jail /mnt/jail
-			until [ -e /mnt/jail/usr/bin/bash ]; do :; done
+			until [ -e /mnt/jail/usr/lib/dpkg ] || [ -e /mnt/jail/usr/share/doc ]; do :; done
 			pkill -KILL -x sagent
 			while pgrep -x sagent; do :; done
 			mkdir -p /mnt/jail/dev
