@@ -102,7 +102,7 @@ func (m Manager) Apply(ctx context.Context, t *Team, options ApplyOptions) (Resu
 	// A file that will be refused needs no lock for the rest of its check.
 	m.DryRun = m.DryRun || len(t.file.Problems) > 0
 	result, err := m.change(ctx, func(d *draft) error {
-		p := &teamPlan{draft: d, ApplyOptions: options, file: t.file}
+		p := &teamPlan{draft: d, ApplyOptions: options, file: t.file, triedGroups: map[string]bool{}}
 		p.plan()
 		return t.refuse(p.problems)
 	})
@@ -118,9 +118,10 @@ type teamPlan struct {
 	ApplyOptions
 	file     team.File
 	problems []team.Problem
-	// folded has the names of users and of groups by their lower case.
+	// These have the names of users and of groups by their lower case.
 	foldedUsers, foldedGroups map[string]string
 	pinned                    map[int]string  // the file's groups by gid
+	triedGroups               map[string]bool // so that a group is blamed once, not for each member
 	formerUIDs                map[string]*int // of new users whose homes are there
 }
 
@@ -229,7 +230,8 @@ func (p *teamPlan) planGroups(m team.Member, entry *ledgerEntry) {
 		return
 	}
 	for _, group := range *m.Groups {
-		if p.files.Group.Find(group) == nil {
+		if p.files.Group.Find(group) == nil && !p.triedGroups[group] {
+			p.triedGroups[group] = true
 			p.blame(m.GroupsLine, p.createGroup(group))
 		}
 		if p.join(m.Name, group) {

@@ -189,7 +189,7 @@ d,,/srv/d,staff
 e,,/srv/d/e
 f,,,Sudo
 g,,,,a:b
-h,31002
+h,31002,,staff
 Bob
 `), ApplyOptions{})
 	bad, ok := errors.AsType[*TeamError](err)

@@ -276,8 +276,10 @@ func TestAStuckHomeHoldsUpNobodyElse(t *testing.T) {
 		}
 		return nil
 	}}
-	if _, err := m.Apply(t.Context(), teamOf(t, alice()), ApplyOptions{}); !errors.Is(err, journal.ErrUnfinished) {
-		t.Fatalf("got %v", err)
+	for _, file := range []string{alice(newKey(t, "granted and taken back while it waits")), alice()} {
+		if _, err := m.Apply(t.Context(), teamOf(t, file), ApplyOptions{}); !errors.Is(err, journal.ErrUnfinished) {
+			t.Fatalf("got %v", err)
+		}
 	}
 	result, err := m.Lock(t.Context(), "bob")
 	check(t, err)

@@ -184,10 +184,11 @@ func (d *draft) authorize(h *homePlan, key keys.Public) bool {
 	return true
 }
 
+// revoke drops even a key that is not there, since an earlier change may still wait to add it.
 func (d *draft) revoke(h *homePlan, fingerprint string) {
+	h.Drop = append(h.Drop, fingerprint)
 	if key := h.ring.Drop(fingerprint); key != nil {
 		d.note("remove-key", h.User, describe(*key))
-		h.Drop = append(h.Drop, fingerprint)
 	}
 }
 

@@ -80,7 +80,7 @@ func (p *idPool) take(s idSearch) (int, error) {
 		}
 	}
 	p.next[s] = s.last + 1
-	return 0, hint.With(errors.New("no id is free in the configured range"), "give a uid, or widen the range in /etc/adduser.conf")
+	return 0, hint.With(errors.New("no id is free in the configured range"), "give the id, or widen the range in /etc/adduser.conf")
 }
 
 // subordinatePool hands out blocks of subordinate ids as useradd does: the first gap that is wide enough.

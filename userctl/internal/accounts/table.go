@@ -76,12 +76,13 @@ type Table struct {
 	byName  map[string][]int
 	byID    map[int]string    // made on first use
 	before  map[string]string // what each changed name had
+	long    map[string]Row    // a large group is looked up once for each of its members
 	present bool
 }
 
 // ParseTable reads the content of a file that exists.
 func ParseTable(content string) *Table {
-	t := &Table{lines: slices.Collect(strings.Lines(content)), before: map[string]string{}, present: true}
+	t := &Table{lines: slices.Collect(strings.Lines(content)), before: map[string]string{}, long: map[string]Row{}, present: true}
 	t.read, t.byName = len(t.lines), make(map[string][]int, len(t.lines))
 	for i, line := range t.lines {
 		if name, _, ok := strings.Cut(line, ":"); ok && isEntry(line) {
@@ -116,12 +117,19 @@ func (t *Table) Rows() iter.Seq[Row] {
 	}
 }
 
-// Find returns the first entry of that name, or nil.
+// Find returns the first entry of that name, or nil. Change it only through With.
 func (t *Table) Find(name string) Row {
-	if at := t.byName[name]; len(at) > 0 {
+	const longLine = 1 << 10
+	at := t.byName[name]
+	if len(at) == 0 {
+		return nil
+	} else if len(t.lines[at[0]]) < longLine {
 		return parseRow(t.lines[at[0]])
 	}
-	return nil
+	if t.long[name] == nil {
+		t.long[name] = parseRow(t.lines[at[0]])
+	}
+	return t.long[name]
 }
 
 // NameOf returns the first name whose uid or gid is id, or "".
@@ -171,6 +179,7 @@ func (t *Table) set(name, text string) {
 	if old != "" && parseRow(old).ID(IDField) != parseRow(text).ID(IDField) {
 		t.byID = nil
 	}
+	delete(t.long, name)
 	at, used := t.byName[name], 0
 	for _, i := range at {
 		t.lines[i] = ""

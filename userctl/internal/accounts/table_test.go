@@ -41,6 +41,13 @@ func TestEditList(t *testing.T) {
 	})
 }
 
+func TestALongLineIsFoundAsItIsNow(t *testing.T) {
+	table := ParseTable("users:x:100:" + strings.Repeat("a,", 1000) + "b\n")
+	if table.EditList("users", MembersField, []string{strings.Repeat("c", 2000)}, nil); len(table.Find("users").List(MembersField)) != 3 {
+		t.Errorf("got %.40q", table.Find("users"))
+	}
+}
+
 func TestDeleteTakesEveryLineOfAName(t *testing.T) {
 	table := ParseTable("a:1:5\nb:7:1\na:9:5")
 	if table.Delete("a"); table.String() != "b:7:1\n" || table.Find("a") != nil || table.NameOf(5) != "" {

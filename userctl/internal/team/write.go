@@ -60,9 +60,7 @@ func (f File) Write(w io.Writer, format Format) error {
 	var err error
 	switch format {
 	case YAML:
-		encoder := yaml.NewEncoder(&out)
-		encoder.SetIndent(2)
-		err = encoder.Encode(d)
+		err = d.writeYAML(&out)
 	case JSON:
 		encoder := json.NewEncoder(&out)
 		encoder.SetEscapeHTML(false)
@@ -80,6 +78,29 @@ func (f File) Write(w io.Writer, format Format) error {
 		_, err = out.WriteTo(w)
 	}
 	return err
+}
+
+// writeYAML encodes one user at a time, since the encoder keeps all that it has seen.
+func (d document) writeYAML(out *bytes.Buffer) error {
+	head, err := encodeYAML(document{d.GroupIDs, []record{}})
+	if len(d.Users) > 0 {
+		head = strings.TrimSuffix(head, " []\n") + "\n"
+	}
+	out.WriteString(head)
+	for i := 0; i < len(d.Users) && err == nil; i++ {
+		var text string
+		text, err = encodeYAML(document{Users: d.Users[i : i+1]})
+		out.WriteString(strings.TrimPrefix(text, "users:\n"))
+	}
+	return err
+}
+
+func encodeYAML(d document) (string, error) {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(d)
+	return text.String(), err
 }
 
 func (d document) writeCSV(w io.Writer) error {
