@@ -258,6 +258,11 @@ sagent enter-host --host-proc /proc/$other/root/proc -- hostname`, 255, "another
 		s.login.sh(inPod("mount --bind / /run/nvidia/driver; mount --rbind /proc /run/nvidia/driver/proc"))
 		s.login.fails(alice(il), 255, "only the processes of a pod")
 	})
+	s.run("no bus", func(s site) {
+		s.login.fails(alice("il -w worker-0 -c 'systemctl stop dbus.socket dbus.service; sleep 1; exit 7'"), 7)
+		s.login.fails(alice("il -w worker-0 -c 'cat /proc/self/cgroup >&2; systemctl daemon-reexec; sleep 1; exit 8'"), 8, "/system.slice/sagent-entry-")
+		s.hosts[0].await(unitsGone)
+	})
 	s.run("systemd hangs", func(s site) {
 		s.hosts[0].signal("STOP")
 		defer s.hosts[0].signal("CONT")

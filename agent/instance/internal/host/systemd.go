@@ -15,12 +15,16 @@ import (
 )
 
 const (
-	// managerSocket is systemd's own, which works also where the bus is broken or absent.
-	managerSocket = "/run/systemd/private"
+	managerName = "org.freedesktop.systemd1"
+
+	busSocket = "/run/dbus/system_bus_socket"
+	// ownSocket works also where the bus is broken or absent. It is the second
+	// choice, since there systemd sends all news of all units to everybody.
+	ownSocket = "/run/systemd/private"
 	// answerLimit is how long systemd may take over one request.
 	answerLimit = 25 * time.Second
-	// helloLimit is how long it may take to show that it is alive.
-	helloLimit = 10 * time.Second
+	// helloLimit is how long it may take on each socket to show that it is alive.
+	helloLimit = 5 * time.Second
 )
 
 var errNoSystemd = errors.New("the host has no systemd")
@@ -32,6 +36,7 @@ type manager struct {
 	bus     *dbus.Conn
 	signals chan *dbus.Signal
 	version int
+	direct  bool // on its own socket
 }
 
 func (h *Host) connect(ctx context.Context) (*manager, error) {
@@ -43,8 +48,16 @@ func (h *Host) connect(ctx context.Context) (*manager, error) {
 }
 
 func (m *manager) dial(ctx context.Context) error {
+	if !m.direct && m.dialAt(ctx, busSocket) == nil {
+		return nil
+	}
+	m.direct = true
+	return m.dialAt(ctx, ownSocket)
+}
+
+func (m *manager) dialAt(ctx context.Context, path string) error {
 	socket, err := there(m.host, func() (*net.UnixConn, error) {
-		return net.DialUnix("unix", nil, &net.UnixAddr{Name: managerSocket, Net: "unix"})
+		return net.DialUnix("unix", nil, &net.UnixAddr{Name: path, Net: "unix"})
 	})
 	if err != nil {
 		return err
@@ -58,8 +71,11 @@ func (m *manager) dial(ctx context.Context) error {
 	if err == nil {
 		err = bus.Auth([]dbus.Auth{dbus.AuthExternal("0")})
 	}
+	if err == nil && !m.direct {
+		err = bus.Hello()
+	}
 	if err == nil {
-		// The library asks for two connections, but systemd would send every signal to both.
+		// The library asks for two connections, but one does both jobs.
 		conn, err = systemd.NewConnection(func() (*dbus.Conn, error) { return bus, nil })
 	}
 	if err == nil {
@@ -78,7 +94,7 @@ func (m *manager) dial(ctx context.Context) error {
 	return nil
 }
 
-// reconnect mends the connection, which `systemctl daemon-reexec` ends.
+// reconnect mends the connection, which a restart of the bus or of systemd ends.
 func (m *manager) reconnect(ctx context.Context) error {
 	if m.Connected() {
 		return nil
@@ -108,6 +124,14 @@ func (m *manager) job(queue func(context.Context, chan<- string) (int, error)) e
 	return nil
 }
 
+// watch asks the bus for the news of one unit. If that fails, asking now and then will do.
+func (m *manager) watch(unit string) {
+	if !m.direct {
+		_ = m.bus.AddMatchSignal(dbus.WithMatchObjectPath(unitPath(unit)))
+		m.bus.Object(managerName, "/org/freedesktop/systemd1").Go(managerName+".Manager.Subscribe", dbus.FlagNoReplyExpected, nil)
+	}
+}
+
 func unitPath(name string) dbus.ObjectPath {
 	return dbus.ObjectPath("/org/freedesktop/systemd1/unit/" + systemd.PathBusEscape(name))
 }
@@ -116,10 +140,10 @@ func unitPath(name string) dbus.ObjectPath {
 func ask[T any](m *manager, unit, method string, args ...any) (value T, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
 	defer cancel()
-	err = m.bus.Object("org.freedesktop.systemd1", unitPath(unit)).CallWithContext(ctx, method, 0, args...).Store(&value)
+	err = m.bus.Object(managerName, unitPath(unit)).CallWithContext(ctx, method, 0, args...).Store(&value)
 	return value, err
 }
 
 func property[T any](m *manager, unit, kind, name string) (T, error) {
-	return ask[T](m, unit, "org.freedesktop.DBus.Properties.Get", "org.freedesktop.systemd1."+kind, name)
+	return ask[T](m, unit, "org.freedesktop.DBus.Properties.Get", managerName+"."+kind, name)
 }

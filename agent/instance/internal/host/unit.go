@@ -88,10 +88,7 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 		}
 	}()
 
-	err = m.job(func(ctx context.Context, ended chan<- string) (int, error) {
-		return m.StartTransientUnitAux(ctx, unit, "fail", settings, others, ended)
-	})
-	if err != nil {
+	if err := m.start(ctx, unit, settings, others); err != nil {
 		return 0, hint.With(fmt.Errorf("the host's systemd did not start %s: %w", unit, err), "see the host's journal; it needs systemd 236 or later")
 	}
 	status, err := m.await(ctx, unit)
@@ -99,6 +96,25 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 		m.killAll(unit)
 	}
 	return status, err
+}
+
+func (m *manager) start(ctx context.Context, unit string, settings []systemd.Property, others []systemd.PropertyCollection) error {
+	queue := func(ctx context.Context, ended chan<- string) (int, error) {
+		return m.StartTransientUnitAux(ctx, unit, "fail", settings, others, ended)
+	}
+	m.watch(unit)
+	err := m.job(queue)
+	if err == nil || m.direct {
+		return err
+	}
+	// Under SELinux the bus may refuse to carry the descriptors. Nothing can run
+	// twice, since systemd refuses a name that it has.
+	m.close()
+	m.direct = true
+	if m.dial(ctx) != nil {
+		return err
+	}
+	return m.job(queue)
 }
 
 // await returns the status of the unit's program, or ctx's error.
@@ -162,7 +178,7 @@ func (m *manager) killAll(unit string) {
 		Command string
 	}
 	if !within(grace, func() bool {
-		left, _ := ask[[]process](m, unit, "org.freedesktop.systemd1.Service.GetProcesses")
+		left, _ := ask[[]process](m, unit, managerName+".Service.GetProcesses")
 		return len(left) == 0
 	}) {
 		_ = m.KillUnitWithTarget(ctx, unit, systemd.All, int32(syscall.SIGKILL))
