@@ -33,6 +33,9 @@ func TestFleet(t *testing.T) {
 		s.login.await("! getent hosts worker-1")
 		s.login.prints(alice("il -p main -c hostname | sort"), "worker-0: host-0\nworker-1: host-1")
 		s.login.prints(alice("il -w worker-1 -o Compression=yes -c hostname"), "host-1")
+		// What is known of the address does not outweigh what is known of the name.
+		s.login.fails(alice(fmt.Sprintf(`{ echo %s $(cat /shared/etc/worker_host_key.pub); echo worker-1 $(cat /shared/laptop.pub); } >hosts
+il -w worker-1 -o UserKnownHostsFile=hosts -o GlobalKnownHostsFile=none -c true`, s.workers[1].Address)), 255, "has changed")
 	})
 }
 
@@ -158,6 +161,7 @@ sagent: 1 of 6 nodes failed: worker-1
 	equal(s.t, "the records", strings.Join(got, "\n"), `worker-1 3 "host-1\n" "e\n" "" true
 worker-9 255 "" "" "the name does not resolve" true`)
 
+	s.login.prints(alice("echo read | il -w worker-0 --group -c cat"), "== worker-0 (1 node)\n  read")
 	s.login.prints(alice(`il -p main --output-dir logs -c 'tar cC /etc hostname'; stat -c '%n %a' logs logs/*; tar xOf logs/worker-1.out`),
 		"logs 700\nlogs/worker-0.out 600\nlogs/worker-1.out 600\nhost-1")
 	s.login.fails(alice(`ulimit -f 100; trap '' XFSZ; il -p main --output-dir logs -c yes`), 255, "worker-[0-1]: cannot write the output: file too large")

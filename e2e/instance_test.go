@@ -127,6 +127,9 @@ func (s site) commands(i int) {
 	s.login.fails(alice(il+`--timeout 2 -c 'trap "" TERM HUP; `+marker+` | cat'`), 124, "stopped after 2s")
 	host.await(markerGone + " && " + unitsGone)
 
+	s.login.fails(alice(il+"--timeout 2 -c 'timeout 100 "+marker+"; true'"), 124)
+	host.await(markerGone)
+
 	// As with ssh, what is put in the background goes on.
 	s.login.sh(alice(il + "-c '" + marker + " >/dev/null 2>&1 &'"))
 	s.login.prints(alice(il+"-c '(sleep 2; echo late) &'"), "late")
@@ -203,6 +206,16 @@ func (s site) units(i int) {
 	// An upgrade of the host's packages does this.
 	s.login.fails(alice(il+"-c 'systemctl daemon-reexec; sleep 1; exit 7'"), 7)
 
+	// What holds the output open is still part of the command.
+	s.login.fails(alice(il+"--timeout 2 -c '"+marker+" &'"), 124)
+	host.await(markerGone + " && " + unitsGone)
+	// A control master keeps the connection when its client has gone.
+	s.login.fails(alice(fmt.Sprintf("trap 'ssh -qO exit -S cm worker-%d' EXIT; ", i)+il+"-o ControlMaster=auto -o ControlPath=cm -o ControlPersist=100 --timeout 3 -- "+marker+
+		" || echo $? >&2; until "+il+"-c "+quote(markerGone)+"; do sleep 0.1; done"), 0, "124")
+	host.sh(`printf '#!/bin/nope\n' >/tmp/a; echo true >/tmp/b; chmod +x /tmp/[ab]`)
+	s.login.fails(alice(il+"-- /tmp/a"), 126, "/bin/nope")
+	s.login.fails(alice(il+"-- /tmp/b"), 126, "no #! line")
+
 	// The pod is deleted.
 	s.login.sh(alice(il + "-c '" + marker + " | cat' </dev/null >/dev/null 2>&1 &"))
 	host.await(markerRuns)
@@ -219,6 +232,10 @@ func TestInstanceLoginRefusals(t *testing.T) {
 		// One line of sudoers is enough.
 		s.workers[0].sh("echo 'bob ALL=(root) NOPASSWD: " + utils + "sagent enter-host *' >/etc/sudoers.d/bob")
 		s.laptop.prints("ssh bob@login "+utils+"instance-login -w worker-0 -c hostname", "host-0")
+		// So is the one for Soperator's script.
+		s.workers[1].sh("echo 'bob ALL=(root) NOPASSWD: /usr/sbin/chroot' >/etc/sudoers.d/bob")
+		s.laptop.prints("ssh bob@login "+utils+"instance-login -w worker-1 -c hostname 2>&1", "host-1")
+		s.workers[1].sh("echo 'bob ALL=(root) NOPASSWD: /usr/bin/true' >/etc/sudoers.d/bob")
 		s.workers[1].withoutSagent()
 		s.laptop.fails("ssh bob@login "+utils+"instance-login -w worker-1 -c true", 255, "sudo refused", "bob needs sudo")
 	})
@@ -263,6 +280,11 @@ sagent enter-host --host-proc /proc/$other/root/proc -- hostname`, 255, "another
 		s.login.fails(alice("il -w worker-0 -c 'cat /proc/self/cgroup >&2; systemctl daemon-reexec; sleep 1; exit 8'"), 8, "/system.slice/sagent-entry-")
 		s.hosts[0].await(unitsGone)
 	})
+	s.run("systemd refuses", func(s site) {
+		s.hosts[0].sh("mv /run/systemd/transient{,.away}; touch /run/systemd/transient")
+		defer s.hosts[0].sh("rm /run/systemd/transient; mv /run/systemd/transient{.away,}")
+		s.login.fails(alice("il -w worker-0 -c 'hostname >&2; exit 5'"), 5, "with the pod's limits: the host's systemd refused", "host-0")
+	})
 	s.run("systemd hangs", func(s site) {
 		s.hosts[0].signal("STOP")
 		defer s.hosts[0].signal("CONT")
@@ -274,7 +296,7 @@ sagent enter-host --host-proc /proc/$other/root/proc -- hostname`, 255, "another
 		s.login.await(alice("il -w worker-2 -- true"))
 		s.login.prints(alice("il -w worker-2 -c 'hostname; cat /proc/1/comm' 2>&1"), "plain\ntini")
 		s.login.fails(alice("il -w worker-2 -c 'kill -TERM $$'"), 143)
-		s.login.fails(alice("il -w worker-2 --timeout 2 -c '"+marker+" | cat'"), 124)
+		s.login.fails(alice("il -w worker-2 --timeout 2 -c 'timeout 100 "+marker+" &'"), 124)
 		host.await(markerGone)
 		screen := s.terminal()
 		screen.types("instance-login -w worker-2\n").sees("root@plain")

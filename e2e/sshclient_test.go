@@ -72,6 +72,7 @@ agent() { eval "$(ssh-agent)" >/dev/null; trap 'kill $SSH_AGENT_PID' EXIT; ssh-a
 		{"an unknown key", key, "StrictHostKeyChecking=accept-new", false},
 		{"a changed key", key + "know worker-0 other; config 'StrictHostKeyChecking accept-new'", "ssh-keygen -R worker-0", false},
 		{"a changed key of another type", key + "know worker-0 certified; config 'StrictHostKeyChecking accept-new'", "has changed", false},
+		{"a changed key that is known without the port", key + known + "know '[worker-0]:2222' other; config 'Port 2222'", "has changed", false},
 		{"no known_hosts", key + "know worker-0 other; config 'StrictHostKeyChecking no' 'UserKnownHostsFile /dev/null'", "", false},
 		{"chosen algorithms", key + known + "config 'Ciphers aes256-ctr' 'KexAlgorithms ecdh-sha2-nistp384' 'MACs hmac-sha2-512'", "", false},
 		{"an algorithm that only ssh has", key + known + "config 'KexAlgorithms sntrup761x25519-sha512@openssh.com'", "", true},
@@ -110,6 +111,10 @@ ssh -o StrictHostKeyChecking=yes worker-0 hostname`, port, il), "# m\n|1|\nworke
 	changed := start + key + "know worker-0 other; config 'StrictHostKeyChecking no'; " + il + "-- true"
 	c.laptop.fails(changed, 255, "has changed")
 	c.laptop.fails(changed+" 2>/dev/null || "+il+"-o Compression=yes -- true", 255, "HAS CHANGED")
+	c.laptop.fails(start+key+"know worker-0 other; config 'Match exec true' 'StrictHostKeyChecking no'; "+il+"-- true", 255, "HAS CHANGED")
+	// An agent that waits for a click.
+	c.laptop.fails(start+known+`printf '#!/bin/sh\nexec sleep 30\n' >ask; chmod +x ask; SSH_ASKPASS=~/.ssh/ask SSH_ASKPASS_REQUIRE=force agent -c $k/ed
+timeout -s KILL 20 `+il+"--connect-timeout 1 -- true", 255, "no SSH login within 1s")
 	c.laptop.prints(start+key+known+"LC_NAME=C "+il+"-o 'SetEnv LC_PAPER=C' -- printenv LC_NAME LC_PAPER", "C\nC")
 	c.laptop.fails(start+key+known+"config 'ProxyCommand false'; PATH=/none /usr/bin/"+il+"-- true", 255, "proxycommand (/root/.ssh/config:1)", "install openssh-client")
 }

@@ -29,10 +29,10 @@ if [ -t 0 ]; then
 	enter "$@"; exit;
 fi;
 # Without a terminal nothing says that the connection is gone. sshd has made
-# this process group for this command alone.
+# this session for this command alone.
 (
-	trap : TERM;
+	trap "" TERM;
 	while kill -0 "$session" && kill -0 $$; do sleep 1; done;
-	kill -0 $$ && { kill -TERM 0; sleep 5; kill -KILL 0; };
+	kill -0 $$ && { kill -TERM 0; pkill -TERM -s 0; sleep 5; pkill -KILL -s 0; kill -KILL 0; };
 ) >/dev/null 2>&1 &
 enter "$@";

@@ -12,9 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sagent/agent/instance/internal/host"
+	"sagent/internal/hint"
 )
 
 func enter(hostProc string) (*host.Host, error) {
+	if os.Geteuid() != 0 {
+		return nil, hint.With(errors.New("only root can enter the host"), "run this with sudo")
+	}
 	h, err := host.Enter(hostProc)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the host: %w", err)
@@ -35,7 +39,7 @@ func CheckHost(hostProc string) (string, error) {
 
 // Enter runs on a worker, as root, and carries out r with this process's
 // streams. It returns the status to exit with, also with an error. The program
-// is stopped on a signal, when nobody reads standard error any more, and when
+// is stopped on a signal, when nobody reads its output any more, and when
 // the process session, if not 0, has gone.
 func Enter(r Request, session int, warn func(error)) (int, error) {
 	ctx, hangUp := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGPIPE)
@@ -71,7 +75,7 @@ func Enter(r Request, session int, warn func(error)) (int, error) {
 func awaitLoss(ctx context.Context, session int) {
 	for ctx.Err() == nil {
 		// With no events asked for, poll reports only errors and hang-ups.
-		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stderr)}}, 500); n > 0 {
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdout)}, {Fd: int32(unix.Stderr)}}, 500); n > 0 {
 			return
 		}
 		if session > 0 && errors.Is(unix.Kill(session, 0), unix.ESRCH) {

@@ -3,20 +3,24 @@
 # It is sent as one line, so each command ends in a semicolon. Other login shells
 # would trip over a backslash or an exclamation mark.
 chain=$1; from="${2:+$2, }${SSH_CONNECTION%% *}"; proc=$3; kind=$4; shift 4;
+sudo=sudo; if [ "$USER" = root ]; then sudo=; fi;
 
-for sagent in /opt/soperator_utils/sagent sagent; do
-	if $sagent help enter-host >/dev/null 2>&1; then
-		if [ "$kind" = command ]; then set -- "--command=$1"; else set -- -- "$@"; fi;
-		exec $sagent enter-host "--from=$from" "--host-proc=$proc" "--session=$PPID" "$@";
-	fi;
-done;
+# Each way is tried first, so that a refusal is not taken for the command's status.
+sagent=/opt/soperator_utils/sagent;
+if [ -x $sagent ] || sagent=$(command -v sagent); then
+	said=$($sudo "$sagent" enter-host --check "--host-proc=$proc" 2>&1 </dev/null);
+	# Any other status is from sudo, or from a sagent without this command.
+	case $? in
+		0) if [ "$kind" = command ]; then set -- "--command=$1"; else set -- -- "$@"; fi;
+			exec $sudo "$sagent" enter-host "--from=$from" "--host-proc=$proc" "--session=$PPID" "$@";;
+		255) echo "$said" >&2; exit 255;;
+	esac;
+fi;
 
-# sudo is tried first, so that its refusal is not taken for the command's status.
-user=$(id -un); sudo=sudo;
-if [ "$user" = root ]; then sudo=; fi;
-$sudo true || {
+# By way of chroot, which is the program that a sudoers for this chain names.
+$sudo chroot / true </dev/null || {
 	echo "sagent: cannot reach the host: sudo refused" >&2;
-	echo "hint: $user needs sudo on the worker; if it asks for a password, pass -t" >&2;
+	echo "hint: $USER needs sudo on the worker; if it asks for a password, pass -t" >&2;
 	exit 255;
 };
-exec $sudo sh -c "$chain" sh "$user entered from $from" $PPID "$kind" "$@";
+exec $sudo chroot / sh -c "$chain" sh "$USER entered from $from" $PPID "$kind" "$@";

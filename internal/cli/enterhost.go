@@ -16,7 +16,7 @@ func enterHostCommand() *cobra.Command {
 		Use:   "enter-host [flags] [-c COMMAND | -- ARGV...]",
 		Short: "On a worker, open a shell or run a command on its host",
 		Long: `This is the worker's half of instance-login. It also works on its own, as under
-kubectl exec. Anyone but root goes through sudo.`,
+kubectl exec. It needs root.`,
 		Example: `  sagent enter-host
   sagent enter-host -- dmesg
   sagent enter-host --check`,
@@ -25,16 +25,12 @@ kubectl exec. Anyone but root goes through sudo.`,
 			if err := setArgv(cmd, &r, args); err != nil {
 				return err
 			}
-			status, err := instance.NotReached, error(nil)
-			switch {
-			case os.Geteuid() != 0:
-				status, err = instance.AgainAsRoot(r.HostProc, os.Args[1:])
-			case check:
-				if _, err = instance.CheckHost(r.HostProc); err == nil {
-					status = 0
-				}
-			default:
+			var status int
+			var err error
+			if !check {
 				status, err = instance.Enter(r, session, func(err error) { printWarning(os.Stderr, err) })
+			} else if _, err = instance.CheckHost(r.HostProc); err != nil {
+				status = instance.NotReached
 			}
 			if err != nil {
 				return statusError{err, status}

@@ -83,7 +83,11 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
 	// A node that dies must give up its place.
 	f.ssh.AliveInterval = 15 * time.Second
 	f.ssh.Warn = func(err error) { printWarning(plan.Progress.Above(os.Stderr), err) }
-	if plan.Job, err = f.job(remote.Command{}); err != nil {
+	var command remote.Command
+	if len(nodes) == 1 {
+		command.Stdin = os.Stdin
+	}
+	if plan.Job, err = f.job(command); err != nil {
 		return err
 	}
 	if len(nodes) > askAbove && !f.yes {

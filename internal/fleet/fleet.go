@@ -87,9 +87,6 @@ func (p Plan) Run(ctx context.Context) (results []Result, err error) {
 }
 
 func (p Plan) visit(ctx context.Context, node string) (r Result) {
-	if ctx.Err() != nil {
-		return Result{Node: node, Status: Interrupted, Err: errNotStarted}
-	}
 	p.Progress.began(node)
 	defer func() { p.Progress.ended(r) }()
 	r.Node = node
@@ -103,7 +100,9 @@ func (p Plan) visit(ctx context.Context, node string) (r Result) {
 		}
 		opened, stdout, stderr = append(opened, s), append(stdout, s.Stdout), append(stderr, s.Stderr)
 	}
-	if r.Err == nil {
+	if ctx.Err() != nil {
+		r.Status, r.Err = Interrupted, errNotStarted
+	} else if r.Err == nil {
 		r = RunOne(ctx, p.Job, node, p.Timeout, io.MultiWriter(stdout...), io.MultiWriter(stderr...))
 	}
 	for _, s := range opened {

@@ -71,6 +71,15 @@ sagent: 3 of 7 nodes failed: bad5,dead6,hung0
 	})
 }
 
+func TestANodeThatIsNotStartedHasALineToo(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	var got bytes.Buffer
+	if _, err := (Plan{Nodes: []string{"n0"}, Parallel: 1, Sinks: []Sink{JSON(&got, 1)}}).Run(ctx); err != nil || !strings.Contains(got.String(), `"error":"not started"`) {
+		t.Errorf("got %s, %v", &got, err)
+	}
+}
+
 func TestLinesDoNotDependOnHowTheyArrive(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.SampledFrom([]string{"a", "\n", "\r", "\xc3", "\xbc", "\x1b", "\xc2\x9b"})).Draw(t, "pieces")

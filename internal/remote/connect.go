@@ -59,13 +59,12 @@ func (c *Client) connect(ctx context.Context, host sshconfig.Host) (*ssh.Client,
 	if err != nil {
 		return nil, err
 	}
-	keep := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	conn, channels, requests, err := ssh.NewClientConn(socket, host.HostName, &ssh.ClientConfig{
+	client, err := handshake(ctx, socket, &ssh.ClientConfig{
 		Config: algorithms, User: host.User, ClientVersion: "SSH-2.0-sagent",
 		AuthCallback: login.next, HostKeyCallback: trust.check, HostKeyAlgorithms: trust.algorithms(),
 	})
 	switch {
-	case !keep():
+	case err != nil && ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.As(err, new(*ssh.AlgorithmNegotiationError)):
 		return nil, forSSH{errors.New("the server has no algorithm in common with the built-in client")}
@@ -76,7 +75,26 @@ func (c *Client) connect(ctx context.Context, host sshconfig.Host) (*ssh.Client,
 	case err != nil:
 		return nil, hint.With(fmt.Errorf("the SSH handshake failed: %w", cause(err)), "see sshd's log on the node; MaxStartups and PerSourcePenalties end connections so")
 	}
-	return ssh.NewClient(conn, channels, requests), nil
+	return client, nil
+}
+
+// handshake returns at ctx's end even while an agent keeps it waiting for a signature.
+func handshake(ctx context.Context, socket net.Conn, config *ssh.ClientConfig) (*ssh.Client, error) {
+	var client *ssh.Client
+	done := make(chan error, 1)
+	go func() {
+		conn, channels, requests, err := ssh.NewClientConn(socket, socket.RemoteAddr().String(), config)
+		if err == nil {
+			client = ssh.NewClient(conn, channels, requests)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return client, err
+	case <-ctx.Done():
+		return nil, errors.Join(ctx.Err(), socket.Close())
+	}
 }
 
 // cause drops the addresses from a network error, so that nodes which fail alike read alike.

@@ -23,7 +23,7 @@ func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Hos
 	}
 	args := c.sshOptions(ctx, host, cmd.Terminal)
 	// With "no", ssh would go on after a host key has changed. Only it can be sure of the setting.
-	if host.Strictness == sshconfig.Accept {
+	if host.Strictness == sshconfig.Accept || host.Opaque {
 		settings, _ := exec.CommandContext(ctx, program, slices.Concat(args, []string{"-G", "--", target})...).Output()
 		if strings.Contains(string(settings), "\nstricthostkeychecking false\n") {
 			args = append([]string{"-o", "StrictHostKeyChecking=accept-new"}, args...)
@@ -76,7 +76,7 @@ func (c *Client) sshOptions(ctx context.Context, host sshconfig.Host, terminal b
 	if c.AliveInterval > 0 && host.AliveInterval == nil {
 		options = append(options, fmt.Sprintf("ServerAliveInterval=%.0f", math.Ceil(c.AliveInterval.Seconds())))
 	}
-	if !host.Proxied && host.Network != "" {
+	if !host.Proxied && !host.Opaque && host.Network != "" {
 		if _, address, _ := c.resolve(ctx, host); address != "" {
 			options = append(options, "HostName="+address)
 			if host.HostKeyAlias == "" {

@@ -22,8 +22,8 @@ type trust struct {
 	host   sshconfig.Host
 	name   string  // in known_hosts
 	known  []entry // under that name
-	// others vouch for a key, but show no change: the name without its port, and
-	// an address that another pod may have had.
+	// others vouch for a key if the name has none, but show no change: the name
+	// without its port, and an address that another pod may have had.
 	others     []entry
 	principals []string
 	refusal    error
@@ -56,6 +56,9 @@ func (c *Client) trustFor(host sshconfig.Host, fallback string) (*trust, error) 
 		for _, name := range others {
 			t.others = append(t.others, file.lookUp(name)...)
 		}
+	}
+	if slices.ContainsFunc(t.known, func(e entry) bool { return e.marker == "" }) {
+		t.others = slices.DeleteFunc(t.others, func(e entry) bool { return e.marker != "@revoked" })
 	}
 	if len(t.known)+len(t.others) == 0 {
 		return t, t.mayLearn()

@@ -51,8 +51,8 @@ type Host struct {
 
 	// Lacking names a line that asks for more than these fields can say, or is "".
 	Lacking string
-	// Proxied is true when something else resolves HostName.
-	Proxied bool
+	// Proxied is true when something else resolves HostName, and Opaque when lines may apply that were not seen to.
+	Proxied, Opaque bool
 
 	sendEnv []string
 }
@@ -77,7 +77,8 @@ func (c *Config) For(target string) Host {
 		seen = append(seen, d.keyword)
 		if !h.set(d) {
 			h.Lacking = cmp.Or(h.Lacking, fmt.Sprintf("%s (%s)", cmp.Or(d.keyword, "a line"), d.place))
-			h.Proxied = h.Proxied || slices.Contains([]string{"proxycommand", "proxyjump", "canonicalizehostname", "match", ""}, d.keyword)
+			h.Proxied = h.Proxied || slices.Contains([]string{"proxycommand", "proxyjump"}, d.keyword)
+			h.Opaque = h.Opaque || slices.Contains([]string{"canonicalizehostname", "match", ""}, d.keyword)
 		}
 	}
 	h.User = cmp.Or(h.User, c.User)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+
+	"github.com/prometheus/procfs"
 )
 
 // runPlainly starts the program as a child, which stays in the pod's cgroup and PID namespace.
@@ -19,14 +21,24 @@ func (h *Host) runPlainly(ctx context.Context, p program) (int, error) {
 	if err != nil {
 		return 0, NotRun{fmt.Errorf("cannot run %q on the host: %w", p.path, errors.Unwrap(err)), 126}
 	}
-	stopped := make(chan struct{})
-	cancel := context.AfterFunc(ctx, func() {
-		defer close(stopped)
-		stopGroup(child.Pid)
-	})
-	state, err := child.Wait()
-	if !cancel() {
-		<-stopped
+	var state *os.ProcessState
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		state, err = child.Wait()
+		ended <- err
+	}()
+	all := sessionOf(child.Pid)
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err == nil {
+		err = all.awaitOutput(ctx, p)
+	}
+	if err != nil || p.shell {
+		all.stop()
 	}
 	if err != nil {
 		return 0, err
@@ -37,14 +49,20 @@ func (h *Host) runPlainly(ctx context.Context, p program) (int, error) {
 	return state.ExitCode(), nil
 }
 
-// stopSignals end a command, an interactive shell, and either when it is suspended.
-var stopSignals = []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGCONT}
-
-func stopGroup(leader int) {
-	for _, sig := range stopSignals {
-		_ = syscall.Kill(-leader, sig) // it fails once all are gone
+// sessionOf goes by session, since job control and timeout(1) make process groups of their own.
+func sessionOf(leader int) family {
+	members := func() (pids []int) {
+		all, _ := procfs.AllProcs() // the pod's /proc was readable a moment ago
+		for _, p := range all {
+			if stat, err := p.Stat(); err == nil && stat.Session == leader && stat.State != "Z" {
+				pids = append(pids, p.PID)
+			}
+		}
+		return pids
 	}
-	if !within(grace, func() bool { return syscall.Kill(-leader, 0) != nil }) {
-		_ = syscall.Kill(-leader, syscall.SIGKILL)
-	}
+	return family{"/proc", members, func(sig syscall.Signal) {
+		for _, pid := range members() {
+			_ = syscall.Kill(pid, sig) // it may just have ended
+		}
+	}}
 }

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // searchPath has the places of Flatcar and NixOS too.
@@ -35,7 +34,9 @@ func resolve(e Entry) (p program, err error) {
 	p = program{dir: "/", argv: e.Argv, stdio: e.Stdio}
 	p.env = append([]string{"PATH=" + searchPath, "HOME=/root", "USER=root", "LOGNAME=root"}, inherited(e.Env)...)
 	if len(e.Argv) > 0 {
-		p.path, err = lookPath(e.Argv[0])
+		if p.path, err = lookPath(e.Argv[0]); err == nil {
+			err = checkFormat(p.path)
+		}
 		return p, err
 	}
 	if p.path, err = lookPath("bash"); err != nil {
@@ -84,7 +85,23 @@ func lookPath(name string) (string, error) {
 	return "", failure
 }
 
-// isText reports whether D-Bus, which carries only UTF-8, can carry the program.
-func (p program) isText() bool {
-	return utf8.ValidString(strings.Join(p.argv, " "))
+// checkFormat finds what would fail in exec, for which systemd has only a status of 203.
+func checkFormat(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	start := make([]byte, 256) // as much as the kernel looks at
+	n, _ := file.Read(start)
+	line, _, _ := strings.Cut(string(start[:n]), "\n")
+	if rest, isScript := strings.CutPrefix(line, "#!"); isScript {
+		interpreter, _, _ := strings.Cut(strings.TrimLeft(strings.ReplaceAll(rest, "\t", " "), " "), " ")
+		if _, err := os.Stat(interpreter); err != nil {
+			return NotRun{fmt.Errorf("%q on the host needs %q, which is not there", path, interpreter), 126}
+		}
+	} else if !strings.HasPrefix(line, "\x7fELF") {
+		return NotRun{fmt.Errorf("%q on the host has no #! line; run it with -c", path), 126}
+	}
+	return nil
 }

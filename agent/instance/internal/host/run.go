@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
+	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 )
@@ -22,9 +23,6 @@ type Entry struct {
 	Warn func(error)
 }
 
-// grace is the time from SIGTERM to SIGKILL.
-const grace = 5 * time.Second
-
 // Run returns the program's exit status. When ctx ends, it stops the program
 // and all that the program has started.
 func (h *Host) Run(ctx context.Context, e Entry) (int, error) {
@@ -35,36 +33,54 @@ func (h *Host) Run(ctx context.Context, e Entry) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	run := h.runPlainly
-	if p.isText() {
-		// A host whose systemd hangs is one that an admin needs to get into.
-		switch m, err := h.connect(ctx); {
-		case err == nil:
-			defer m.close()
-			run = func(ctx context.Context, p program) (int, error) { return m.run(ctx, p, e.User) }
-		case ctx.Err() != nil:
-			return 0, ctx.Err()
-		case !errors.Is(err, errNoSystemd):
-			e.Warn(fmt.Errorf("the host's systemd does not answer, so this runs within the pod's limits: %w", err))
-		}
+	status, err := h.runAsUnit(ctx, p, e.User)
+	reason, ok := errors.AsType[noUnit](err)
+	if !ok || ctx.Err() != nil {
+		return status, err
 	}
-	if term.IsTerminal(int(e.Stdio[0].Fd())) && term.IsTerminal(int(e.Stdio[1].Fd())) {
-		r, err := h.relayTerminal(e.Stdio[0], e.Stdio[1])
+	// A host whose systemd is in trouble is one that an admin needs to get into.
+	if !errors.Is(reason.error, errNoSystemd) {
+		caution := ""
+		if !h.sharesPIDs() {
+			caution = ", and the pod's process ids, so use no kill or pkill"
+		}
+		e.Warn(fmt.Errorf("this runs with the pod's limits%s: %w", caution, reason.error))
+	}
+	return h.onTerminal(p, func(p program) (int, error) { return h.runPlainly(ctx, p) })
+}
+
+// noUnit says why a program is not a unit. It has not run.
+type noUnit struct{ error }
+
+func (h *Host) runAsUnit(ctx context.Context, p program, user string) (int, error) {
+	m, err := h.connect(ctx)
+	if errors.Is(err, errNoSystemd) {
+		return 0, noUnit{err}
+	} else if err != nil {
+		return 0, noUnit{fmt.Errorf("the host's systemd does not answer: %w", err)}
+	}
+	defer m.close()
+	if !utf8.ValidString(strings.Join(p.argv, " ")) {
+		return 0, noUnit{errors.New("systemd takes only commands in UTF-8")}
+	}
+	return h.onTerminal(p, func(p program) (int, error) { return m.run(ctx, p, user) })
+}
+
+func (h *Host) sharesPIDs() bool {
+	ours, _ := os.Readlink("/proc/self/ns/pid") // both were read to find the host
+	theirs, _ := os.Readlink(h.Proc + "/1/ns/pid")
+	return ours == theirs
+}
+
+// onTerminal gives the program a terminal of the host's, if it has one of the pod's.
+func (h *Host) onTerminal(p program, run func(program) (int, error)) (int, error) {
+	if term.IsTerminal(int(p.stdio[0].Fd())) && term.IsTerminal(int(p.stdio[1].Fd())) {
+		r, err := h.relayTerminal(p.stdio[0], p.stdio[1])
 		if err != nil {
 			return 0, fmt.Errorf("cannot open a terminal on the host: %w", err)
 		}
 		defer r.finish()
 		p.stdio, p.terminal = [3]*os.File{r.inner, r.inner, r.inner}, true
 	}
-	return run(ctx, p)
-}
-
-// within reports whether a condition came true in time.
-func within(limit time.Duration, condition func() bool) bool {
-	for end := time.Now().Add(limit); !condition(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(end) {
-			return false
-		}
-	}
-	return true
+	return run(p)
 }

@@ -27,7 +27,10 @@ const (
 	helloLimit = 5 * time.Second
 )
 
-var errNoSystemd = errors.New("the host has no systemd")
+var (
+	errNoSystemd = errors.New("the host has no systemd")
+	errJobFailed = errors.New("its job failed")
+)
 
 // manager is a connection to the host's systemd.
 type manager struct {
@@ -114,7 +117,9 @@ func (m *manager) job(queue func(context.Context, chan<- string) (int, error)) e
 	}
 	select {
 	case result := <-ended:
-		if result != "done" {
+		if result == "failed" {
+			return errJobFailed
+		} else if result != "done" {
 			return fmt.Errorf("its job ended as %q", result)
 		}
 	case <-m.bus.Context().Done(): // the job goes on, and the unit's state will tell

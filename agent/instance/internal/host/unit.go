@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -89,32 +90,46 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	}()
 
 	if err := m.start(ctx, unit, settings, others); err != nil {
-		return 0, hint.With(fmt.Errorf("the host's systemd did not start %s: %w", unit, err), "see the host's journal; it needs systemd 236 or later")
+		return 0, err
 	}
+	all := m.familyOf(unit)
 	status, err := m.await(ctx, unit)
-	if err != nil {
-		m.killAll(unit)
+	if err == nil {
+		err = all.awaitOutput(ctx, p)
+	}
+	if err != nil && m.reconnect(context.WithoutCancel(ctx)) == nil {
+		all.stop()
 	}
 	return status, err
 }
 
+// start returns a noUnit only when it is sure that the program has not run and never will.
 func (m *manager) start(ctx context.Context, unit string, settings []systemd.Property, others []systemd.PropertyCollection) error {
 	queue := func(ctx context.Context, ended chan<- string) (int, error) {
 		return m.StartTransientUnitAux(ctx, unit, "fail", settings, others, ended)
 	}
 	m.watch(unit)
 	err := m.job(queue)
-	if err == nil || m.direct {
-		return err
+	// Under SELinux the bus may refuse to carry the descriptors, and hang up.
+	if (isRefusal(err) || (err != nil && !m.Connected())) && !m.direct {
+		m.close()
+		m.direct = true
+		if m.dial(ctx) == nil {
+			err = m.job(queue)
+		}
 	}
-	// Under SELinux the bus may refuse to carry the descriptors. Nothing can run
-	// twice, since systemd refuses a name that it has.
-	m.close()
-	m.direct = true
-	if m.dial(ctx) != nil {
-		return err
+	switch reply, _ := errors.AsType[dbus.Error](err); {
+	case err == nil, reply.Name == managerName+".UnitExists": // from the first try
+		return nil
+	case isRefusal(err):
+		return noUnit{fmt.Errorf("the host's systemd refused the unit: %w", err)}
 	}
-	return m.job(queue)
+	return hint.With(fmt.Errorf("the host's systemd did not start %s: %w", unit, err), "see the host's journal")
+}
+
+func isRefusal(err error) bool {
+	reply, replied := errors.AsType[dbus.Error](err)
+	return errors.Is(err, errJobFailed) || (replied && !strings.HasSuffix(reply.Name, ".NoReply") && !strings.Contains(reply.Name, ".Time"))
 }
 
 // await returns the status of the unit's program, or ctx's error.
@@ -162,27 +177,24 @@ func (m *manager) status(unit string) (status int, ended bool) {
 	return 128 + int(number), true
 }
 
-func (m *manager) killAll(unit string) {
-	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
-	defer cancel()
-	if m.reconnect(ctx) != nil {
-		return
+func (m *manager) familyOf(unit string) family {
+	// Errors here mean that no process is left.
+	members := func() (pids []int) {
+		processes, _ := ask[[]struct {
+			Cgroup  string
+			PID     uint32
+			Command string
+		}](m, unit, managerName+".Service.GetProcesses")
+		for _, p := range processes {
+			pids = append(pids, int(p.PID))
+		}
+		return pids
 	}
-	// Errors here mean that nothing is left to kill.
-	for _, sig := range stopSignals {
+	return family{m.host.Proc, members, func(sig syscall.Signal) {
+		ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
+		defer cancel()
 		_ = m.KillUnitWithTarget(ctx, unit, systemd.All, int32(sig))
-	}
-	type process struct {
-		Cgroup  string
-		PID     uint32
-		Command string
-	}
-	if !within(grace, func() bool {
-		left, _ := ask[[]process](m, unit, managerName+".Service.GetProcesses")
-		return len(left) == 0
-	}) {
-		_ = m.KillUnitWithTarget(ctx, unit, systemd.All, int32(syscall.SIGKILL))
-	}
+	}}
 }
 
 // stop ignores errors: the unit is gone already, or the lifeline will end it.
