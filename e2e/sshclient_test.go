@@ -72,7 +72,7 @@ agent() { eval "$(ssh-agent)" >/dev/null; trap 'kill $SSH_AGENT_PID' EXIT; ssh-a
 		{"an unknown key", key, "StrictHostKeyChecking=accept-new", false},
 		{"a changed key", key + "know worker-0 other; config 'StrictHostKeyChecking accept-new'", "ssh-keygen -R worker-0", false},
 		{"a changed key of another type", key + "know worker-0 certified; config 'StrictHostKeyChecking accept-new'", "has changed", false},
-		{"a changed key that is known without the port", key + known + "know '[worker-0]:2222' other; config 'Port 2222'", "has changed", false},
+		{"a changed key that is known without the port", key + "know worker-0 host-rsa; know '[worker-0]:2222' rsa; config 'Port 2222' 'HostKeyAlgorithms rsa-sha2-512'", "has changed", false},
 		{"no known_hosts", key + "know worker-0 other; config 'StrictHostKeyChecking no' 'UserKnownHostsFile /dev/null'", "", false},
 		{"chosen algorithms", key + known + "config 'Ciphers aes256-ctr' 'KexAlgorithms ecdh-sha2-nistp384' 'MACs hmac-sha2-512'", "", false},
 		{"an algorithm that only ssh has", key + known + "config 'KexAlgorithms sntrup761x25519-sha512@openssh.com'", "", true},
