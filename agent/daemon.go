@@ -82,8 +82,8 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 		return 0, err
 	}
 	defer health.close()
-	_ = os.Remove(JailRoot) // a dead daemon's
-	defer os.Remove(JailRoot)
+	_ = os.Remove(jailRoot) // a dead daemon's
+	defer os.Remove(jailRoot)
 
 	if d.reaper, err = supervise.NewReaper(); err != nil {
 		return 0, err
@@ -97,6 +97,7 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 		go d.tellSystemd(ctx)
 	})
 	if p.jail != nil {
+		d.reaper.SwitchUser = switchUser // the way into the jail is through /proc
 		// Filling a jail can take longer than a liveness probe waits.
 		d.holdUp("waiting", "waiting for the jail at "+p.jail.Dir+" to be filled")
 		answer()

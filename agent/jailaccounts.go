@@ -13,7 +13,7 @@ import (
 // adoptAccounts gives the jail the service accounts that it lacks, and makes its accounts the container's.
 func (d *daemon) adoptAccounts(ctx context.Context, j *mountedJail) error {
 	p := d.plan
-	if !p.NoSSHD {
+	if !p.NoSSHD && lacksPrivsepUser() {
 		if err := addPrivsepUser(ctx); err != nil {
 			return hint.With(fmt.Errorf("the jail lacks the user sshd: %w", err), "add it there with: useradd --system --shell /usr/sbin/nologin sshd")
 		}
@@ -35,14 +35,17 @@ func (d *daemon) adoptAccounts(ctx context.Context, j *mountedJail) error {
 	return nil
 }
 
-// addPrivsepUser adds the account without which sshd does not start.
+// privsepUser is the account without which sshd lets nobody in.
+const privsepUser = "sshd"
+
+func lacksPrivsepUser() bool {
+	account, _ := userctl.Lookup(jailRoot, privsepUser) // adding it says what is wrong with the files
+	return account == nil
+}
+
 func addPrivsepUser(ctx context.Context) error {
-	const name = "sshd"
-	if a, err := userctl.Lookup(JailRoot, name); a != nil || err != nil {
-		return err
-	}
-	_, err := userctl.Create(ctx, JailRoot, userctl.Request{Name: name, System: true, NoHome: true})
-	if a, _ := userctl.Lookup(JailRoot, name); a != nil { // another pod may have been first
+	_, err := userctl.Create(ctx, jailRoot, userctl.Request{Name: privsepUser, System: true, NoHome: true})
+	if !lacksPrivsepUser() { // another pod may have been first
 		return nil
 	}
 	return err
@@ -55,7 +58,7 @@ func (d *daemon) jailSlurmUID() (int, error) {
 	if p.SlurmUID != nil && *p.SlurmUID == 0 {
 		return 0, nil
 	}
-	account, err := userctl.Lookup(JailRoot, p.SlurmUser)
+	account, err := userctl.Lookup(jailRoot, p.SlurmUser)
 	if err != nil {
 		return 0, fmt.Errorf("cannot look up the Slurm user in the jail: %w", err)
 	}
@@ -71,7 +74,7 @@ func (d *daemon) jailSlurmUID() (int, error) {
 	if uid == 0 {
 		return 0, nil
 	}
-	if _, err := userctl.SetServiceUID(JailRoot, p.SlurmUser, uid); err != nil {
+	if _, err := userctl.SetServiceUID(jailRoot, p.SlurmUser, uid); err != nil {
 		return 0, fmt.Errorf("cannot give the jail's user %s the uid %d: %w", p.SlurmUser, uid, err)
 	}
 	d.log.Info(fmt.Sprintf("gave the jail's user %s the uid %d", p.SlurmUser, uid))

@@ -97,9 +97,18 @@ func (x JailExec) plan() (*jailPlan, error) {
 	return j, err
 }
 
+// AccountsRoot returns the root under which this container's users are made: a
+// path to the running daemon's jail, with all its mounts, or else "/".
+func AccountsRoot() string {
+	if exists(jailRoot) && answers(statusSocket) {
+		return jailRoot
+	}
+	return "/"
+}
+
 // daemonsJail returns the /proc directory of a daemon's namespace for the jail at given, and the jail's path in it.
 func daemonsJail(given string) (proc, dir string) {
-	link, _ := os.Readlink(JailRoot) // without it no daemon has a jail
+	link, _ := os.Readlink(jailRoot) // without it no daemon has a jail
 	proc, dir, _ = strings.Cut(link, "/root")
 	if actual, _ := filepath.EvalSymlinks(given); actual != dir {
 		return "", ""
@@ -131,17 +140,18 @@ func becomeInJail(dir string, argv []string, env environment) error {
 			argv[0] = "sh"
 		}
 	}
-	return become(argv, append(env.without("PWD"), "PWD=/"))
+	path := argv[0]
+	if !strings.Contains(path, "/") {
+		path = env.find(path)
+	}
+	if !exists(path) {
+		return ExecError{notFound("in the jail, the command", argv[0]), 127}
+	}
+	return become(path, argv, append(env.without("PWD"), "PWD=/"))
 }
 
-func become(argv []string, env environment) error {
-	path := env.command(argv[0])
-	if path == "" && !(strings.Contains(argv[0], "/") && exists(argv[0])) {
-		return ExecError{notFound("in the jail, the command", argv[0]), 127}
-	} else if path == "" {
-		path = argv[0]
-	}
+func become(path string, argv, env []string) error {
 	err := syscall.Exec(path, argv, env)
 	return ExecError{hint.With(fmt.Errorf("cannot run %s: %w", path, err),
-		"check that it is executable and built for the jail, or that a script starts with a #! line and has no CRLF line ends"), 126}
+		"check that it is executable and built for this system, or that a script starts with a #! line and has no CRLF line ends"), 126}
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +12,10 @@ import (
 	"sagent/sshd"
 )
 
-const mendInterval = time.Second
+const (
+	mendInterval = time.Second
+	viewInterval = 2 * time.Second
+)
 
 // mountedJail is the daemon's jail. The methods of a nil one leave things as they are without a jail.
 type mountedJail struct {
@@ -22,6 +24,8 @@ type mountedJail struct {
 	given      string       // the directory, as the admin named it
 	sftpServer string
 	slurmUID   int
+	// slurmFault says why Slurm's commands cannot run there, or is "".
+	slurmFault string
 }
 
 // root is where the accounts are.
@@ -29,7 +33,7 @@ func (j *mountedJail) root() string {
 	if j == nil {
 		return "/"
 	}
-	return JailRoot
+	return jailRoot
 }
 
 // inside makes c run in the jail.
@@ -38,10 +42,10 @@ func (j *mountedJail) inside(c supervise.Command) supervise.Command { return j.t
 // beneath makes c run where sshd does: see jailfs.EnterView.
 func (j *mountedJail) beneath(c supervise.Command) supervise.Command { return j.through(helpView, c) }
 
-// through has a helper do what Go cannot do between fork and exec.
 func (j *mountedJail) through(help string, c supervise.Command) supervise.Command {
 	if j != nil {
-		c.Path, c.Argv, c.Around = "/proc/self/exe", slices.Concat(helperArgv("sagent", help), []string{j.ns.Dir}, c.Argv), j.ns.Do
+		c.Around = j.ns.Do
+		c = helped(c, help, j.ns.Dir)
 	}
 	return c
 }
@@ -53,8 +57,11 @@ func (j *mountedJail) confine(source sshd.Source) sshd.Source {
 	return source.InJail(j.given, j.sftpServer)
 }
 
-// keep mends the mounts, and shows sshd new directories, in which there may be homes.
+// keep undoes what other pods, and admins in the jail, do to what sessions need.
 func (j *mountedJail) keep(ctx context.Context, log *slog.Logger) {
+	if j.view != nil {
+		go j.keepForSSHD(ctx)
+	}
 	logged := map[string]string{}
 	every(ctx, mendInterval, func() {
 		if mended := j.ns.Mend(); len(mended) > 0 {
@@ -68,9 +75,22 @@ func (j *mountedJail) keep(ctx context.Context, log *slog.Logger) {
 				log.Error(m.Err.Error(), "hint", hint.Of(m.Err))
 			}
 		}
-		if j.view != nil {
-			_ = j.view.Update() // the links that sshd started with stay
+	})
+}
+
+// keepForSSHD tries again in the next round what fails in one.
+func (j *mountedJail) keepForSSHD(ctx context.Context) {
+	lacked := false
+	every(ctx, viewInterval, func() {
+		// A new directory may hold homes.
+		_ = j.view.Update()
+		// Purging openssh-server in the jail removes the user. It takes two
+		// rounds, so that a file which an editor is still writing is left alone.
+		lacks := lacksPrivsepUser()
+		if lacks && lacked {
+			_ = addPrivsepUser(ctx)
 		}
+		lacked = lacks
 	})
 }
 
@@ -100,5 +120,13 @@ func (j *mountedJail) addTo(s *Status) (present []string) {
 		}
 		s.Jail.Mounts = append(s.Jail.Mounts, status)
 	}
-	return present
+	return append(present, j.slurmFault)
+}
+
+// forSSHD is the path by which sshd finds one of the container's files.
+func (j *mountedJail) forSSHD(path string) string {
+	if j == nil {
+		return path
+	}
+	return jailfs.InView(path)
 }

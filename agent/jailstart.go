@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -20,8 +21,8 @@ import (
 )
 
 const (
-	// JailRoot leads root to the running daemon's jail, with all its mounts. It is absent without one.
-	JailRoot = stateDir + "/jail"
+	// jailRoot leads root to the running daemon's jail, with all its mounts.
+	jailRoot = stateDir + "/jail"
 	// jailHostKeys leads to the jail's /etc/ssh.
 	jailHostKeys = stateDir + "/jail-ssh"
 	viewDir      = stateDir + "/view"
@@ -137,8 +138,28 @@ func (d *daemon) prepareJail(ctx context.Context) (*mountedJail, error) {
 	if err := d.adoptAccounts(ctx, j); err != nil {
 		return nil, err
 	}
+	j.slurmFault = d.trySlurmIn(ctx, j)
 	d.log.Info("mounted the jail", "dir", j.ns.Dir, "mounts", len(j.ns.States()))
 	return j, nil
+}
+
+// trySlurmIn has the jail's dynamic linker say whether the container's Slurm can
+// run there, which it cannot with an older C library. It returns the fault, or "".
+func (d *daemon) trySlurmIn(ctx context.Context, j *mountedJail) string {
+	if d.plan.env.find("sinfo") == "" {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	output, _ := d.reaper.Output(ctx, j.inside(supervise.Command{Argv: []string{"/usr/bin/sinfo"}, Env: []string{"LD_TRACE_LOADED_OBJECTS=1"}}))
+	for line := range strings.Lines(output) {
+		if strings.Contains(line, "not found") {
+			fault := "Slurm's commands cannot run in the jail: " + strings.TrimSpace(line)
+			d.log.Error(fault, "hint", "build this image on the jail's release of its distribution, or an older one")
+			return fault
+		}
+	}
+	return ""
 }
 
 // sftpServerFor returns the container's sftp-server, unless the jail has its own there.
@@ -163,7 +184,7 @@ func (j *mountedJail) publish(forSSHD bool) error {
 		err = errors.Join(j.view.Update(), atomicfile.Symlink(keys, jailHostKeys))
 	}
 	if err == nil {
-		err = atomicfile.Symlink(j.ns.Root(), JailRoot)
+		err = atomicfile.Symlink(j.ns.Root(), jailRoot)
 	}
 	if err != nil {
 		return hint.With(fmt.Errorf("cannot prepare the jail's files: %w", err), "make /run writable")

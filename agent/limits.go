@@ -64,7 +64,7 @@ func (d *daemon) limitUsers(ctx context.Context) *userLimits {
 	if l.shortfall != nil {
 		d.log.Warn(l.shortfall.Error(), "hint", hint.Of(l.shortfall))
 	}
-	hookErr := l.installHook(p)
+	hookErr := l.installHook(p, d.jail)
 	if l.Tree == nil {
 		return l
 	}
@@ -77,19 +77,19 @@ func (d *daemon) limitUsers(ctx context.Context) *userLimits {
 	return l
 }
 
-func (l *userLimits) installHook(p *plan) error {
+func (l *userLimits) installHook(p *plan, j *mountedJail) error {
 	// On a plain host that file is the host's own sshd's too.
 	if p.NoSSHD || !p.env.inContainer() {
 		return nil
 	}
 	text, err := json.Marshal(l.admission)
-	self, linkErr := os.Readlink("/proc/self")
-	if err := errors.Join(err, linkErr); err != nil {
+	self, selfErr := os.Executable()
+	if err := errors.Join(err, selfErr); err != nil {
 		return err
 	}
 	return errors.Join(
 		atomicfile.Write(admissionFile, text, atomicfile.Options{Mode: 0o600, Volatile: true}),
-		atomicfile.Symlink("/proc/"+self+"/exe", ownProgram),
+		atomicfile.Symlink(j.forSSHD(self), ownProgram),
 		limits.AddPAMHook(sshdPAM, helperArgv(ownProgram, helpAdmit)...),
 	)
 }

@@ -72,7 +72,7 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	config, err := s.source.Read()
 	if err == nil && config.NeedsHostKeys() {
 		if err = s.source.GenerateHostKeys(); err == nil {
-			log.Info("generated a host key; it lasts only as long as --host-key-dir does")
+			log.Info("generated a host key; it lasts only as long as " + p.hostKeyHome() + " does")
 			config, err = s.source.Read()
 		}
 	}
@@ -105,6 +105,13 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	ctx, s.cancel = context.WithCancel(ctx)
 	go s.followConfig(ctx)
 	return s, nil
+}
+
+func (p *plan) hostKeyHome() string {
+	if p.jail != nil && p.HostKeyDir == "" {
+		return "the jail"
+	}
+	return "--host-key-dir"
 }
 
 func makePrivsepDir() error { return claimDir("/run/sshd") }

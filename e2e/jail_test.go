@@ -74,7 +74,9 @@ func TestSharedJail(t *testing.T) {
 	flags = append(flags, j.volume("datasets", "/mnt/datasets")...)
 	flags = append(flags, j.volume("teams", lab.JailDir+".upper/srv/teams")...)
 	flags = append(flags, "--volume", j.Path("secret")+":/run/secrets/slurm:ro", "--env", "SAGENT_SLURM_KEY=/run/secrets/slurm/slurm.key")
+	flags = append(flags, "--volume", j.file("team.yaml", "users:\n  - name: tess\n    home: /srv/teams/tess\n    uid: 3000\n")+":/etc/team.yaml:ro")
 	login := j.pod(lab.Login{Flags: flags, Args: []string{
+		"--users", "/etc/team.yaml",
 		"--health-addr", ":8080", "--jail-hook", "site-hook", "--jail-bind", "/mnt/datasets:/data sets:ro", "--user-memory", "8Gi", "--drain", "10m",
 	}})
 
@@ -94,7 +96,7 @@ printf 'ClusterName=old\nSlurmctldHost=gone\n' >/shared/jail/etc/slurm/slurm.con
 	}
 	login.awaitSlurm()
 	login.await(lab.WorkersIdle)
-	login.addAlice()
+	login.sh("createuser alice --uid 1000 --ssh-key-file /shared/laptop.pub")
 
 	j.steps(login,
 		jailStep{"sessions", sessionsAreJailed}, jailStep{"slurm", slurmWorksInTheJail}, jailStep{"transfers", transfersEndInTheJail},
@@ -116,7 +118,7 @@ func sessionsAreJailed(j jailed, login node) {
 
 	// Homes may be anywhere: on a volume of --jail-upper, or in a directory that is new.
 	j.laptop.sh(aliceRuns("sudo createuser bob --home /srv/teams/bob --ssh-key " + quote(j.laptop.sh("cat /shared/laptop.pub"))))
-	j.laptop.prints(sshAs("bob@login", "pwd")+"; ls /shared/teams", "/srv/teams/bob\nbob")
+	j.laptop.prints(sshAs("bob@login", "pwd")+"; ls /shared/teams", "/srv/teams/bob\nbob\ntess")
 	login.sh("createuser dave --root /run/sagent/jail --home /people/dave --ssh-key-file /shared/laptop.pub")
 	j.laptop.await(sshAs("dave@login", "true"))
 }
@@ -174,6 +176,10 @@ func lostMountsComeBack(j jailed, login node) {
 	equal(j.t, "state", login.status().State, "degraded")
 	j.laptop.sh("rmdir /shared/jail/usr/bin/sdiag")
 	login.awaitStatus(`"state":"ready","ready"`)
+
+	// As a purge of openssh-server in the jail does.
+	j.laptop.sh("sed -i /^sshd:/d /shared/jail/etc/{passwd,shadow}")
+	j.laptop.await("grep ^sshd: /shared/jail/etc/passwd && " + aliceRuns("true"))
 }
 
 func secondPodSharesAll(j jailed, login node) {
@@ -255,6 +261,11 @@ func badStartsSayWhy(j jailed, _ node) {
 		contains(j.t, pod.log(), c.wants...)
 	}
 	j.laptop.fails("sagent jail exec /shared/jail -- true", 1, "hint: run as root with the capability SYS_ADMIN")
+
+	// zlib stands in for a resolver library that is too old for the container's Slurm.
+	libs := j.laptop.sh("dirname /usr/lib/*/libz.so.1")
+	old := j.pod(lab.Login{Name: "old", Args: []string{"--jail-bind", libs + "/libz.so.1:" + libs + "/libresolv.so.2"}})
+	old.awaitStatus(`"state":"degraded","ready":true,"reasons":["Slurm's commands cannot run in the jail: `)
 
 	stuck := j.pod(lab.Login{Name: "stuck", Flags: j.script("/hook", "exec sleep 600"), Args: []string{"--jail-hook", "/hook"}})
 	stuck.awaitStatus("running the jail hook /hook")

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"sagent/agent/internal/mounttable"
 	"sagent/internal/atomicfile"
@@ -37,9 +38,9 @@ func LinkAccounts(pod, dir string, states []State) error {
 // origin is the container's path to what the jail has at name.
 func origin(dir, name string, states []State) string {
 	path := inside(dir, name)
-	for i := len(states) - 1; i >= 0; i-- {
-		if rest, ok := mounttable.Below(states[i].point, path); ok && states[i].kind == bind && states[i].Err == nil {
-			return states[i].Source + rest
+	for _, s := range slices.Backward(states) {
+		if rest, ok := mounttable.Below(s.point, path); ok && s.kind == bind && s.Err == nil {
+			return s.Source + rest
 		}
 	}
 	return path

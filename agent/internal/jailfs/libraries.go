@@ -39,7 +39,7 @@ func (l *libraries) need(name string, runPath []string) {
 		return
 	}
 	l.seen[name] = true
-	dirs := append(runPath, systemDirs()...)
+	dirs := slices.Concat(runPath, systemDirs())
 	if l.plugins != "" && exists(filepath.Join(l.plugins, name)) ||
 		slices.ContainsFunc(dirs, func(dir string) bool { return isELF(inside(l.jail, filepath.Join(dir, name))) }) {
 		return

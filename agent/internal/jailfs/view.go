@@ -27,6 +27,9 @@ const (
 	jailName = ".jail"
 )
 
+// InView is a path to a file of the container's, even where the view shows the jail's.
+func InView(path string) string { return "/" + podName + path }
+
 // mountedNames cannot be links, since the kernel would report a terminal's path with the link resolved.
 func mountedNames() []string { return []string{"dev", "proc", "sys"} }
 
@@ -65,7 +68,7 @@ func (v View) linkRootKeys() error {
 	if err := os.MkdirAll(v.Dir+path.Dir(keys), 0o700); err != nil {
 		return err
 	}
-	return errors.Join(v.link(keys, "/"+podName+keys), v.link(keys+"2", "/"+jailName+keys))
+	return errors.Join(v.link(keys, InView(keys)), v.link(keys+"2", "/"+jailName+keys))
 }
 
 func (v View) merge(dir string) (err error) {
@@ -82,7 +85,7 @@ func (v View) merge(dir string) (err error) {
 		case !inPod || (inJail && (isJails(name) || isEmptyDir(v.Pod+name))):
 			err = errors.Join(err, v.link(name, "/"+jailName+name))
 		default:
-			err = errors.Join(err, v.link(name, "/"+podName+name))
+			err = errors.Join(err, v.link(name, InView(name)))
 		}
 	}
 	return err

@@ -20,6 +20,12 @@ import (
 
 // Reaper collects every child that exits and tells whoever waits for it.
 type Reaper struct {
+	// SwitchUser, if set before the first child starts, turns a command with a User
+	// into one that takes that user's ids after it has started. A child that
+	// takes them sooner still shares the daemon's memory, and the kernel then
+	// closes the daemon's directory in /proc, even to a container's root.
+	SwitchUser func(Command) Command
+
 	// mu is held from fork to registration, and around each wait and kill, so
 	// no status is lost and no signal reaches a reused process id.
 	mu       sync.Mutex
@@ -94,6 +100,9 @@ type Command struct {
 }
 
 func (r *Reaper) start(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (p *Process, err error) {
+	if c.User != nil && r.SwitchUser != nil {
+		c = r.SwitchUser(c)
+	}
 	if c.Around == nil {
 		return r.fork(c, stdio, sys)
 	}
@@ -115,11 +124,6 @@ func (r *Reaper) fork(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (*P
 	defer r.mu.Unlock()
 	if c.umask != nil {
 		defer syscall.Umask(syscall.Umask(*c.umask))
-	}
-	if c.User != nil {
-		// The child changes its ids while it shares the daemon's memory. The kernel
-		// then closes the daemon's /proc directory, the way into its jail, even to root.
-		defer func() { _ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) }()
 	}
 	if c.OOMScore != nil {
 		defer lendOOMScore(*c.OOMScore)()
