@@ -14,7 +14,8 @@ import (
 
 const (
 	mendInterval = time.Second
-	viewInterval = 2 * time.Second
+	// thoroughInterval is how often the jail is looked at although it seems unchanged.
+	thoroughInterval = 30 * time.Second
 )
 
 // mountedJail is the daemon's jail. The methods of a nil one leave things as they are without a jail.
@@ -59,10 +60,7 @@ func (j *mountedJail) confine(source sshd.Source) sshd.Source {
 
 // keep undoes what other pods, and admins in the jail, do to what sessions need.
 func (j *mountedJail) keep(ctx context.Context, log *slog.Logger) {
-	if j.view != nil {
-		go j.keepForSSHD(ctx)
-	}
-	logged := map[string]string{}
+	logged, keepForSSHD := map[string]string{}, j.sshdKeeper(ctx)
 	every(ctx, mendInterval, func() {
 		if mended := j.ns.Mend(); len(mended) > 0 {
 			log.Warn("mounted again what was missing in the jail: " + strings.Join(mended, ", "))
@@ -75,13 +73,26 @@ func (j *mountedJail) keep(ctx context.Context, log *slog.Logger) {
 				log.Error(m.Err.Error(), "hint", hint.Of(m.Err))
 			}
 		}
+		keepForSSHD()
 	})
 }
 
-// keepForSSHD tries again in the next round what fails in one.
-func (j *mountedJail) keepForSSHD(ctx context.Context) {
-	lacked := false
-	every(ctx, viewInterval, func() {
+// sshdKeeper returns one round of the work for sshd. What fails in it is tried again in a later one.
+func (j *mountedJail) sshdKeeper(ctx context.Context) func() {
+	if j.view == nil {
+		return func() {}
+	}
+	var (
+		seen   int64
+		seenAt time.Time
+		lacked bool
+	)
+	return func() {
+		stamp := j.view.Stamp()
+		if stamp == seen && !lacked && time.Since(seenAt) < thoroughInterval {
+			return
+		}
+		seen, seenAt = stamp, time.Now()
 		// A new directory may hold homes.
 		_ = j.view.Update()
 		// Purging openssh-server in the jail removes the user. It takes two
@@ -91,19 +102,6 @@ func (j *mountedJail) keepForSSHD(ctx context.Context) {
 			_ = addPrivsepUser(ctx)
 		}
 		lacked = lacks
-	})
-}
-
-// every calls f now and then at each interval, until ctx ends.
-func every(ctx context.Context, interval time.Duration, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		f()
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
 	}
 }
 

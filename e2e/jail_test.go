@@ -146,6 +146,9 @@ func secretsStayOut(j jailed, login node) {
 	login.sh("test -s /run/secrets/slurm/slurm.key -a -s /run/sagent/sackd/slurm.key")
 	j.setSecret(j.Key)
 	j.laptop.prints(aliceRuns(look), "sftp-server\nstatus.sock")
+	// The powers of a user namespace neither lift a cover nor lead to the container's files under the jail.
+	j.laptop.prints(aliceRuns(`unshare -Urm sh -c 'umount -l / /run/secrets/slurm; ls /run/secrets/slurm
+perl -e "chroot q(/tmp); chdir q(..) for 1..9; print glob q(usr/sbin/ssh? .po? .sagent-populat?)"'`), ".sagent-populate")
 	contains(j.t, j.laptop.sh(aliceRuns("sagent status")), "Jail:", "/mnt/jail, ready", "SESSION", "alice")
 }
 

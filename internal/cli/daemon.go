@@ -55,7 +55,7 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar((*string)(&f.Auth), "auth", "", "the cluster's AuthType, `slurm|munge` (default slurm); munge starts no sackd")
+	flags.StringVar((*string)(&f.Auth), "auth", "", "authenticate with `slurm|munge`, as the cluster does (default slurm); munge starts no sackd")
 	flags.StringArrayVar(&f.Controllers, "controller", nil, "the controller's `HOST[:PORT]`, port 6817 by default; repeat it for a backup")
 	flags.StringVar(&f.SlurmKey, "slurm-key", "", "the cluster's slurm.key `FILE` (default /etc/slurm/slurm.key)")
 	flags.StringVar(&f.SlurmJWKS, "slurm-jwks", "", "a slurm.jwks `FILE`, used in place of the key")

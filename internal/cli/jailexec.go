@@ -13,10 +13,7 @@ import (
 )
 
 func jailExecCommand() *cobra.Command {
-	var (
-		s    agent.JailExec
-		wait bool
-	)
+	var s agent.JailExec
 	cmd := &cobra.Command{
 		Use:   "exec [flags] DIR [-- COMMAND...]",
 		Short: "Run a command in a jail",
@@ -41,7 +38,7 @@ found, and 126 if it cannot be run.`,
 			if err := applyVariables(cmd.Flags()); err != nil {
 				return err
 			}
-			s.Jail.Dir, s.Command, s.Env, s.Wait = args[0], args[1:], os.Environ(), wait
+			s.Jail.Dir, s.Command, s.Env = args[0], args[1:], os.Environ()
 			s.Warn = func(err error) { printError(cmd.ErrOrStderr(), err, hint.Of(err)) }
 			return asExecStatus(asUsage(s.Run()))
 		},
@@ -49,8 +46,8 @@ found, and 126 if it cannot be run.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addJailFlags(flags, &s.Jail)
-	flags.StringVar((*string)(&s.Auth), "auth", "", "`slurm|munge`: slurm hides the jail's /etc/slurm (default: slurm where a config is cached)")
-	flags.BoolVar(&wait, "wait", false, "wait for the jail to be filled")
+	flags.StringVar((*string)(&s.Auth), "auth", "", "the cluster uses `slurm|munge`; the first hides the jail's /etc/slurm (default: slurm if a config is cached)")
+	flags.BoolVar(&s.Wait, "wait", false, "wait for the jail to be filled")
 	return cmd
 }
 

@@ -23,6 +23,8 @@ type Namespace struct {
 	// Proc is the thread's directory in /proc.
 	Proc  string
 	calls chan func()
+	// changes is the thread's mountinfo, on which poll(2) reports each change.
+	changes int
 
 	mu     sync.Mutex
 	states []State
@@ -84,6 +86,9 @@ func (n *Namespace) build(s Spec) error {
 		return hint.With(fmt.Errorf("cannot mount the jail: %w", err), "mount /proc")
 	}
 	n.Proc = "/proc/" + thread
+	if n.changes, err = unix.Open(n.Proc+"/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		return fmt.Errorf("cannot read the mounts: %w", err)
+	}
 	table, err := mounttable.Read(n.Proc)
 	if err != nil {
 		return err
@@ -151,6 +156,11 @@ func (n *Namespace) attachAll(states []State, wanted func(State) bool) {
 // Mend mounts again what is missing, and returns the targets that are back. The
 // kernel drops a mount when another pod replaces the file under it.
 func (n *Namespace) Mend() (mended []string) {
+	before := n.States()
+	changed, err := unix.Poll([]unix.PollFd{{Fd: int32(n.changes), Events: unix.POLLPRI}}, 0)
+	if err == nil && changed == 0 && !slices.ContainsFunc(before, func(s State) bool { return s.Err != nil }) {
+		return nil
+	}
 	table, err := mounttable.Read(n.Proc)
 	if err != nil {
 		return nil
@@ -160,7 +170,6 @@ func (n *Namespace) Mend() (mended []string) {
 		points[e.Point] = true
 	}
 	missing := func(s State) bool { return !points[s.point] }
-	before := n.States()
 	if !slices.ContainsFunc(before, missing) {
 		return nil
 	}

@@ -33,9 +33,9 @@ func InView(path string) string { return "/" + podName + path }
 // mountedNames cannot be links, since the kernel would report a terminal's path with the link resolved.
 func mountedNames() []string { return []string{"dev", "proc", "sys"} }
 
-// isMerged lists the directories that show both sides, since homes may be in them.
-func isMerged(name string) bool {
-	return slices.Contains([]string{"/mnt", "/media", "/opt", "/srv", "/var", "/var/lib"}, name)
+// merged are the directories that show both sides. All but /etc may hold homes.
+func merged() []string {
+	return []string{"/", "/etc", "/mnt", "/media", "/opt", "/srv", "/var", "/var/lib"}
 }
 
 // isJails lists what comes from the jail although the container has it too.
@@ -56,6 +56,16 @@ func (v View) Update() error {
 		}
 	}
 	return errors.Join(v.linkRootKeys(), v.merge("/"))
+}
+
+// Stamp changes with most changes to the jail that call for an Update, and costs far less.
+func (v View) Stamp() (sum int64) {
+	for _, dir := range merged() {
+		if info, err := os.Lstat(v.Jail + dir); err == nil {
+			sum += info.ModTime().UnixNano()
+		}
+	}
+	return sum
 }
 
 // linkRootKeys honours both the keys that are mounted for root and the jail's, under sshd's two default names.
@@ -80,7 +90,7 @@ func (v View) merge(dir string) (err error) {
 	for _, base := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(pods, jails)))) {
 		name, inPod, inJail := path.Join(dir, base), slices.Contains(pods, base), slices.Contains(jails, base)
 		switch {
-		case name == "/etc" || isMerged(name):
+		case slices.Contains(merged(), name):
 			err = errors.Join(err, os.MkdirAll(v.Dir+name, 0o755), v.merge(name))
 		case !inPod || (inJail && (isJails(name) || isEmptyDir(v.Pod+name))):
 			err = errors.Join(err, v.link(name, "/"+jailName+name))
