@@ -17,7 +17,8 @@ func identity(pid int) string {
 		return ""
 	}
 	stat, err := p.Stat()
-	if err != nil || stat.State == "Z" {
+	// The first thread can be a zombie while the others still hold the process's sockets.
+	if err != nil || (stat.State == "Z" && stat.NumThreads <= 1) {
 		return ""
 	}
 	return fmt.Sprintf("%d %d\n", pid, stat.Starttime)

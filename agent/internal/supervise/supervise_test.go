@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -27,6 +28,9 @@ var reaper = sync.OnceValue(func() *Reaper {
 	return r
 })
 
+// TestMain can then end the process's first thread.
+func init() { runtime.LockOSThread() }
+
 // TestMain doubles as a child that sends its argument to the notify socket.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "notify" {
@@ -39,6 +43,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "hand-over" {
 		_, _ = systemd.SdNotify(false, "READY=1\nMAINPID="+os.Args[2])
 		return
+	}
+	if len(os.Args) == 2 && os.Args[1] == "end-first-thread" {
+		_, _, _ = syscall.Syscall(syscall.SYS_EXIT, 0, 0, 0)
 	}
 	m.Run()
 }
@@ -190,6 +197,17 @@ func TestEndLeftoverChecksTheStartTime(t *testing.T) {
 	}
 	if record(file, pid); !EndLeftover(file) || identity(pid) != "" {
 		t.Error("the leftover lives")
+	}
+}
+
+func TestLeftoverLivesWhileAnyThreadDoes(t *testing.T) {
+	s, _, _ := supervise(t, Spec{Command: shell("exec $SELF end-first-thread")})
+	eventually(t, "its first thread has ended", func() bool {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.Status().PID))
+		return strings.Contains(string(stat), ") Z ")
+	})
+	if identity(s.Status().PID) == "" {
+		t.Error("it counts as gone")
 	}
 }
 
