@@ -186,7 +186,7 @@ func lostMountsComeBack(j jailed, login node) {
 }
 
 func secondPodSharesAll(j jailed, login node) {
-	second := j.pod(lab.Login{Name: "login-b", Flags: []string{"--read-only", "--tmpfs", "/run"}})
+	second := j.pod(lab.Login{Name: "login-b", Flags: []string{"--read-only", "--tmpfs", "/run"}, Args: []string{"--drain", "10m"}})
 	second.await("sagent status --ready")
 	second.loggedOnce("the container keeps accounts of its own")
 	login.sh("createuser erin --ssh-key-file /shared/laptop.pub")
@@ -195,13 +195,19 @@ func secondPodSharesAll(j jailed, login node) {
 	second.sh("sagent jail exec /mnt/jail -- createuser frank --ssh-key-file - </shared/laptop.pub")
 	j.laptop.prints(sshAs("frank@login", "whoami"), "frank")
 
-	// With nobody logged in, or after the time is up, there is nothing to wait for.
+	// Somebody who never leaves holds a drain only until a second signal, or until its time is up.
 	third := j.pod(lab.Login{Name: "login-c", Args: []string{"--drain", "1"}})
-	third.await("sagent status --ready")
-	j.laptop.sh("ssh -f -N erin@login-c >/dev/null 2>&1")
-	third.signal("TERM")
-	third.exits(0)
-	inOrder(j.t, third.log(), "sessions=1", "sshd stopped")
+	for _, pod := range []node{second, third} {
+		j.laptop.await("ssh -f -N erin@" + pod.Name + " >/dev/null 2>&1")
+		pod.awaitStatus(`"user":"erin"`)
+		pod.signal("TERM")
+	}
+	second.awaitStatus(`"state":"draining"`)
+	second.signal("TERM")
+	for _, pod := range []node{second, third} {
+		pod.exits(0)
+		inOrder(j.t, pod.log(), "sessions=1", "sshd stopped")
+	}
 }
 
 func mainCommandIsJailed(j jailed, _ node) {
@@ -240,7 +246,7 @@ func restartsStackNothing(j jailed, _ node) {
 	outside := pod.sh("mount --make-rshared /mnt/jail; wc -l </proc/self/mountinfo")
 	var seen []string
 	for _, signal := range []string{"KILL", "TERM"} {
-		pod.sh("setsid -f sagent daemon --controller controller --slurm-key /cluster/slurm.key --jail /mnt/jail >>/tmp/log 2>&1")
+		pod.sh("setsid -f sagent daemon --controller controller --slurm-key /cluster/slurm.key --jail /mnt/jail >/proc/1/fd/1 2>&1")
 		pod.await("sagent status --ready")
 		seen = append(seen, j.laptop.sh(sshAs("alice@again", "wc -l </proc/self/mountinfo")))
 		pod.prints("wc -l </proc/self/mountinfo", outside)

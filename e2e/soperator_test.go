@@ -38,7 +38,11 @@ Match User guest
 	login := j.pod(lab.Login{Bare: true, Args: []string{"--auth", "munge", "--jail-upper", "/mnt/jail.upper", "--sshd-config", "/mnt/ssh-configs/sshd_config"},
 		Flags: slices.Concat(
 			j.volume("munge", "/run/munge"), j.volume("keys", "/mnt/ssh-keys:ro"), j.volume("homes", "/mnt/jail.upper/home"),
-			j.script("/start", `rm -r /etc/passwd* /etc/group* /etc/shadow* /etc/gshadow* /home; exec sagent daemon "$@"`),
+			j.script("/start", `rm -r /etc/passwd* /etc/group* /etc/shadow* /etc/gshadow* /home
+# Stand-ins for enroot, pyxis and the library of Slurm's own packages.
+cd /usr/lib/*/slurm-wlm; mkdir /etc/enroot
+for file in /usr/bin/enroot-nsenter /etc/enroot/enroot.conf spank_pyxis.so ../libslurm.so.42; do echo pod >$file; done
+exec sagent daemon "$@"`),
 			[]string{
 				"--entrypoint", "/start", "--volume", j.Path("ssh") + ":/mnt/ssh-configs:ro",
 				"--volume", j.jail.Shared + "/laptop.pub:/root/.ssh/authorized_keys:ro",
@@ -68,8 +72,17 @@ createuser guest --ssh-key-file /shared/laptop.pub`)
 	j.laptop.sh("test -d /shared/homes/alice/.ssh -a -d /shared/jail/opt/soperator-home/svc/.ssh")
 	j.laptop.prints(aliceRuns("srun -N2 --chdir / whoami; "+rootless), "alice\nalice\n0")
 	j.laptop.prints(sshAs("svc@login", "test -e /.populated; "+rootless), "0")
+	j.laptop.prints(aliceRuns("cat /usr/bin/enroot-nsenter /etc/enroot/* /usr/lib/slurm/spank_pyxis.so /usr/lib/*/libslurm.so.42 | xargs"), "pod pod pod pod")
 	j.laptop.sh("scp alice@login:/.populated /tmp/")
 	j.laptop.prints("echo 'ls -1 /' | sftp -b - guest@login | tail -n +2", "/in")
 	// Root's own key, which is the jail's, counts beside the mounted one.
 	j.laptop.prints(sshAs("root@login", "ssh -o StrictHostKeyChecking=no -o LogLevel=error localhost whoami"), "root")
+
+	// MUNGE needs no jail.
+	plain := j.start(lab.Login{
+		Name: "plain", Bare: true, Flags: slices.Concat(j.volume("munge", "/run/munge"), j.volume("jail/etc/slurm", "/etc/slurm:ro")),
+		Args: []string{"--auth", "munge", "--no-sshd", "--", "sinfo"},
+	})
+	plain.exits(0)
+	contains(t, plain.log(), "worker-[0-1]")
 }
