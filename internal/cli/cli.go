@@ -72,24 +72,29 @@ func commandFor(name string) *cobra.Command {
 
 func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
+	var wantsVersion bool
 	root := &cobra.Command{
 		Use:   "sagent",
 		Short: "A node agent for Slurm on Kubernetes",
 		Long: `sagent is the entrypoint of Slurm login pods. It also tells users how their
-tasks are bound, takes admins to the host under a worker, and creates users.`,
+tasks are bound, takes admins to the hosts under workers, and manages users.`,
 		Example: `  sagent daemon --controller slurm.example.com --slurm-key /etc/slurm-auth/slurm.key
   sagent status
   sagent createuser alice --ssh-key-file alice.pub
   sagent help daemon`,
-		Version: version.Version,
-		Args:    noCommand,
+		Args: noCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if wantsVersion {
+				printVersion(cmd, nil)
+				return nil
+			}
 			cmd.SetOut(cmd.ErrOrStderr())
 			_ = cmd.Help()
 			return exitStatus(exitUsage)
 		},
 	}
-	root.SetVersionTemplate("sagent {{.Version}}\n")
+	// cobra's own flag would need a template, which adds 2 MB to the binary.
+	root.Flags().BoolVarP(&wantsVersion, "version", "v", false, "print the version")
 	// Flags after a mistyped command are not the mistake to report.
 	root.Flags().SetInterspersed(false)
 	root.AddCommand(daemonCommand(), statusCommand(), taskInfoCommand(""), instanceLoginCommand(""), enterHostCommand(),
@@ -120,8 +125,12 @@ func versionCommand() *cobra.Command {
 		Short:   "Print the version",
 		Example: "  sagent version",
 		Args:    noArgs,
-		Run:     func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "sagent", version.Version) },
+		Run:     printVersion,
 	}
+}
+
+func printVersion(cmd *cobra.Command, _ []string) {
+	fmt.Fprintln(cmd.OutOrStdout(), "sagent", version.Version)
 }
 
 // exitStatus ends the program with nothing more to say.
