@@ -80,7 +80,7 @@ func (f *Files) Replace() error {
 			return err
 		}
 	}
-	for _, s := range f.writeOrder() {
+	for _, s := range slices.CompactFunc(f.writeOrder(), func(a, b *storedFile) bool { return a.dir.Path("") == b.dir.Path("") }) {
 		s.dir.Sync()
 	}
 	return nil

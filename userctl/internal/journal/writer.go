@@ -146,10 +146,9 @@ func (w *Writer) stage(ctx context.Context, r record) error {
 	if err := w.dir.Create(stagingFile, r.encode(), private(), disk.Flushed); err != nil {
 		return err
 	}
-	if err := w.builder.Stage(ctx, r.NewHomes, w.step); err != nil {
-		return err
-	}
-	if err := w.Files.Stage(); err != nil {
+	tables := make(chan error) // their flushes overlap with the homes'
+	go func() { tables <- w.Files.Stage() }()
+	if err := cmp.Or(w.builder.Stage(ctx, r.NewHomes, w.step), <-tables); err != nil {
 		return err
 	}
 	if err := w.Files.LinkLocks().Take(ctx); err != nil {
