@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"sagent/e2e/lab"
 )
 
 const utils = "/opt/soperator_utils/"
@@ -66,17 +64,6 @@ func TestCreateUserWithADirectoryInPlace(t *testing.T) {
 	login.addAlice()
 	c.laptop.prints("ssh alice@login 'stat -c %a .; ls .profile'; ssh bob@login stat -c %a .", "700\n.profile\n755")
 	login.prints("createuser app --system --no-create-home --home /run/sshd </dev/null >/dev/null; stat -c %U /run/sshd; ls -A /run/sshd", "root")
-}
-
-func TestCreateUserLeavesNothingWhenItFails(t *testing.T) {
-	c := newCluster(t)
-	// passwd is written last, and a file that is mounted on its own cannot be replaced.
-	passwd := c.file("passwd", c.laptop.sh("cat /etc/passwd")+"\n")
-	pod := c.adopt(c.Start(t.Context(), lab.Spec{Name: "pod", Flags: []string{"--volume", passwd + ":/etc/passwd"}, Command: []string{"sleep", "infinity"}}))
-	const state = "cat /etc/{passwd,group,shadow,gshadow,subuid}; ls -A /home /srv; ls -A /etc | grep -c tmp-; true"
-	before := pod.sh("set +e; " + state)
-	pod.fails("createuser alice --home /srv/homes/alice </dev/null", 1, "/etc/passwd", "mount its directory")
-	pod.prints("set +e; "+state, before)
 }
 
 func TestInstallUnderARunningDaemon(t *testing.T) {

@@ -44,7 +44,6 @@ finished or undone by the next.`,
 		},
 	}
 	flags := cmd.Flags()
-	cmd.SetFlagErrorFunc(discreetFlagError)
 	f.given.add(cmd, "authorize")
 	flags.StringArrayVar(&f.groups, "groups", nil, "also join these `GROUPS`, with commas between them")
 	flags.StringVar(&f.keyType, "internal-key-type", string(keys.ECDSA), "the internal key's type: `ecdsa|ed25519|rsa`")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sagent/internal/hint"
+	"sagent/sshd/keys"
 )
 
 // usageError is a mistake on the command line.
@@ -46,6 +47,9 @@ func noCommand(cmd *cobra.Command, args []string) error {
 }
 
 func flagError(cmd *cobra.Command, err error) error {
+	if keys.HoldsPrivate(err.Error()) { // it starts with dashes, like a flag
+		return misuse("an argument is a private key", "keep it secret, and give the .pub file")
+	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return usageError{err}

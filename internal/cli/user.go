@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"sagent/internal/hint"
-	"sagent/sshd/keys"
 	"sagent/userctl"
 )
 
@@ -45,18 +44,9 @@ all or nothing, and safe beside other pods and shadow's own tools.`,
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.SetFlagErrorFunc(discreetFlagError)
 	cmd.AddCommand(userListCommand(), userShowCommand(), userAddKeyCommand(), userRemoveKeyCommand(), userLockCommand(),
 		userUnlockCommand(), userRemoveCommand(), userApplyCommand(), userExportCommand(), userRecoverCommand())
 	return cmd
-}
-
-// discreetFlagError is for commands that take keys: a private one starts with dashes, like a flag.
-func discreetFlagError(cmd *cobra.Command, err error) error {
-	if keys.HoldsPrivate(err.Error()) {
-		return misuse("an argument is a private key", "keep it secret, and give the .pub file")
-	}
-	return flagError(cmd, err)
 }
 
 // oneArg wants a single argument, which is described as what.
