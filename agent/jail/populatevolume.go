@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sagent/agent/jail/internal/treecopy"
 	"sagent/internal/hint"
 	"sagent/internal/textfile"
 )
@@ -52,7 +53,7 @@ func (p *population) awaitVolume(ctx context.Context) error {
 			return err
 		case !info.IsDir():
 			return hint.With(errors.New(p.To+" is not a directory"), "--to names the top of the jail's volume")
-		case p.Mounted && !isMountPoint(p.To):
+		case p.Mounted && !treecopy.IsMountPoint(p.To):
 			lack, next = "is not a mount point", "mount the volume there, or pass --require-mount=false"
 		default:
 			return p.checkApart()
@@ -79,11 +80,6 @@ func pollPause(ctx context.Context) error {
 	}
 }
 
-func isMountPoint(dir string) bool {
-	var s unix.Statx_t
-	return unix.Statx(unix.AT_FDCWD, dir, 0, 0, &s) == nil && s.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
-}
-
 // checkApart refuses a copy that would feed on itself. A volume that is
 // mounted in the source is apart, since the copy does not go into mounts.
 func (p *population) checkApart() error {
@@ -104,7 +100,7 @@ func within(dir, outer string, sameMount bool) bool {
 		if info, err := os.Stat(dir); err == nil && os.SameFile(info, want) {
 			return true
 		}
-		if dir == "/" || sameMount && isMountPoint(dir) {
+		if dir == "/" || sameMount && treecopy.IsMountPoint(dir) {
 			break
 		}
 	}

@@ -30,13 +30,29 @@ func statAt(dir int, name string) (status, error) {
 	err := again(func() error {
 		return unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &s)
 	})
+	mounted := s.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+	if err == nil && name != "" && s.Mode&unix.S_IFMT == unix.S_IFDIR && s.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+		mounted = onAnotherDevice(dir, name) // Linux before 5.8 does not say
+	}
 	return status{
 		inode: inode{unix.Mkdev(s.Dev_major, s.Dev_minor), s.Ino},
 		mode:  uint32(s.Mode), uid: s.Uid, gid: s.Gid, links: s.Nlink,
-		size: int64(s.Size), sparse: s.Blocks*512 < s.Size, mounted: s.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
+		size: int64(s.Size), sparse: s.Blocks*512 < s.Size, mounted: mounted,
 		modified: unix.Timespec{Sec: s.Mtime.Sec, Nsec: int64(s.Mtime.Nsec)},
 		special:  unix.Mkdev(s.Rdev_major, s.Rdev_minor),
 	}, err
+}
+
+// onAnotherDevice compares a directory with its parent.
+func onAnotherDevice(dir int, name string) bool {
+	var own, parent unix.Stat_t
+	return unix.Fstatat(dir, name, &own, 0) == nil && unix.Fstatat(dir, name+"/..", &parent, 0) == nil && own.Dev != parent.Dev
+}
+
+// IsMountPoint reports whether a copy would take the directory for one.
+func IsMountPoint(dir string) bool {
+	s, err := statAt(unix.AT_FDCWD, dir+"/.")
+	return err == nil && s.mounted
 }
 
 // openAt follows no symlink, and does not wait for a pipe's other end.

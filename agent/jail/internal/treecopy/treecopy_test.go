@@ -288,6 +288,14 @@ func TestAnInterruptedCopyEndsAndClosesAll(t *testing.T) {
 	}
 }
 
+func TestMountPointsAreKnownOnAnyKernel(t *testing.T) {
+	for dir, want := range map[string]bool{"/proc": true, "/proc/self": false, t.TempDir(): false} {
+		if IsMountPoint(dir) != want || onAnotherDevice(unix.AT_FDCWD, dir) != want {
+			t.Errorf("%s: want %t", dir, want)
+		}
+	}
+}
+
 func digest(t failer, dir string) string {
 	t.Helper()
 	sum, err := Digest(context.Background(), Source{Dir: dir})
