@@ -161,6 +161,12 @@ for pod in 1 2 3 4; do
 done; for pod in 1 2 3 4; do wait -n; done
 cd /volume/etc; grep -c '^m[1-4]-' passwd shadow group; cut -d: -f3 passwd | sort | uniq -d; pwck -rq passwd shadow`, "passwd:8\nshadow:8\ngroup:8")
 	})
+	userStep(t, "pods that share only their homes", func(on func(node) node) {
+		on(ours).prints(smallRoot+`mkdir /homes; { echo name; seq -f h%g 100; } >/tmp/replicas.csv
+for pod in 1 2 3; do jail /replica$pod; mount --bind /homes /replica$pod/home; done
+for pod in 1 2 3; do sagent user apply /tmp/replicas.csv --root /replica$pod >/dev/null 2>&1 & done; for pod in 1 2 3; do wait -n; done
+ls /homes/*/.ssh/id_ecdsa | wc -l; grep -h '^h[0-9]' /replica?/etc/passwd | sort | uniq -c | grep -c '^ *3 '`, "100\n100")
+	})
 	userStep(t, "what a user controls leads nowhere", func(on func(node) node) {
 		pod := on(ours)
 		pod.sh("createuser eve </dev/null; mkdir -p /vault/dir; echo secret >/vault/file; chmod 600 /vault/file")

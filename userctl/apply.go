@@ -101,11 +101,15 @@ func (m Manager) Apply(ctx context.Context, t *Team, options ApplyOptions) (Resu
 	options.Source = cmp.Or(options.Source, DefaultSource)
 	// A file that will be refused needs no lock for the rest of its check.
 	m.DryRun = m.DryRun || len(t.file.Problems) > 0
+	var homes []string
+	for _, member := range t.file.Members {
+		homes = append(homes, member.Home)
+	}
 	result, err := m.change(ctx, func(d *draft) error {
 		p := &teamPlan{draft: d, ApplyOptions: options, file: t.file, triedGroups: map[string]bool{}}
 		p.plan()
 		return t.refuse(p.problems)
-	})
+	}, homes...)
 	if err != nil {
 		err = fmt.Errorf("cannot apply the team file: %w", err)
 	}

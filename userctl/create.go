@@ -59,7 +59,7 @@ func (m Manager) Create(ctx context.Context, r Request) (a Account, result Resul
 				d.warnIfPassing(a)
 			}
 			return err
-		})
+		}, r.Home)
 	}
 	if errors.Is(err, journal.ErrUnfinished) {
 		return Account{}, result, fmt.Errorf("cannot finish the user %q: %w", r.Name, err)

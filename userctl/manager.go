@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"path"
 	"slices"
 	"sync"
 	"syscall"
@@ -79,7 +81,8 @@ func (s snapshot) close() {
 }
 
 // change runs plan on a fresh draft, perhaps twice, and commits the last one.
-func (m Manager) change(ctx context.Context, plan func(*draft) error) (Result, error) {
+// newHomes are the homes that it may make, with "" for one in the usual place.
+func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes ...string) (Result, error) {
 	root, err := disk.Open(m.Root, m.fault)
 	if err != nil {
 		return Result{}, err
@@ -89,6 +92,11 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error) (Result, e
 	if m.DryRun {
 		return rehearse(root, directory, plan)
 	}
+	volumes, err := lockVolumes(ctx, root, newHomes)
+	if err != nil {
+		return Result{}, explain(err)
+	}
+	defer volumes.Release()
 	w, err := journal.Begin(ctx, root)
 	if err != nil {
 		return Result{}, err
@@ -110,6 +118,20 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error) (Result, e
 		result = Result{}
 	}
 	return result.withNotes(w.Notes...), explain(err)
+}
+
+func lockVolumes(ctx context.Context, root *disk.Dir, newHomes []string) (accounts.Lock, error) {
+	dirs := map[string]bool{}
+	for _, home := range newHomes {
+		if !isNoHome(home) {
+			dirs[path.Dir(path.Clean(home))] = true
+		}
+	}
+	if slices.Contains(newHomes, "") {
+		p, _ := readPolicy(root) // the plan reports what is wrong with it
+		dirs[p.homes] = true
+	}
+	return accounts.LockVolumes(ctx, root, slices.Collect(maps.Keys(dirs)))
 }
 
 // explain gives the usual failures of a volume their next step.

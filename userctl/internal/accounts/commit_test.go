@@ -11,7 +11,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"golang.org/x/sys/unix"
 	"sagent/internal/proptest"
+
 	"sagent/userctl/internal/disk"
 )
 
@@ -97,5 +99,26 @@ func TestAnothersChangeIsNotTakenForATornOne(t *testing.T) {
 func TestALaterLedgerIsRefused(t *testing.T) {
 	if files, _ := open(t, map[string]string{ledgerName: "# sagent-users 2\n"}); files.CheckLedger() == nil {
 		t.Error("it was accepted")
+	}
+}
+
+func TestAReaderHoldsUpNoWriterAndLetsNoSecondOneIn(t *testing.T) {
+	_, etc := open(t, map[string]string{"shadow": ""})
+	reader, err := os.Open(etc + "/passwd")
+	check(t, err)
+	defer reader.Close()
+	check(t, unix.FcntlFlock(reader.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}))
+	root, err := disk.Open(filepath.Dir(etc), nil)
+	check(t, err)
+	defer root.Close()
+	first, err := TakeLock(t.Context(), root, func() bool { return false })
+	check(t, err)
+	defer first.Release()
+	// A pod that mounts single files has a .pwd.lock of its own.
+	check(t, os.Remove(etc+"/.pwd.lock"))
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := TakeLock(ctx, root, func() bool { return false }); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
 	}
 }

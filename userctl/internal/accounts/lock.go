@@ -18,6 +18,8 @@ const (
 	lockWait    = 15 * time.Second
 	longestWait = 15 * time.Minute
 	lockPoll    = 5 * time.Millisecond
+
+	pwdLock = ".pwd.lock"
 )
 
 // Lock is lckpwdf's lock. The kernel drops it when its holder dies, in
@@ -34,18 +36,28 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 	if _, err := dir.Stat(passwd); err != nil {
 		return nil, explain(err)
 	}
+	var last disk.Info
+	progress := func() bool {
+		before := last
+		last, _ = dir.Stat(passwd)
+		return !last.Is(before) || busy()
+	}
 	var held Lock
-	// Pods that mount passwd as a single file share nothing else to meet at.
-	for _, name := range []string{".pwd.lock", passwd} {
+	// Pods that mount single files share nothing else to meet at. Any user can
+	// take a read lock on passwd, which await passes over, but none on shadow.
+	for _, name := range []string{pwdLock, "shadow", passwd} {
+		if info, _ := dir.Stat(name); name == "shadow" && !info.IsFile() {
+			continue
+		}
 		f, err := dir.OpenLock(name)
-		if name == passwd && errors.Is(err, unix.EACCES) {
-			break // a rename can still replace it
+		if name != pwdLock && errors.Is(err, unix.EACCES) {
+			continue // a rename can still replace it
 		} else if err != nil {
 			held.Release()
 			return nil, hint.With(err, "the account files must be writable: run as root, on a writable volume")
 		}
 		held = append(held, f)
-		if err := await(ctx, f, dir, passwd, busy); err != nil {
+		if err := await(ctx, f, progress); err != nil {
 			held.Release()
 			return nil, err
 		}
@@ -53,21 +65,26 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 	return held, nil
 }
 
-func await(ctx context.Context, f *os.File, dir *disk.Dir, passwd string, busy func() bool) error {
+var errNoLocks = errors.New("cannot lock")
+
+func await(ctx context.Context, f *os.File, progress func() bool) error {
 	began := time.Now()
-	progress, last := began, disk.Info{}
-	for ; ctx.Err() == nil; time.Sleep(lockPoll) {
+	for moved := began; ctx.Err() == nil; time.Sleep(lockPoll) {
 		// Unlike a classic lock, this kind also keeps out other threads of one process.
 		err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 		if err == nil {
 			return nil
 		} else if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) && !errors.Is(err, unix.EINTR) {
-			return hint.With(fmt.Errorf("cannot lock %s: %w", f.Name(), err), "the volume must support fcntl locks")
+			return hint.With(fmt.Errorf("%w %s: %w", errNoLocks, f.Name(), err), "the volume must support fcntl locks")
 		}
-		if now, _ := dir.Stat(passwd); !now.Is(last) || busy() {
-			progress, last = time.Now(), now
+		holder := unix.Flock_t{Type: unix.F_WRLCK}
+		if unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type == unix.F_RDLCK {
+			return nil // no writer takes that kind, and a user must not hold off their own lock-out
 		}
-		if time.Since(progress) > lockWait || time.Since(began) > longestWait {
+		if progress() {
+			moved = time.Now()
+		}
+		if time.Since(moved) > lockWait || time.Since(began) > longestWait {
 			return hint.With(fmt.Errorf("another program has held %s for %s", f.Name(), time.Since(began).Round(time.Second)),
 				"let the running useradd, passwd or vipw finish, then try again")
 		}

@@ -137,6 +137,33 @@ func (l Location) Make() (*Dir, error) {
 	return dir, nil
 }
 
+// Volume returns the top of the mount that holds the directory name, or would hold it. It is never above d.
+func (d *Dir) Volume(name string) (Location, error) {
+	l, err := d.Resolve(name)
+	if err != nil {
+		return l, err
+	}
+	for l.Missing > 0 {
+		l = l.Parent()
+	}
+	own, err := l.mountID()
+	for ; err == nil && !l.IsRoot(); l = l.Parent() {
+		if above, err := l.Parent().mountID(); err != nil || above != own {
+			return l, err
+		}
+	}
+	return l, err
+}
+
+func (l Location) mountID() (uint64, error) {
+	dir, err := l.Open()
+	if err != nil {
+		return 0, err
+	}
+	defer dir.Close()
+	return dir.mountID()
+}
+
 // Locate opens the directory that holds what name leads to, and returns its name there.
 func (d *Dir) Locate(name string) (*Dir, string, error) {
 	l, err := d.Resolve(name)
