@@ -298,3 +298,33 @@ func TestALaterJournalIsLeftAlone(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRetriesDoNotPileUp(t *testing.T) {
+	root := teamRoot(t, nil)
+	apply(t, Manager{Root: root}, ApplyOptions{}, alice())
+	m := Manager{Root: root, fault: func(_, path string) error {
+		if strings.Contains(path, "/.ssh") {
+			return syscall.EDQUOT
+		}
+		return nil
+	}}
+	file := teamOf(t, alice(newKey(t, "waits")))
+	for range 3 {
+		if _, err := m.Apply(t.Context(), file, ApplyOptions{}); !errors.Is(err, journal.ErrUnfinished) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	if chores := read(t, root, "etc/.sagent-chores"); strings.Count(chores, "waits") != 1 {
+		t.Errorf("got %s", chores)
+	}
+}
+
+func TestHalfAUserDoesNotStopTheNextCreateFromFinishingIt(t *testing.T) {
+	root, r := teamRoot(t, nil), Request{Name: "ours", NoHome: true}
+	if _, _, err := (Manager{Root: root, fault: killAt("passwd")}).Create(t.Context(), r); !errors.Is(err, journal.ErrUnfinished) {
+		t.Fatalf("got %v", err)
+	}
+	check(t, Check(t.Context(), root, r))
+	_, result, _ := Manager{Root: root}.Create(t.Context(), r)
+	contains(t, fmt.Sprint(result.Warnings), "its change is now finished")
+}

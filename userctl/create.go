@@ -39,7 +39,11 @@ func accountOf(row accounts.Row) *Account {
 // Check reports why Create would refuse r as things stand, so that a person
 // is not asked questions in vain.
 func Check(ctx context.Context, root string, r Request) error {
-	_, _, err := Manager{Root: root, DryRun: true}.Create(ctx, r)
+	m := Manager{Root: root, DryRun: true}
+	if m.Unfinished() { // half a user would be in the way, until Create has finished or undone it
+		return r.Validate()
+	}
+	_, _, err := m.Create(ctx, r)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -23,6 +24,15 @@ func (w *Writer) saveChores(chores []homes.Task) (err error) {
 		w.chores = chores
 	}
 	return err
+}
+
+// enqueue leaves out a task that is already the last to wait for its user, or a daemon's retries would pile up.
+func enqueue(waiting, tasks []homes.Task) []homes.Task {
+	last := map[string]homes.Task{}
+	for _, t := range waiting {
+		last[t.User] = t
+	}
+	return slices.Concat(waiting, slices.DeleteFunc(slices.Clone(tasks), func(t homes.Task) bool { return reflect.DeepEqual(t, last[t.User]) }))
 }
 
 func (w *Writer) resumeChores(ctx context.Context) error {

@@ -100,10 +100,10 @@ func (w *Writer) try(ctx context.Context, plan Plan) error {
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	r := record{Edits: w.Files.Edits(), NewHomes: newHomes, Chores: slices.Concat(w.chores, chores)}
+	r := record{Edits: w.Files.Edits(), NewHomes: newHomes, Chores: enqueue(w.chores, chores)}
 	if len(r.Edits)+len(newHomes)+len(chores) == 0 {
 		return nil
-	} else if len(r.Edits)+len(newHomes) == 0 && len(r.Chores) == 1 {
+	} else if len(r.Edits)+len(newHomes)+len(w.chores) == 0 && len(chores) == 1 {
 		return w.builder.Update(chores[0]) // one rename needs no journal
 	}
 	if err := w.stage(ctx, r); err != nil {
