@@ -124,7 +124,8 @@ type teamPlan struct {
 	problems []team.Problem
 	// These have the names of users and of groups by their lower case.
 	foldedUsers, foldedGroups map[string]string
-	pinned                    map[int]string  // the file's groups by gid
+	pinned                    map[int]string  // the file's new groups by gid
+	namedGIDs                 map[int]string  // the same, with those that exist
 	triedGroups               map[string]bool // so that a group is blamed once, not for each member
 	formerUIDs                map[string]*int // of new users whose homes are there
 }
@@ -167,9 +168,11 @@ func (p *teamPlan) plan() {
 // prepare keeps the ids that the file names from being handed out, and tells the directory what will be asked.
 func (p *teamPlan) prepare() {
 	p.foldedUsers, p.foldedGroups, p.pinned = fold(p.files.Passwd), fold(p.files.Group), map[int]string{}
+	p.namedGIDs = map[int]string{}
 	p.reserveUIDs()
 	for _, name := range slices.Sorted(maps.Keys(p.file.GroupIDs)) {
 		gid := p.file.GroupIDs[name]
+		p.namedGIDs[gid] = name
 		if row := p.files.Group.Find(name); row == nil {
 			p.pinned[gid] = name
 			p.reserve(gid)

@@ -47,6 +47,9 @@ func teamOf(t *testing.T, text string) *Team {
 	t.Helper()
 	file, err := team.Parse("team", []byte(text))
 	check(t, err)
+	if ownUID == ownGID { // alice's gid would pass for that of a group of her own
+		file.GroupIDs["own"] = ownGID
+	}
 	return &Team{"team", file}
 }
 
@@ -293,5 +296,19 @@ func TestRemove(t *testing.T) {
 	}
 	if left, _ := filepath.Glob(m.Root + "/home/*"); len(left) > 0 || read(t, m.Root, "data/precious") != "x" {
 		t.Errorf("left %v", left)
+	}
+}
+
+func TestAGIDThatIsAnotherGroupsHereIsRefused(t *testing.T) {
+	for _, ids := range []string{"uid: 36000, gid: 36000", "uid: 35000, gid: 36000"} {
+		from := Manager{Root: teamRoot(t, nil)}
+		apply(t, from, ApplyOptions{}, homeless("a, "+ids))
+		var file strings.Builder
+		_, err := from.Export(&file, "yaml", DefaultSource)
+		check(t, err)
+		to := Manager{Root: teamRoot(t, map[string]string{"etc/group": "docker:x:36000:\n"})}
+		_, err = to.Apply(t.Context(), teamOf(t, file.String()), ApplyOptions{})
+		contains(t, fmt.Sprint(err), "the gid 36000 is that of the group 'docker' here")
+		apply(t, to, ApplyOptions{}, homeless("a, groups: [docker], "+ids))
 	}
 }

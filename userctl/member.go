@@ -110,6 +110,9 @@ func (p *teamPlan) reserveHomeOwners(withoutUID []team.Member) {
 
 // choosePrimary makes a gid that no group has the user's own, unless the file has another name for it.
 func (p *teamPlan) choosePrimary(m team.Member, r *newUser) (err error) {
+	if err := p.checkGID(m); err != nil {
+		return err
+	}
 	switch {
 	case m.GID == nil:
 		if r.UID != nil && cmp.Or(p.pinned[*r.UID], m.Name) != m.Name && p.policy.ownGroups {
@@ -127,6 +130,23 @@ func (p *teamPlan) choosePrimary(m team.Member, r *newUser) (err error) {
 	return err
 }
 
+// checkGID refuses a gid that stands for another group here than in the file.
+// A user's own group on one cluster may be docker on the next.
+func (p *teamPlan) checkGID(m team.Member) error {
+	if m.GID == nil {
+		return nil
+	}
+	here, meant := p.files.Group.NameOf(*m.GID), p.namedGIDs[*m.GID]
+	if meant == "" && m.UID != nil && *m.UID == *m.GID {
+		meant = m.Name
+	}
+	if gid, named := p.file.GroupIDs[here]; here == "" || meant == "" || here == meant || (named && gid == *m.GID) || slices.Contains(orZero(m.Groups), here) {
+		return nil
+	}
+	return hint.With(fmt.Errorf("the gid %d is that of the group '%s' here, not of '%s'", *m.GID, here, meant),
+		"change the gid or leave it out; if that group is meant, list it in the user's groups too")
+}
+
 func (p *teamPlan) set(name, action string, field int, value string) {
 	p.files.Passwd.Put(p.files.Passwd.Find(name).With(field, value)...)
 	p.note(action, name, value)
@@ -142,6 +162,9 @@ func (p *teamPlan) updateFields(m team.Member, a *Account) error {
 	}
 	if m.GID == nil || *m.GID == a.GID {
 		return nil
+	}
+	if err := p.checkGID(m); err != nil {
+		return err
 	}
 	if a.GID = *m.GID; p.ids.gidIsFree(a.GID) {
 		if p.pinned[a.GID] == "" {
