@@ -312,3 +312,22 @@ func TestAGIDThatIsAnotherGroupsHereIsRefused(t *testing.T) {
 		apply(t, to, ApplyOptions{}, homeless("a, groups: [docker], "+ids))
 	}
 }
+
+func TestAUserWhoComesBackHasNoKeyThatTheFileHasDropped(t *testing.T) {
+	m := Manager{Root: teamRoot(t, nil)}
+	kept := newKey(t, "kept")
+	apply(t, m, ApplyOptions{}, alice(newKey(t, "dropped"), kept))
+	appendTo(t, m.Root+"/home/alice/.ssh/authorized_keys", newKey(t, "own").String())
+	_, err := m.Remove(t.Context(), "alice", Removal{Force: true})
+	check(t, err)
+	contains(t, fmt.Sprint(apply(t, m, ApplyOptions{}, alice(kept)).Warnings), "has keys from before (1)")
+	if got := comments(t, m.Root); got != "kept, alice@soperator-internal, own" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnotherClustersInternalKeyIsAKeyLikeAnyOther(t *testing.T) {
+	m, file := Manager{Root: teamRoot(t, nil)}, alice(newKey(t, "alice@soperator-internal"))
+	apply(t, m, ApplyOptions{}, strings.Replace(file, "}", ", internal_ssh: false}", 1))
+	wantSteps(t, apply(t, m, ApplyOptions{}, strings.Replace(file, "}", ", internal_ssh: true}", 1)), "add-internal-key alice")
+}

@@ -79,6 +79,8 @@ type newUser struct {
 	Request
 	// ownGID is the gid for the user's own group, and is free.
 	ownGID *int
+	// stale are the fingerprints of keys that must not stay in a home that exists.
+	stale []string
 }
 
 // create plans a new user. After an error the draft is as it was.
@@ -113,7 +115,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	}
 	d.enter(a, r.Request)
 	a.Groups = d.joinAll(a.Name, r.Groups)
-	d.settle(home, r.Request)
+	d.settle(home, r)
 	return a, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"sagent/internal/hint"
@@ -115,12 +116,28 @@ func (r Request) pair() keys.Type {
 }
 
 // settle adds a new user's home and keys to the draft.
-func (d *draft) settle(h *homePlan, r Request) {
+func (d *draft) settle(h *homePlan, r newUser) {
 	if h == nil {
 		if r.InternalKey {
 			d.warnOnce("the user has no home, so no SSH keys were set up")
 		}
 		return
+	}
+	given := map[string]keys.Public{}
+	for _, key := range r.Keys {
+		given[key.Fingerprint()] = key
+	}
+	others := 0
+	for _, old := range h.ring.Authorized() {
+		key, isGiven := given[old.Fingerprint()]
+		if slices.Contains(r.stale, old.Fingerprint()) && (!isGiven || key.Options() != old.Options()) {
+			d.revoke(h, old.Fingerprint())
+		} else if !isGiven && !isInternal(h.User, old) {
+			others++
+		}
+	}
+	if others > 0 {
+		d.warn("%s has keys from before (%d), which let their holders in; `sagent user show %s` lists them", h.Path, others, h.User)
 	}
 	for _, key := range r.Keys {
 		d.authorize(h, key)

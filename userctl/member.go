@@ -73,8 +73,14 @@ func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 	if err := p.choosePrimary(m, &r); err != nil {
 		return ledgerEntry{}, err
 	}
+	entry := ledgerEntry{name: m.Name, source: p.Source}
+	if granted := parseEntry(p.files.Ledger.Find(m.Name)).keys; m.Keys != nil {
+		r.stale = granted
+	} else {
+		entry.keys = granted
+	}
 	a, err := p.create(r)
-	entry := ledgerEntry{name: m.Name, uid: a.UID, source: p.Source}
+	entry.uid = a.UID
 	for _, key := range r.Keys {
 		entry.keys = append(entry.keys, key.Fingerprint())
 	}
@@ -247,7 +253,10 @@ func (p *teamPlan) planKeys(m team.Member, h *homePlan, entry *ledgerEntry, adop
 		}
 		entry.keys = slices.Sorted(slices.Values(granted))
 	}
-	internal := slices.DeleteFunc(h.ring.Authorized(), func(key keys.Public) bool { return !isInternal(m.Name, key) })
+	// A file may list another cluster's internal key, which is then a key like any other.
+	internal := slices.DeleteFunc(h.ring.Authorized(), func(key keys.Public) bool {
+		return !isInternal(m.Name, key) || slices.ContainsFunc(orZero(m.Keys), func(k keys.Public) bool { return k.Fingerprint() == key.Fingerprint() })
+	})
 	switch {
 	case m.InternalSSH == nil:
 	case !*m.InternalSSH:

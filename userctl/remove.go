@@ -58,13 +58,15 @@ func processOf(uid int) (pid string) {
 
 func (d *draft) remove(a Account) {
 	files := d.files
-	if entry := entryOf(files, &a); entry.source != "" && entry.standing == listed {
+	entry := entryOf(files, &a)
+	if entry.source != "" && entry.standing == listed {
 		d.warn("the source '%s' lists '%s', and creates them again unless its file drops the user", entry.source, a.Name)
 	}
 	for _, table := range []*accounts.Table{files.Passwd, files.Shadow, files.SubUID, files.SubGID} {
 		table.Delete(a.Name)
 	}
-	files.Ledger.Put(ledgerEntry{name: a.Name, uid: a.UID}.row()...)
+	// The granted keys stay in the home, for a file that brings the user back to revoke.
+	files.Ledger.Put(ledgerEntry{name: a.Name, uid: a.UID, keys: entry.keys}.row()...)
 	d.note("remove", a.Name, "uid "+strconv.Itoa(a.UID))
 	for table, fields := range map[*accounts.Table][]int{
 		files.Group: {accounts.MembersField}, files.GShadow: {accounts.AdminsField, accounts.MembersField},
