@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"sagent/internal/hint"
 	"sagent/sshd/keys"
@@ -95,7 +96,9 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 	case site.UID == a.UID: // as after a move to a new cluster
 		h.Tighten = site.Mode&0o022 != 0
 		h.ring, err = site.Keyring(a.UID, r.pair())
-	case site.Vacant && !site.IsRoot():
+	case site.UID == 0 && d.isShared(site):
+		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
+	case site.Vacant:
 		h.Fill = d.policy.template(r.System)
 	case site.UID == 0:
 		err = hint.With(fmt.Errorf("%s exists, belongs to root and is not empty", a.Home),
@@ -105,6 +108,12 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 			fmt.Sprintf("if those are this user's files, pass --uid %d or put that uid in the team file; or choose another home", site.UID))
 	}
 	return h, err
+}
+
+// isShared keeps a user from being given the likes of /home and /tmp while those are empty.
+func (d *draft) isShared(site homes.Site) bool {
+	usual, err := d.root.Resolve(d.policy.homes)
+	return site.IsRoot() || site.Mode&syscall.S_ISVTX != 0 || (err == nil && strings.HasPrefix(usual.String()+"/", site.String()+"/"))
 }
 
 // pair is "" when no internal key is wanted.

@@ -330,3 +330,15 @@ func FuzzNoInputAddsAField(f *testing.F) {
 		}
 	})
 }
+
+func TestNobodyIsGivenADirectoryThatAllNeed(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("the directories must be root's")
+	}
+	root := newRoot(t, nil)
+	check(t, errors.Join(os.Mkdir(root+"/home", 0o755), os.Mkdir(root+"/tmp", 0o755), os.Chmod(root+"/tmp", 0o777|fs.ModeSticky)))
+	for _, home := range []string{"/home/", "/tmp", "/"} {
+		_, err := Create(t.Context(), root, Request{Name: "a", Home: home})
+		contains(t, fmt.Sprint(err), "a directory that all users need")
+	}
+}

@@ -197,12 +197,17 @@ func (t *Table) set(name, text string) {
 
 // EditList adds and drops names in a list field of an entry, if the entry is there.
 func (t *Table) EditList(name string, field int, add, drop []string) {
-	if row := t.Find(name); row != nil {
+	var text strings.Builder
+	for line := range strings.Lines(t.text(name)) { // MAX_MEMBERS_PER_GROUP splits a group over several
+		row := parseRow(line)
 		old := row.List(field)
 		if list := slices.Concat(without(old, drop), without(add, old)); !slices.Equal(list, old) {
-			t.Put(row.With(field, strings.Join(list, ","))...)
+			line = row.With(field, strings.Join(list, ",")).line()
 		}
+		text.WriteString(line)
+		add = nil
 	}
+	t.set(name, text.String())
 }
 
 // without returns each name once that is in names and not in unwanted.

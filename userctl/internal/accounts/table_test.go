@@ -68,3 +68,11 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
+
+func TestAMemberLeavesEveryLineOfASplitGroup(t *testing.T) {
+	table := ParseTable("sudo:x:27:a\nusers:x:100:c\nsudo:x:27:b,c\n")
+	table.EditList("sudo", MembersField, []string{"d"}, []string{"c"})
+	if got := table.String(); got != "sudo:x:27:a,d\nusers:x:100:c\nsudo:x:27:b\n" {
+		t.Errorf("got %q", got)
+	}
+}
