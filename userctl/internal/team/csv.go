@@ -14,6 +14,16 @@ import (
 // The header is looked for this far down, below titles and export details.
 const maxTitleLines, maxHeaderSize = 50, 64 << 10
 
+// leftOut is a cell that leaves its field out, as in YAML. An empty one would empty a list.
+const leftOut = "null"
+
+// severalLabels make a row a header, wherever it stands.
+const severalLabels = 2
+
+func knownLabels(row []string) []string {
+	return slices.DeleteFunc(slices.Clone(row), func(label string) bool { return fieldOf(label, columns()) == "" })
+}
+
 func columns() []field { return append(memberFields(), groupIDsField) }
 
 // header is the row that names the columns.
@@ -30,7 +40,8 @@ func newCSVReader(text string, separator rune) *csv.Reader {
 	return rows
 }
 
-// findHeader takes the first row with the most known labels, of which one must be the name's.
+// findHeader takes the first row with several known labels, of which one must be
+// the name's, or else the first with the most. A title may have one.
 func findHeader(text string) (best header, ok bool) {
 	most, number, end := 0, 0, 0
 	for line := range strings.Lines(text) {
@@ -39,11 +50,14 @@ func findHeader(text string) (best header, ok bool) {
 		}
 		for _, separator := range ",;\t|" {
 			labels, _ := newCSVReader(line, separator).Read() // a title need not be valid CSV
-			known := slices.DeleteFunc(slices.Clone(labels), func(label string) bool { return fieldOf(label, columns()) == "" })
+			known := knownLabels(labels)
 			named := slices.ContainsFunc(labels, func(label string) bool { return likelyField(label, []field{nameField}) != "" })
 			if score := 2*len(known) + 1; named && score > most && (len(known) > 0 || !ok) {
 				best, most, ok = header{number, end, separator, labels}, score, true
 			}
+		}
+		if most >= 2*severalLabels {
+			break
 		}
 	}
 	return best, ok
@@ -73,17 +87,26 @@ func (r *reader) readCSV(text string) error {
 			r.ok(h.line+syntax.StartLine, hint.With(syntax.Err, `put the whole cell in quotes, and write a quote inside it as ""`))
 			continue
 		}
-		if isBlank(row) {
+		if isBlank(row) || slices.EqualFunc(row, h.labels, sameLabel) { // sheets were joined
 			continue
 		}
 		lineOf := func(i int) int {
 			line, _ := rows.FieldPos(i)
 			return h.line + line
 		}
+		if slices.ContainsFunc(row, func(text string) bool { return sameLabel(text, string(nameField)) }) && len(knownLabels(row)) >= severalLabels {
+			r.refuse(lineOf(0), "a second header starts here, with other columns", "put all users under one header")
+			return nil
+		}
 		if err := r.add(lineOf(0), r.cellsOf(row, h, fields, lineOf)); err != nil {
 			return err
 		}
 	}
+}
+
+// sameLabel passes over the byte order mark of a file that was appended.
+func sameLabel(a, b string) bool {
+	return strings.EqualFold(strings.Trim(a, "\ufeff "), strings.Trim(b, "\ufeff "))
 }
 
 func countRows(rows *csv.Reader) (n int) {
@@ -122,6 +145,8 @@ func (r *reader) readHeader(h header) []field {
 		case label == "" || fieldOf(label, columns()) != "":
 		case likelyField(label, missing) != "":
 			r.ok(h.line, unknownField(label, missing))
+		case slices.Contains([]string{"username", "login", "loginname"}, squeeze(label)):
+			r.refuse(h.line, fmt.Sprintf("both name and %q look like the login name", label), "call the column of login names name, and that of full names gecos")
 		default:
 			r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is not a field, and is ignored", label))
 		}
@@ -132,6 +157,7 @@ func (r *reader) readHeader(h header) []field {
 func (r *reader) cellsOf(row []string, h header, fields []field, lineOf func(int) int) (cells []cell) {
 	for i, text := range row {
 		switch {
+		case i < len(fields) && fields[i] != "" && fields[i] != nameField && (text == leftOut || text == "NULL"):
 		case i < len(fields) && fields[i] != "":
 			cells = append(cells, cell{fields[i], lineOf(i), []value{{unguard(text), lineOf(i)}}})
 		case (i >= len(fields) || clean(h.labels[i]) == "") && clean(text) != "" && i > slices.Index(fields, nameField):

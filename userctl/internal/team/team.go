@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"sagent/internal/hint"
@@ -150,8 +151,13 @@ func formatOf(name, text string) Format {
 	}
 	if json.Valid([]byte(text)) {
 		return JSON
-	} else if _, ok := findHeader(text); ok {
+	} else if h, ok := findHeader(text); ok && (len(knownLabels(h.labels)) >= severalLabels || !hasNameKey(text[:min(len(text), maxHeaderSize)])) {
 		return CSV
 	}
 	return YAML
+}
+
+// hasNameKey tells YAML from CSV where a line such as "- login" passes for a header.
+func hasNameKey(text string) bool {
+	return regexp.MustCompile(`(?im)(^[ \t]*-|^[ \t]+|[{,])[ \t]*["']?name["']?:\s`).MatchString(text)
 }

@@ -60,6 +60,7 @@ func TestOneTeamAsPeopleSaveIt(t *testing.T) {
 		"excel.csv":           "sep=;\nTeam;;;;\n;;;;\nName ;UID;Groups;GECOS;SSH Keys;Remarks;\n;-;;;\n zoe ;2.001;lab, sudo;Zo\xeb, ops;KEY;new;\n;;;;\n",
 		"mac.csv":             strings.NewReplacer("ë", "e\u0308", "\n", "\r", "2001", "2.001E+03").Replace(plain),
 		"chat.csv":            "```csv\n" + strings.ReplaceAll(plain, "2001", "２００１") + "```\n",
+		"joined.csv":          "name,uid,groups,gecos,ssh_keys\n\ufeff" + plain,
 		"wrapped key.csv":     strings.Replace(plain, "KEY", `"`+key[:40]+"\n"+key[40:]+`"`, 1),
 		"plain.yaml":          "users:\n  - name: zoe\n    uid: 02001\n    groups: [lab, sudo]\n    gecos: Zoë, ops\n    ssh_keys:\n      - KEY\n",
 		"bare list":           "---\n- Name:\u00a0zoe\n  uid: '2001'\n  gid: null\n  groups: lab sudo\n  gecos: Zoë, ops\n  sshKeys: KEY\n---\n",
@@ -82,6 +83,7 @@ func TestEmptyIsNotLeftOut(t *testing.T) {
 		"name,uid,groups,gecos,ssh_keys\na,,,,":  `"name": "a", "groups": [], "gecos": "", "ssh_keys": [] }`,
 		"name,uid,groups,gecos,ssh_keys\na":      `"name": "a" }`,
 		"- name: a\n  ssh_keys:\n  groups: null": `"name": "a", "ssh_keys": [] }`,
+		"name,groups,ssh_keys\na,NULL,null":      `"name": "a" }`,
 		"- name: no\n  internal_ssh: no":         `"name": "no", "internal_ssh": false }`,
 	} {
 		if got := digest("", text); !strings.Contains(got, want) {
@@ -101,6 +103,8 @@ func TestProblems(t *testing.T) {
 		{".csv", "name,ssh_key\na,", "1: \"ssh_key\" is not a field; did you mean ssh_keys?"},
 		{".csv", "username,uid\na,", "did you mean name?"},
 		{".csv", "name,Name\na,b", "1: name is given twice"},
+		{".csv", "name,uid\na,2001\nname,uid,groups\nb,2002,lab", "3: a second header starts here"},
+		{".csv", "Username,Name\nasmith,Alice", "1: both name and \"Username\" look like the login name"},
 		{".csv", "a,2001", "1: no row has a column called name"},
 		{".csv", "name,gecos\na,\"open\nb,", "2: extraneous or missing"},
 		{".csv", "name,uid\na,2001\nTotal,2002", "3: the last row is a total"},
@@ -201,4 +205,20 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAGroupDoesNotMakeYAMLPassForCSV(t *testing.T) {
+	for _, text := range []string{"users:\n- name: a\n  groups:\n  - login\n", "- {groups: [x, login, y], name: a}"} {
+		if got := digest("-", text); !strings.Contains(got, `"name": "a", "groups": [`) {
+			t.Errorf("%q: got %s", text, got)
+		}
+	}
+}
+
+func TestKeysThatAreNotKnownAreNotWrittenAsNone(t *testing.T) {
+	var out strings.Builder
+	err := File{Members: []Member{{Name: "a"}}}.Write(&out, CSV)
+	if got := digest(".csv", out.String()); err != nil || strings.Contains(got, "ssh_keys") {
+		t.Errorf("got %s, %v", got, err)
+	}
 }

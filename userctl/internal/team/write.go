@@ -126,9 +126,13 @@ func (d document) writeCSV(w io.Writer) error {
 				ids = append(ids, name+"="+strconv.Itoa(gid))
 			}
 		}
+		keys := leftOut
+		if u.Keys != nil {
+			keys = strings.Join(*u.Keys, "\n")
+		}
 		row := []string{
 			u.Name, plainText(u.UID), plainText(u.GID), strings.Join(groups, " "), u.Shell, u.Home, plainText(u.Gecos),
-			strings.Join(list(u.Keys), "\n"), plainText(u.InternalSSH), strings.Join(ids, " "),
+			keys, plainText(u.InternalSSH), strings.Join(ids, " "),
 		}
 		for i := range row {
 			row[i] = guard(row[i])
