@@ -331,3 +331,10 @@ func TestAnotherClustersInternalKeyIsAKeyLikeAnyOther(t *testing.T) {
 	apply(t, m, ApplyOptions{}, strings.Replace(file, "}", ", internal_ssh: false}", 1))
 	wantSteps(t, apply(t, m, ApplyOptions{}, strings.Replace(file, "}", ", internal_ssh: true}", 1)), "add-internal-key alice")
 }
+
+func TestAnAccountThatExpiresTodayIsStillLocked(t *testing.T) {
+	m := Manager{Root: teamRoot(t, map[string]string{"etc/shadow": fmt.Sprintf("bob:$hash:1:::::%d:\n", today())})}
+	_, err := m.Lock(t.Context(), "bob")
+	check(t, err)
+	contains(t, read(t, m.Root, "etc/shadow"), "bob:!$hash:1:::::1:\n")
+}

@@ -328,3 +328,15 @@ func TestHalfAUserDoesNotStopTheNextCreateFromFinishingIt(t *testing.T) {
 	_, result, _ := Manager{Root: root}.Create(t.Context(), r)
 	contains(t, fmt.Sprint(result.Warnings), "its change is now finished")
 }
+
+func TestANewPasswordDoesNotUndoALockThatWasCutOff(t *testing.T) {
+	root := teamRoot(t, nil)
+	if _, err := (Manager{Root: root, fault: killAt("shadow")}).Lock(t.Context(), "bob"); !errors.Is(err, journal.ErrUnfinished) {
+		t.Fatalf("got %v", err)
+	}
+	// PAM heeds none of the locks that outlive a process.
+	check(t, os.WriteFile(root+"/etc/shadow", []byte("bob:$new:2:::::90000:\n"), 0o640))
+	_, err := Manager{Root: root}.Recover(t.Context())
+	check(t, err)
+	contains(t, read(t, root, "etc/shadow"), "bob:$new:2:::::1:\n")
+}

@@ -62,7 +62,7 @@ func (d *draft) lock(entry *ledgerEntry) error {
 	if password := passwd[accounts.PasswordField]; password != "x" {
 		shadow = shadow.With(accounts.PasswordField, password)
 		d.files.Passwd.Put(passwd.With(accounts.PasswordField, "x")...)
-	} else if isLocked(d.files, entry.name, d.today) {
+	} else if isLocked(d.files, entry.name, d.today-1) { // without PAM, sshd lets a user in on the day of expiry
 		return nil
 	}
 	entry.expiry = shadow.Field(accounts.ExpiryField)

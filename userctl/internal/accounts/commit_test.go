@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"golang.org/x/sys/unix"
 	"sagent/internal/proptest"
 
 	"sagent/userctl/internal/disk"

@@ -57,7 +57,7 @@ func (f *Files) Admit(edits []Edit) bool {
 
 // Replay makes the edits that are not yet made. An entry that somebody else
 // has changed since stays theirs, except that a group still gains and loses
-// the edit's members.
+// the edit's members, and a new password does not undo a lock.
 func (f *Files) Replay(edits []Edit) {
 	for _, e := range edits {
 		table, name := f.table(e.File), string(e.Name)
@@ -66,6 +66,10 @@ func (f *Files) Replay(edits []Edit) {
 		} else if e.File == "group" || e.File == "gshadow" {
 			before, after := parseRow(string(e.Before)).List(MembersField), parseRow(string(e.After)).List(MembersField)
 			table.EditList(name, MembersField, without(after, before), without(before, after))
+		} else if row := table.Find(name); e.File == "shadow" && row != nil && len(e.Before) > 0 && len(e.After) > 0 {
+			if before := parseRow(string(e.Before)).Field(ExpiryField); row.Field(ExpiryField) == before {
+				table.Put(row.With(ExpiryField, parseRow(string(e.After)).Field(ExpiryField))...)
+			}
 		}
 	}
 }
