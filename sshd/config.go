@@ -11,6 +11,7 @@ import (
 
 	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
+	"sagent/internal/sshconfig"
 	"sagent/internal/textfile"
 )
 
@@ -86,7 +87,7 @@ func (c *Config) addConfig(etcDir, origin string, text []byte, depth int) error 
 	c.files[index].isConfig = true
 	f := c.files[index]
 	for i, line := range f.lines {
-		switch keyword, values := splitLine(line); {
+		switch keyword, values := sshconfig.SplitLine(line); {
 		case keyword == "include" && len(values) > 0:
 			ref := reference{keyword: "Include"}
 			for _, path := range expand(etcDir, values) {
@@ -170,7 +171,7 @@ func (r reference) line(dir string) string {
 	}
 	words := []string{r.keyword}
 	for _, i := range r.files {
-		words = append(words, quoteValue(stagedPath(dir, i)))
+		words = append(words, sshconfig.Quote(stagedPath(dir, i)))
 	}
 	return strings.Join(words, " ")
 }

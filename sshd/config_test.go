@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"sagent/internal/proptest"
+	"sagent/internal/sshconfig"
 )
 
 func check(t *testing.T, err error) {
@@ -137,9 +138,9 @@ func TestQuotedValuesReadBack(t *testing.T) {
 		want := rapid.SliceOfN(rapid.StringMatching(`[a-z "'\\#=/]{0,8}`), 1, 4).Draw(t, "values")
 		line := "Include" + rapid.SampledFrom([]string{" ", "\t", "=", " = "}).Draw(t, "separator")
 		for _, value := range want {
-			line += quoteValue(value) + " "
+			line += sshconfig.Quote(value) + " "
 		}
-		if keyword, got := splitLine(line + "# comment"); keyword != "include" || !slices.Equal(got, want) {
+		if keyword, got := sshconfig.SplitLine(line + "# comment"); keyword != "include" || !slices.Equal(got, want) {
 			t.Fatalf("%s: got %q %q", line, keyword, got)
 		}
 	})
@@ -148,9 +149,9 @@ func TestQuotedValuesReadBack(t *testing.T) {
 func FuzzSplitLine(f *testing.F) {
 	f.Add(`HostKey = "a b" c\ d 'e' # f`)
 	f.Fuzz(func(t *testing.T, line string) {
-		_, values := splitLine(line)
+		_, values := sshconfig.SplitLine(line)
 		for _, value := range values {
-			if again, ok := splitValues(quoteValue(value)); !ok || len(again) != 1 || again[0] != value {
+			if _, again := sshconfig.SplitLine("Include " + sshconfig.Quote(value)); len(again) != 1 || again[0] != value {
 				t.Errorf("%q reads back as %q", value, again)
 			}
 		}

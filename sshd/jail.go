@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"sagent/internal/sshconfig"
 )
 
 const (
@@ -48,7 +50,7 @@ func (j *confinement) apply(c *Config) {
 	// The first value wins, so the default goes last among the lines that hold for everybody.
 	main := c.files[0].lines
 	c.added = 1 + slices.IndexFunc(main, func(line string) bool {
-		keyword, _ := splitLine(line)
+		keyword, _ := sshconfig.SplitLine(line)
 		return keyword == "match"
 	})
 	if c.added == 0 {
@@ -57,9 +59,9 @@ func (j *confinement) apply(c *Config) {
 }
 
 func (j *confinement) rewrite(line string) string {
-	switch keyword, values := splitLine(line); {
+	switch keyword, values := sshconfig.SplitLine(line); {
 	case keyword == "chrootdirectory" && len(values) == 1:
-		return "ChrootDirectory " + quoteValue(j.chroot(values[0]))
+		return "ChrootDirectory " + sshconfig.Quote(j.chroot(values[0]))
 	case keyword == "subsystem" && len(values) > 1 && path.Base(values[1]) == "sftp-server" && j.sftpServer != "":
 		return strings.Replace(line, values[1], j.sftpServer, 1)
 	}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"sagent/internal/proptest"
+	"sagent/internal/sshconfig"
 )
 
 func TestEveryChrootLeadsIntoTheJail(t *testing.T) {
@@ -45,7 +46,7 @@ func TestNoChrootClimbsOut(t *testing.T) {
 	j := confinement{dirs: []string{"/j"}}
 	proptest.Check(t, func(t *rapid.T) {
 		value := rapid.StringMatching(`(/|\.\.|j|%h| |"|\\){1,8}`).Draw(t, "value")
-		_, values := splitLine(j.rewrite("ChrootDirectory " + quoteValue(value)))
+		_, values := sshconfig.SplitLine(j.rewrite("ChrootDirectory " + sshconfig.Quote(value)))
 		if rest, ok := strings.CutPrefix(values[0], jailTop); !ok || (rest != "" && rest != path.Clean("/"+rest)) {
 			t.Fatalf("%q became %q", value, values)
 		}

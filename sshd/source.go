@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"sagent/internal/hint"
+	"sagent/internal/sshconfig"
 	"sagent/internal/textfile"
 )
 
@@ -69,7 +70,7 @@ func (s *Source) sortArgs(args []string) {
 			}
 			continue
 		}
-		if keyword, _ := splitLine(value); word[at] == 'h' || (word[at] == 'o' && keyword == "hostkey") {
+		if keyword, _ := sshconfig.SplitLine(value); word[at] == 'h' || (word[at] == 'o' && keyword == "hostkey") {
 			s.argsHaveKey = true
 		}
 		s.args = append(s.args, words...)
