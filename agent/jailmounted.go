@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -60,7 +61,7 @@ func (j *mountedJail) confine(source sshd.Source) sshd.Source {
 
 // keep undoes what other pods, and admins in the jail, do to what sessions need.
 func (j *mountedJail) keep(ctx context.Context, log *slog.Logger) {
-	logged, keepForSSHD := map[string]string{}, j.sshdKeeper(ctx)
+	logged, keepForSSHD := map[string]string{}, j.sshdKeeper(ctx, log)
 	every(ctx, mendInterval, func() {
 		if mended := j.ns.Mend(); len(mended) > 0 {
 			log.Warn("mounted again what was missing in the jail: " + strings.Join(mended, ", "))
@@ -78,7 +79,7 @@ func (j *mountedJail) keep(ctx context.Context, log *slog.Logger) {
 }
 
 // sshdKeeper returns one round of the work for sshd. What fails in it is tried again in a later one.
-func (j *mountedJail) sshdKeeper(ctx context.Context) func() {
+func (j *mountedJail) sshdKeeper(ctx context.Context, log *slog.Logger) func() {
 	if j.view == nil {
 		return func() {}
 	}
@@ -88,6 +89,12 @@ func (j *mountedJail) sshdKeeper(ctx context.Context) func() {
 		lacked bool
 	)
 	return func() {
+		// Sessions share /run, and sshd looks for this directory at each connection.
+		_ = makePrivsepDir()
+		// Unpacking an archive at / gives the top the archive's owner and mode.
+		if checkTop(j.ns.Dir) != nil && os.Chown(j.ns.Dir, 0, -1) == nil && closeTop(j.ns.Dir) == nil {
+			log.Warn("gave the jail's top directory back to root, with mode 0755, since sshd would refuse every login")
+		}
 		stamp := j.view.Stamp()
 		if stamp == seen && !lacked && time.Since(seenAt) < thoroughInterval {
 			return

@@ -192,13 +192,26 @@ func (j *mountedJail) publish(forSSHD bool) error {
 	return nil
 }
 
-// closeTop sees to what sshd demands of a chroot, or it would refuse every login.
-func closeTop(dir string) error {
+var errTopMode = errors.New("its mode is not 0755")
+
+// checkTop says why sshd would refuse dir as a chroot, and so every login.
+func checkTop(dir string) error {
 	var stat syscall.Stat_t
-	err := syscall.Stat(dir, &stat)
-	if err == nil && stat.Uid != 0 {
-		err = fmt.Errorf("it belongs to uid %d", stat.Uid)
-	} else if err == nil && stat.Mode&0o077 != 0o055 {
+	switch err := syscall.Stat(dir, &stat); {
+	case err != nil:
+		return err
+	case stat.Uid != 0:
+		return fmt.Errorf("it belongs to uid %d", stat.Uid)
+	case stat.Mode&0o077 != 0o055:
+		return errTopMode
+	}
+	return nil
+}
+
+// closeTop mends the mode. Another owner may mean that this is the wrong volume.
+func closeTop(dir string) error {
+	err := checkTop(dir)
+	if errors.Is(err, errTopMode) {
 		err = syscall.Chmod(dir, 0o755)
 	}
 	if err != nil {

@@ -183,6 +183,12 @@ func lostMountsComeBack(j jailed, login node) {
 	// As a purge of openssh-server in the jail does.
 	j.laptop.sh("sed -i /^sshd:/d /shared/jail/etc/{passwd,shadow}")
 	j.laptop.await("grep ^sshd: /shared/jail/etc/passwd && " + aliceRuns("true"))
+
+	// With any one of these, sshd refuses every login.
+	j.laptop.sh(aliceRuns("sudo sh -ec 'rmdir /run/sshd; chmod 775 /; chown alice /'"))
+	j.laptop.await(`[ "$(stat -c '%u %a' /shared/jail)" = '0 755' ]`)
+	login.await("test -d /run/sshd")
+	j.laptop.sh(aliceRuns("true"))
 }
 
 func secondPodSharesAll(j jailed, login node) {
