@@ -64,6 +64,7 @@ func (x JailExec) Run() error {
 	if err := awaitMarker(context.Background(), j.Dir, func(err error) { x.Warn(fmt.Errorf("%w; waiting for it", err)) }); err != nil {
 		return err
 	}
+	j.Secrets = append(j.Secrets, openKeys(x.Env)...)
 	ns, err := jailfs.Open(j.Spec)
 	if err != nil {
 		return err
@@ -95,6 +96,24 @@ func (x JailExec) plan() (*jailPlan, error) {
 		j.SSSDConf = sssdConf
 	}
 	return j, err
+}
+
+// openKeys finds the Slurm keys that any user could read. slurmd refuses such a
+// key, so covering them takes nothing from it.
+func openKeys(env environment) (open []string) {
+	paths := []string{defaultKey, defaultJWKS}
+	for _, name := range []string{"SAGENT_SLURM_KEY", "SAGENT_SLURM_JWKS", "SLURM_SACK_KEY", "SLURM_SACK_JWKS"} {
+		paths = append(paths, env.get(name))
+	}
+	if daemon, err := QueryStatus(context.Background()); err == nil {
+		paths = append(paths, daemon.Key.File)
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.Mode()&0o004 != 0 && filepath.IsAbs(path) {
+			open = append(open, path)
+		}
+	}
+	return open
 }
 
 // AccountsRoot returns the root under which this container's users are made: a

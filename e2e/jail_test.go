@@ -146,6 +146,8 @@ func secretsStayOut(j jailed, login node) {
 	login.sh("test -s /run/secrets/slurm/slurm.key -a -s /run/sagent/sackd/slurm.key")
 	j.setSecret(j.Key)
 	j.laptop.prints(aliceRuns(look), "sftp-server\nstatus.sock")
+	// Nor do mounts of a command's own show it, even one that holds the jail itself.
+	login.prints("sagent jail exec /mnt/jail --jail-bind /mnt:/pod -- sh -ec 'ls -A /run/secrets/slurm; ls -A /pod/jail/run/secrets/slurm; ls -A /pod/jail/run/sagent'", "")
 	// The powers of a user namespace neither lift a cover nor lead to the container's files under the jail.
 	j.laptop.prints(aliceRuns(`unshare -Urm sh -c 'umount -l / /run/secrets/slurm; ls /run/secrets/slurm
 perl -e "chroot q(/tmp); chdir q(..) for 1..9; print glob q(usr/sbin/ssh? .po? .sagent-populat?)"'`), ".sagent-populate")

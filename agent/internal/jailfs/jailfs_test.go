@@ -109,7 +109,7 @@ func TestLayoutHidesSecrets(t *testing.T) {
 			got = append(got, m.Target+"="+strings.TrimPrefix(m.Source, pod))
 		}
 	}
-	want := []string{"/x=/alias", "/x/secret=", "/etc/slurm=", "/x/y/z=/v/plain", "/x/plain/slurm.key=/dev/null", "/x/y/z/slurm.key=/dev/null"}
+	want := []string{"/x=/alias", "/x/secret=", "/x/plain/slurm.key=/dev/null", "/etc/slurm=", "/x/y/z=/v/plain", "/x/y/z/slurm.key=/dev/null"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}

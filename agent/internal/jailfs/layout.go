@@ -59,15 +59,19 @@ func (s Spec) layout(table []mounttable.Entry) ([]Mount, error) {
 	for _, m := range chosen {
 		if slices.ContainsFunc(secrets, func(secret string) bool { return within(secret, resolved(m.Source)) }) {
 			return nil, hint.With(fmt.Errorf("mounting %s would bring the Slurm key or the daemon's state into the jail", m.Source),
-				"leave that mount out: Slurm's commands need no key")
+				"leave that mount out: Slurm's commands need no key, and slurmd needs a copy with mode 0600")
 		}
 	}
 	all := slices.Concat(system(), s.sssd(), slurm(s.Dir, s.Find), chosen)
-	all = append(all, hide(secrets, all)...)
 	if s.HideSlurmConf {
 		all = append(all, Mount{Target: "/etc/slurm", kind: cover})
 	}
-	return inOrder(append(all, s.Public...)), nil
+	// Covers follow their mount at once: a later source that holds the jail itself, such as /, copies it as it is then.
+	var covered []Mount
+	for _, m := range inOrder(append(all, s.Public...)) {
+		covered = append(append(covered, m), inOrder(hide(secrets, m))...)
+	}
+	return covered, nil
 }
 
 // inOrder puts a mount after those above it. Of two with one target, it keeps the later.
@@ -152,18 +156,16 @@ func resolveSecrets(paths []string) (all []string) {
 	return all
 }
 
-// hide covers each secret wherever one of mounts would show it.
-func hide(secrets []string, mounts []Mount) (covers []Mount) {
+// hide covers each secret that m would show.
+func hide(secrets []string, m Mount) (covers []Mount) {
 	for _, secret := range secrets {
 		c := Mount{Source: os.DevNull, vital: true}
 		if isDir(secret) {
 			c = Mount{kind: cover, vital: true}
 		}
-		for _, m := range mounts {
-			if rest, ok := mounttable.Below(resolved(m.Source), secret); ok && m.kind == bind {
-				c.Target = m.Target + rest
-				covers = append(covers, c)
-			}
+		if rest, ok := mounttable.Below(resolved(m.Source), secret); ok && m.kind == bind {
+			c.Target = m.Target + rest
+			covers = append(covers, c)
 		}
 	}
 	return covers
