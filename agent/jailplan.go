@@ -93,8 +93,10 @@ func (j *jailPlan) check() error {
 
 // runHooks has run start each hook in the jail's namespace, and stops at the first that fails.
 func (j *jailPlan) runHooks(dir string, run func(argv, env []string) error) error {
+	// A hook that calls `sagent jail exec` would otherwise run itself without end.
+	env := append(j.env.without("SAGENT_JAIL", "SAGENT_JAIL_HOOK").forChildren(), "SAGENT_JAIL="+dir)
 	for _, hook := range j.hooks {
-		if err := run([]string{hook, dir}, append(j.env.without("SAGENT_JAIL").forChildren(), "SAGENT_JAIL="+dir)); err != nil {
+		if err := run([]string{hook, dir}, env); err != nil {
 			return hint.With(fmt.Errorf("a jail hook failed: %w", err), "correct it, or leave it out; a script needs a #! line and no CRLF line ends")
 		}
 	}

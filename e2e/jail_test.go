@@ -164,6 +164,10 @@ func execEntersTheJail(j jailed, login node) {
 	// With flags of its own it has mounts of its own.
 	login.prints(exec+"--jail-bind /lab:/opt/lab -- sh -c 'ls /opt/site /opt/lab/join.sh /run/sagent | xargs; sinfo >/dev/null'", "/opt/lab/join.sh /opt/site: /run/sagent:")
 
+	// A hook may itself enter the jail. The directory fails a second run.
+	login.sh(`printf '#!/bin/sh -e\nmkdir /tmp/once; sagent jail exec $1 --auth slurm -- true\n' | install /dev/stdin /tmp/hook
+SAGENT_JAIL_HOOK=/tmp/hook ` + exec + "--auth slurm -- test -d /tmp/once")
+
 	// A link in the jail leads to the jail's /etc, not to the container's.
 	j.laptop.sh("ln -s /etc/elsewhere /shared/jail/absolute; ln -s ../../../../etc/above /shared/jail/relative; ln -s / /shared/jail/top")
 	login.sh(exec + "--jail-bind /lab:/absolute/x --jail-bind /lab/join.sh:/relative -- test -f /etc/elsewhere/x/join.sh -a -x /etc/above")
