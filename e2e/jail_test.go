@@ -247,6 +247,8 @@ ldap_id_use_start_tls = false
 	pod.await("sagent status --ready && getent passwd carol")
 	j.laptop.prints(sshAs("carol@login-ldap", "id; stat -c '%n %U' $PWD; test ! -r /etc/sssd/sssd.conf; srun id -u"),
 		"uid=20001(carol) gid=20000(research) groups=20000(research)\n/home/carol carol\n20001")
+	// A drain must wait for her, however she spells her name.
+	contains(j.t, j.laptop.sh(sshAs("carol@lab@login-ldap", "sagent status --json")), `"user":"carol","uid":20001`)
 	j.laptop.sh("test -f /shared/jail/home/carol/.bashrc; ! grep carol /shared/jail/etc/passwd")
 }
 

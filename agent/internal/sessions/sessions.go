@@ -70,28 +70,38 @@ func fromProcesses(all []process, owners []int) (found []Session) {
 		if monitor.uid != 0 || !slices.Contains(owners, monitor.parent) {
 			continue
 		}
-		user, ok := strings.CutSuffix(monitor.title, " [priv]")
-		if !ok {
-			user, ok = strings.CutSuffix(monitor.title, " [postauth]")
-		}
-		served := func(p process) bool { return p.parent == monitor.pid && isSessionOf(user, p.title) }
-		if !ok {
+		served := func(p process) bool { return p.parent == monitor.pid && isSession(p.title) }
+		if !strings.HasSuffix(monitor.title, " [priv]") && !strings.HasSuffix(monitor.title, " [postauth]") {
 			// Before OpenSSH 9.8, root's sessions have no second process.
-			user, served = "root", func(p process) bool { return p.pid == monitor.pid && isSessionOf("root", p.title) }
+			served = func(p process) bool {
+				return p.pid == monitor.pid && (p.title == "root" || strings.HasPrefix(p.title, "root@"))
+			}
 		}
 		if i := slices.IndexFunc(all, served); i >= 0 {
-			found = append(found, Session{user, all[i].uid, monitor.pid, terminals(all[i].title[len(user):]), monitor.since})
+			user, list := splitTitle(all[i].title)
+			found = append(found, Session{user, all[i].uid, monitor.pid, terminals(list), monitor.since})
 		}
 	}
 	slices.SortFunc(found, func(a, b Session) int { return cmp.Or(a.Since.Compare(b.Since), a.PID-b.PID) })
 	return found
 }
 
-// isSessionOf is false before authentication, when the title ends in [net] or [pam].
-func isSessionOf(user, title string) bool { return title == user || strings.HasPrefix(title, user+"@") }
+// isSession is false before authentication, when the title ends in [net] or [pam].
+// The name in it proves nothing: the monitor's title has it as it was typed, which
+// a directory may know in another case or without the domain.
+func isSession(title string) bool { return title != "" && !strings.HasSuffix(title, "]") }
+
+// splitTitle reads NAME@TERMINALS, or a tunnel's NAME. A name may have an @ too.
+func splitTitle(title string) (user, list string) {
+	at := strings.LastIndexByte(title, '@')
+	if list = title[at+1:]; at > 0 && (list == "notty" || strings.HasPrefix(list, "pts/")) {
+		return title[:at], list
+	}
+	return title, ""
+}
 
 func terminals(list string) (names []string) {
-	for name := range strings.SplitSeq(strings.TrimPrefix(list, "@"), ",") {
+	for name := range strings.SplitSeq(list, ",") {
 		if number, ok := strings.CutPrefix(name, "pts/"); ok {
 			if _, err := strconv.ParseUint(number, 10, 32); err == nil {
 				names = append(names, name)

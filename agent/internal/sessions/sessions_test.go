@@ -21,6 +21,8 @@ func TestWhatCountsAsASession(t *testing.T) {
 		"a tunnel":             {pair(listener, 0, "alice [priv]", "alice"), "alice 1000 10 []"},
 		"a dead listener's":    {pair(daemon, 0, "alice [priv]", "alice"), "alice 1000 10 []"},
 		"a directory's name":   {pair(listener, 0, "a@corp [priv]", "a@corp@pts/3"), "a@corp 1000 10 [pts/3]"},
+		"typed another way":    {pair(listener, 0, "A@corp [priv]", "a@pts/3"), "a 1000 10 [pts/3]"},
+		"a directory's tunnel": {pair(listener, 0, "a@corp [priv]", "a@corp"), "a@corp 1000 10 []"},
 		"no terminal's name":   {pair(listener, 0, "alice [priv]", "alice@pts/../../etc/passwd,sda"), "alice 1000 10 []"},
 		"root, in an old sshd": {[]process{{pid: 10, parent: listener, title: "root@pts/1"}}, "root 0 10 [pts/1]"},
 		"not yet logged in":    {pair(listener, 0, "alice [priv]", "alice [net]"), ""},
