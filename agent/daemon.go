@@ -22,7 +22,8 @@ type daemon struct {
 	log     *slog.Logger
 	reaper  *supervise.Reaper
 	started time.Time
-	umask   int // as inherited, for the main command
+	umask   int           // as inherited, for the main command
+	naming  chan struct{} // holds a token while /metrics reads the accounts
 
 	// startup is set while a jail holds up the start. Until it is nil again,
 	// only the start may touch the fields of the next group.
@@ -71,7 +72,7 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 		return 0, hint.With(errors.New("the daemon must run as root"), "set runAsUser: 0; it starts sackd as the Slurm user itself")
 	}
 	// Every user must be able to read the config that sackd caches.
-	d := &daemon{plan: p, log: log, started: time.Now(), umask: syscall.Umask(0o022)}
+	d := &daemon{plan: p, log: log, started: time.Now(), umask: syscall.Umask(0o022), naming: make(chan struct{}, 1)}
 	lock, err := lockStateDir()
 	if err != nil {
 		return 0, err

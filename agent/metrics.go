@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"os/user"
@@ -56,17 +57,38 @@ func (d *daemon) userFigures(open []SessionStatus) (all []userFigures) {
 			}
 		}
 	}
-	for _, uid := range slices.Sorted(maps.Keys(usage)) {
-		name := names[uid]
-		if name == "" {
-			name = strconv.Itoa(uid)
-			if account, err := user.LookupId(name); err == nil {
-				name = account.Username
-			}
-		}
-		all = append(all, userFigures{name, usage[uid]})
+	uids := slices.Sorted(maps.Keys(usage))
+	known := d.accountNames(slices.DeleteFunc(slices.Clone(uids), func(uid int) bool { return names[uid] != "" }))
+	for _, uid := range uids {
+		all = append(all, userFigures{cmp.Or(names[uid], known[uid], strconv.Itoa(uid)), usage[uid]})
 	}
 	return all
+}
+
+// accountNames gives up on a jail that hangs, and leaves only one thread waiting for it.
+func (d *daemon) accountNames(uids []int) map[int]string {
+	limit, found := time.After(2*time.Second), make(chan map[int]string, 1)
+	select {
+	case d.naming <- struct{}{}:
+	case <-limit:
+		return nil
+	}
+	go func() {
+		defer func() { <-d.naming }()
+		names := map[int]string{}
+		for _, uid := range uids {
+			if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+				names[uid] = account.Username
+			}
+		}
+		found <- names
+	}()
+	select {
+	case names := <-found:
+		return names
+	case <-limit:
+		return nil
+	}
 }
 
 func (f figures) render(now time.Time) []byte {

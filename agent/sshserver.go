@@ -91,7 +91,7 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	}
 	log.Info("starting sshd with " + config.Origin())
 	s.service, err = s.reaper.Supervise(supervise.Spec{
-		Name: "sshd", Command: s.jail.beneath(s.command), PIDFile: sshdPIDFile, Prepare: makePrivsepDir, StopSignal: syscall.SIGTERM,
+		Name: "sshd", Command: s.jail.beneath(s.command), PIDFile: sshdPIDFile, Prepare: s.prepare, StopSignal: syscall.SIGTERM,
 		Level: func(line string) slog.Level {
 			if s.prober.Caused(line) {
 				return slog.LevelDebug
@@ -112,6 +112,15 @@ func (p *plan) hostKeyHome() string {
 		return "the jail"
 	}
 	return "--host-key-dir"
+}
+
+func (s *sshServer) prepare() error {
+	// The jail's thread may be stuck on a dead volume. Waiting for it in the
+	// start itself would hold the service's lock, and so the probes and the stop.
+	if s.jail != nil {
+		s.jail.ns.Do(func() {})
+	}
+	return makePrivsepDir()
 }
 
 func makePrivsepDir() error { return claimDir("/run/sshd") }

@@ -328,6 +328,14 @@ func metricsFollowThePod(j jailed, login node) {
 	}
 	s.endsWell()
 	j.laptop.awaitMetric("sagent_sessions", "== 0")
+
+	// A pipe stands in for accounts on a volume that hangs.
+	login.sh(`setpriv --reuid 4000 sleep 60 & sleeper=$!
+until grep -q '^Uid:.4000' /proc/$sleeper/status; do sleep 0.1; done
+mkfifo /tmp/hangs; mv /etc/passwd /etc/passwd.link; ln -s /tmp/hangs /etc/passwd
+trap 'mv /etc/passwd.link /etc/passwd; : <>/tmp/hangs; kill $sleeper' EXIT
+exec 3<>/dev/tcp/127.0.0.1/8080; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3
+timeout 9 grep 'memory_bytes{user="4000"' <&3`)
 }
 
 func manyLoginsLeaveNothing(j jailed, login node) {
