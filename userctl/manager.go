@@ -27,6 +27,8 @@ import (
 type Manager struct {
 	// Root is an absolute path.
 	Root string
+	// InUse says that this machine's processes run as these accounts, as they always do under "/".
+	InUse bool
 	// DryRun makes each method return what it would change, and write nothing.
 	DryRun bool
 	// Progress, if set, is told how many of a change's homes are done.

@@ -32,7 +32,7 @@ func (m Manager) Remove(ctx context.Context, name string, how Removal) (Result, 
 		case how.Force:
 		case d.policy.isSystem(a.UID):
 			return hint.With(fmt.Errorf("'%s' is a system account", name), "pass --force if nothing needs it")
-		case filepath.Clean(m.Root) == "/":
+		case m.InUse, filepath.Clean(m.Root) == "/":
 			if pid := processOf(a.UID); pid != "" {
 				return hint.With(fmt.Errorf("'%s' still runs the process %s", name, pid), "lock the user and wait for their work to end, or pass --force")
 			}

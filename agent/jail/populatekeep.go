@@ -20,6 +20,7 @@ var sitePaths = []string{
 	"etc/passwd", "etc/passwd-", "etc/group", "etc/group-", "etc/shadow", "etc/shadow-", "etc/gshadow", "etc/gshadow-",
 	"etc/subuid", "etc/subuid-", "etc/subgid", "etc/subgid-", "etc/security/opasswd", "etc/.pwd.lock",
 	"etc/sudoers", "etc/sudoers.d", "etc/ssh",
+	"etc/hosts", "etc/resolv.conf", // replacing these would drop every pod's mounts on them
 }
 
 // keeping sorts the site's paths into those that the jail has, which are kept,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sagent/agent"
 	"sagent/internal/hint"
 	"sagent/userctl"
 )
@@ -64,13 +65,16 @@ func oneArg(what string) cobra.PositionalArgs {
 
 // accountFlags are those that all commands on accounts share.
 type accountFlags struct {
-	root                  string
+	root                  *string
 	asJSON, dryRun, quiet bool
 }
 
 func (f *accountFlags) addRoot(cmd *cobra.Command) {
 	cmd.Flags().SortFlags = false
-	cmd.Flags().StringVar(&f.root, "root", "/", "work on the accounts under `DIR`, such as a jail")
+	cmd.Flags().Func("root", "work on the accounts under `DIR` (default: the daemon's jail, or else /)", func(dir string) error {
+		f.root = &dir
+		return nil
+	})
 }
 
 func (f *accountFlags) addForReading(cmd *cobra.Command) {
@@ -84,8 +88,14 @@ func (f *accountFlags) addForChanging(cmd *cobra.Command) {
 }
 
 func (f *accountFlags) reader() (userctl.Manager, error) {
-	root, err := rootDir(f.root)
-	return userctl.Manager{Root: root, DryRun: f.dryRun}, err
+	m := userctl.Manager{Root: "/", InUse: f.root == nil, DryRun: f.dryRun}
+	var err error
+	if f.root != nil {
+		m.Root, err = rootDir(*f.root)
+	} else if os.Geteuid() == 0 { // nobody else can look into the daemon's namespace
+		m.Root = agent.AccountsRoot()
+	}
+	return m, err
 }
 
 // writer is for a command that does what only root can.
