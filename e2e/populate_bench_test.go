@@ -9,8 +9,8 @@ import (
 )
 
 // BenchmarkPopulate copies from the container's own files to a volume, as the
-// jail image does. populate flushes before it writes the marker, so each peer's
-// time takes in a flush too; the times without one are reported beside them.
+// jail image does. populate flushes before it writes the marker and its peers do
+// not, so it compares like with like twice: all with a flush, and all without.
 func BenchmarkPopulate(b *testing.B) {
 	const rounds = 7
 	pod := jailImage(b)
@@ -19,6 +19,7 @@ func BenchmarkPopulate(b *testing.B) {
 		copied, flushed []float64
 	}{
 		{name: "sagent", command: "sagent jail populate --from /debian --to"},
+		{name: "sagent-unflushed", command: "sagent jail populate --no-flush --from /debian --to"},
 		{name: "cp", command: "cp -a /debian/."},
 		{name: "rsync", command: "rsync -aHAX /debian/"},
 	}
@@ -44,16 +45,18 @@ func BenchmarkPopulate(b *testing.B) {
 		check(b, err)
 		b.ReportMetric(n, unit)
 	}
-	for _, c := range contenders {
-		b.Logf("%s: %.2f", c.name, c.flushed)
-		b.ReportMetric(median(c.flushed), c.name+"-s")
-	}
-	ours, cp, rsync := contenders[0], contenders[1], contenders[2]
-	b.ReportMetric(median(cp.copied), "cp-unflushed-s")
-	b.ReportMetric(median(rsync.copied), "rsync-unflushed-s")
-	ratio := min(median(cp.flushed), median(rsync.flushed)) / median(ours.flushed)
-	b.ReportMetric(ratio, "times-faster")
-	if ratio < 1.5 {
-		b.Errorf("populate is %.2f times as fast as the faster of cp and rsync; the target is 1.5", ratio)
+	ours, hasty, cp, rsync := contenders[0], contenders[1], contenders[2], contenders[3]
+	for kind, times := range map[string][3][]float64{
+		"flushed": {ours.flushed, cp.flushed, rsync.flushed}, "unflushed": {hasty.copied, cp.copied, rsync.copied},
+	} {
+		for i, name := range []string{"sagent", "cp", "rsync"} {
+			b.Logf("%s, %s: %.2f", name, kind, times[i])
+			b.ReportMetric(median(times[i]), name+"-"+kind+"-s")
+		}
+		ratio := min(median(times[1]), median(times[2])) / median(times[0])
+		b.ReportMetric(ratio, kind+"-times-faster")
+		if ratio < 1.5 {
+			b.Errorf("%s, populate is %.2f times as fast as the faster of cp and rsync; the target is 1.5", kind, ratio)
+		}
 	}
 }

@@ -33,6 +33,8 @@ type PopulateOptions struct {
 	Keep []string
 	// DryRun only reads, and lists the changes.
 	DryRun bool
+	// NoFlush writes the marker without waiting for the disk.
+	NoFlush bool
 	// Jobs is how many files to copy at once. Zero suits the volume.
 	Jobs int
 	// Wait bounds the wait for To to exist, and with Mounted to be a mount point.

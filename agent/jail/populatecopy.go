@@ -43,7 +43,7 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 	}
 	source, done, began := p.source(kind, kept), new(treecopy.Tally), time.Now()
 	stop := p.showProgress(ctx, source, done)
-	result, err = treecopy.Copy(ctx, source, p.To, treecopy.Options{Live: kind == refreshing, DryRun: p.DryRun, Jobs: p.Jobs, Done: done})
+	result, err = treecopy.Copy(ctx, source, p.To, treecopy.Options{NoFlush: p.NoFlush, Live: kind == refreshing, DryRun: p.DryRun, Jobs: p.Jobs, Done: done})
 	stop()
 	if err == nil {
 		p.describe(result, kept)

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"strconv"
-
 	"github.com/spf13/cobra"
 )
 
@@ -18,15 +16,7 @@ mounts it, so a package that is installed once is there on all nodes.`,
 			if len(args) == 0 {
 				return misuse("say what to do with the jail", "use `sagent jail populate` or `sagent jail exec`")
 			}
-			var names []string
-			for _, sub := range cmd.Commands() {
-				names = append(names, sub.Name())
-			}
-			next := "see `sagent jail --help`"
-			if name := closest(args[0], names); name != "" {
-				next = "did you mean `sagent jail " + name + "`?"
-			}
-			return misuse("unknown command "+strconv.Quote(args[0]), next)
+			return noCommand(cmd, args)
 		},
 		Run: func(*cobra.Command, []string) {}, // cobra checks the arguments only of a command that can run
 	}

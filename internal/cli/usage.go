@@ -39,9 +39,9 @@ func noCommand(cmd *cobra.Command, args []string) error {
 	for _, sub := range cmd.Commands() {
 		names = append(names, sub.Name())
 	}
-	next := "see `sagent --help`"
+	next := "see `" + cmd.CommandPath() + " --help`"
 	if name := closest(args[0], names); name != "" {
-		next = "did you mean `sagent " + name + "`?"
+		next = "did you mean `" + cmd.CommandPath() + " " + name + "`?"
 	}
 	return misuse(fmt.Sprintf("unknown command %q", args[0]), next)
 }

@@ -26,6 +26,8 @@ type Options struct {
 	// Live is for a target in use: a file is flushed, and then appears by
 	// rename, and what is mounted in the target is left alone.
 	Live bool
+	// NoFlush leaves it to the kernel when the copy reaches the disk.
+	NoFlush bool
 	// DryRun only reads, and lists the changes.
 	DryRun bool
 	// Jobs is how many files to work on at once. Zero suits the target's file system.
@@ -38,7 +40,7 @@ type Options struct {
 type Tally struct{ Entries, Bytes atomic.Int64 }
 
 // Copy copies what from holds into the directory to, which keeps its own owner
-// and mode. When it returns no error, the copy is on stable storage.
+// and mode. When it returns no error, the copy has been flushed.
 func Copy(ctx context.Context, from Source, to string, opt Options) (Result, error) {
 	top, err := unix.Open(to, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -53,7 +55,7 @@ func Copy(ctx context.Context, from Source, to string, opt Options) (Result, err
 		jobs = localJobs()
 	}
 	run := func() error { return walk(ctx, from, cmp.Or(opt.Jobs, jobs), aboveTop{c}) }
-	if opt.DryRun {
+	if opt.DryRun || opt.NoFlush {
 		err = run()
 	} else {
 		// A network volume is written to at each close, and a live copy flushes each file.
