@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"sagent/agent/internal/jailfs"
@@ -14,7 +15,9 @@ import (
 func (d *daemon) adoptAccounts(ctx context.Context, j *mountedJail) error {
 	p := d.plan
 	if !p.NoSSHD && lacksPrivsepUser() {
-		if err := addPrivsepUser(ctx); err != nil {
+		if err := addPrivsepUser(ctx); errors.Is(err, errNoRoot) {
+			return err
+		} else if err != nil {
 			return hint.With(fmt.Errorf("the jail lacks the user sshd: %w", err), "add it there with: useradd --system --shell /usr/sbin/nologin sshd")
 		}
 	}
@@ -43,7 +46,22 @@ func lacksPrivsepUser() bool {
 	return account == nil
 }
 
+var errNoRoot = hint.With(errors.New("the jail's /etc/passwd has no root, so the daemon leaves it alone"),
+	"if nothing is writing it, restore it, as from /etc/passwd-")
+
+// checkPasswd fails for a file that a redirection has emptied and not yet
+// filled. Replacing that one would lose every account that is still to come.
+func checkPasswd() error {
+	if root, err := userctl.Lookup(jailRoot, "root"); err != nil || root != nil {
+		return err
+	}
+	return errNoRoot
+}
+
 func addPrivsepUser(ctx context.Context) error {
+	if err := checkPasswd(); err != nil {
+		return err
+	}
 	_, err := userctl.Create(ctx, jailRoot, userctl.Request{Name: privsepUser, System: true, NoHome: true})
 	if !lacksPrivsepUser() { // another pod may have been first
 		return nil
@@ -73,6 +91,9 @@ func (d *daemon) jailSlurmUID() (int, error) {
 	}
 	if uid == 0 {
 		return 0, nil
+	}
+	if err := checkPasswd(); err != nil {
+		return 0, err
 	}
 	if _, err := userctl.SetServiceUID(jailRoot, p.SlurmUser, uid); err != nil {
 		return 0, fmt.Errorf("cannot give the jail's user %s the uid %d: %w", p.SlurmUser, uid, err)

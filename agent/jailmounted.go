@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"sagent/agent/internal/jailfs"
@@ -28,6 +29,8 @@ type mountedJail struct {
 	slurmUID   int
 	// slurmFault says why Slurm's commands cannot run there, or is "".
 	slurmFault string
+	// accountFault says why sshd's user cannot be put back, or is nil.
+	accountFault atomic.Pointer[string]
 }
 
 // root is where the accounts are.
@@ -105,9 +108,16 @@ func (j *mountedJail) sshdKeeper(ctx context.Context, log *slog.Logger) func() {
 		// Purging openssh-server in the jail removes the user. It takes two
 		// rounds, so that a file which an editor is still writing is left alone.
 		lacks := lacksPrivsepUser()
+		var fault string
 		if lacks && lacked {
-			_ = addPrivsepUser(ctx)
+			if err := addPrivsepUser(ctx); err != nil {
+				fault = "nobody can log in, since the jail lacks the user sshd: " + err.Error()
+				if old := j.accountFault.Load(); old == nil || *old != fault {
+					log.Error(fault, "hint", hint.Of(err))
+				}
+			}
 		}
+		j.accountFault.Store(orNull(fault))
 		lacked = lacks
 	}
 }
@@ -124,6 +134,9 @@ func (j *mountedJail) addTo(s *Status) (present []string) {
 			status.Error, present = new(m.Err.Error()), append(present, m.Err.Error())
 		}
 		s.Jail.Mounts = append(s.Jail.Mounts, status)
+	}
+	if fault := j.accountFault.Load(); fault != nil {
+		present = append(present, *fault)
 	}
 	return append(present, j.slurmFault)
 }

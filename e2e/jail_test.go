@@ -190,6 +190,11 @@ func lostMountsComeBack(j jailed, login node) {
 	j.laptop.sh("sed -i /^sshd:/d /shared/jail/etc/{passwd,shadow}")
 	j.laptop.await("grep ^sshd: /shared/jail/etc/passwd && " + aliceRuns("true"))
 
+	// A slow `script >/etc/passwd` must find its file still in place.
+	j.laptop.sh("cd /shared/jail/etc; cp passwd passwd.whole; ln passwd passwd.open; : >passwd")
+	login.awaitStatus("/etc/passwd has no root")
+	j.laptop.sh("cd /shared/jail/etc; cat passwd.whole >passwd.open; rm passwd.whole passwd.open; " + aliceRuns("true"))
+
 	// With any one of these, sshd refuses every login.
 	j.laptop.sh(aliceRuns("sudo sh -ec 'rmdir /run/sshd; chmod 775 /; chown alice /'"))
 	j.laptop.await(`[ "$(stat -c '%u %a' /shared/jail)" = '0 755' ]`)
