@@ -119,7 +119,7 @@ func sessionsAreJailed(j jailed, login node) {
 	// Homes may be anywhere: on a volume of --jail-upper, or in a directory that is new.
 	j.laptop.sh(aliceRuns("sudo createuser bob --home /srv/teams/bob --ssh-key " + quote(j.laptop.sh("cat /shared/laptop.pub"))))
 	j.laptop.prints(sshAs("bob@login", "pwd")+"; ls /shared/teams", "/srv/teams/bob\nbob\ntess")
-	login.sh("createuser dave --root /run/sagent/jail --home /people/dave --ssh-key-file /shared/laptop.pub")
+	login.sh("createuser dave --home /people/dave --ssh-key-file /shared/laptop.pub")
 	j.laptop.await(sshAs("dave@login", "true"))
 }
 
