@@ -181,7 +181,6 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		{"no host key", "host-keys", "mv $key /tmp/key", "mv /tmp/key $key", "there is no host key"},
 		{"a doubled account", "accounts", "sed -i --follow-symlinks 1p /etc/passwd", "sed -i --follow-symlinks 1d /etc/passwd", "/etc/passwd line 2"},
 		{"no socket", "sackd", "mv /run/slurm/sack.socket /run/slurm/away", "mv /run/slurm/away /run/slurm/sack.socket", "does not answer on /run/slurm/sack.socket"},
-		{"a stale config", "sackd", "echo >>/run/slurm/conf/slurm.conf", "sed -i '${/^$/d}' /run/slurm/conf/slurm.conf", "slurm.conf differs"},
 		{"a config in the way", "sackd", "cp /run/slurm/conf/slurm.conf /etc/slurm", "rm /etc/slurm/slurm.conf", "read /etc/slurm/slurm.conf in place"},
 		{"a later Slurm", "versions", `printf '#!/bin/sh\necho slurm 26.05.1\n' | install /dev/stdin /usr/local/bin/scontrol`, "rm /usr/local/bin/scontrol", "Slurm here is 26.05"},
 	} {
@@ -190,6 +189,13 @@ func TestDoctorOnALoginPod(t *testing.T) {
 			login.on(t).doctor(script+doctor, fault.check).says(fault.check, fault.want)
 		})
 	}
+
+	t.Run("a stale config", func(t *testing.T) {
+		// The daemon mends this by itself, now and then before the doctor has looked.
+		const stale = `conf=/run/slurm/conf/slurm.conf; trap "sed -i '\${/^$/d}' $conf" EXIT
+stale() { for try in 1 2 3; do echo >>$conf; "$@" >/tmp/said && status=0 || { status=$?; break; }; done; cat /tmp/said; return $status; }; stale `
+		login.on(t).doctor(stale+doctor, "sackd").says("sackd", "slurm.conf differs")
+	})
 
 	t.Run("a bad sshd config", func(t *testing.T) {
 		check(t, os.WriteFile(config, []byte("PasswordAuthentication no\nPermitRoot yes\n"), 0o644))

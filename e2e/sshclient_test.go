@@ -77,7 +77,7 @@ agent() { eval "$(ssh-agent)" >/dev/null; trap 'kill $SSH_AGENT_PID' EXIT; ssh-a
 		{"chosen algorithms", key + known + "config 'Ciphers aes256-ctr' 'KexAlgorithms ecdh-sha2-nistp384' 'MACs hmac-sha2-512'", "", false},
 		{"an algorithm that only ssh has", key + known + "config 'KexAlgorithms sntrup761x25519-sha512@openssh.com'", "", true},
 		{"ProxyJump", key + known + "know hop host-ed; config 'Host worker-0' 'ProxyJump hop' 'Host hop' 'HostName worker-0'", "", true},
-		{"a ProxyCommand that fails", key + known + "config 'ProxyCommand false'", "Connection closed", true},
+		{"a ProxyCommand that fails", key + known + "config 'ProxyCommand false'", "UNKNOWN port", true},
 		{"GSSAPI", key + known + "config 'GSSAPIAuthentication yes'", "", true},
 		{"Match exec", key + known + "config 'Match exec true' 'Port 1'", "port 1", true},
 	} {

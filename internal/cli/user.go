@@ -32,7 +32,7 @@ all or nothing, and safe beside other pods and shadow's own tools.`,
 			if len(args) == 0 {
 				return nil
 			}
-			next := strings.Replace(hint.Of(noCommand(cmd, args)), "`sagent ", "`sagent user ", 1)
+			next := hint.Of(noCommand(cmd, args))
 			if args[0] == "add" || args[0] == "create" {
 				next = "did you mean `sagent createuser`?"
 			}
