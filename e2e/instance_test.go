@@ -59,7 +59,12 @@ func (n node) withoutSagent() {
 }
 
 const (
-	unitsGone = `! systemctl list-units --all --plain --no-legend 'sagent-*' 'run-*.service' | grep .`
+	// In a container with cgroup v1, systemd keeps the record of a unit that
+	// stopped before its last process. sagent waits for that; systemd-run does not.
+	unitsOver = `! systemctl list-units --plain --no-legend 'sagent-*' 'run-*.service' | grep .`
+	unitsGone = unitsOver + ` && ! systemctl list-units --all --plain --no-legend 'sagent-*' | grep .`
+	// dropRecords is for when sagent could not wait.
+	dropRecords = "systemctl stop --all 'sagent-*'; "
 	// marker is a command that pgrep can tell from the scripts that name it.
 	marker, markerRuns, markerGone = "sleep 4242", "pgrep -fx 'sleep 4242'", "! pgrep -fx 'sleep 4242'"
 )
@@ -134,8 +139,7 @@ func (s site) commands(i int) {
 	s.login.sh(alice(il + "-c '" + marker + " >/dev/null 2>&1 &'"))
 	s.login.prints(alice(il+"-c '(sleep 2; echo late) &'"), "late")
 	host.prints("systemctl list-units --no-legend 'sagent-*'; kill $("+markerRuns+")", "")
-	// In a container with cgroup v1, systemd must be told to look for empty cgroups.
-	host.await("systemctl stop --all 'sagent-*'; " + unitsGone)
+	host.await(dropRecords + unitsGone)
 }
 
 // clientPID finds instance-login without ps, which the login image lacks.
@@ -220,7 +224,8 @@ func (s site) units(i int) {
 	s.login.sh(alice(il + "-c '" + marker + " | cat' </dev/null >/dev/null 2>&1 &"))
 	host.await(markerRuns)
 	worker.sh("kill -KILL $(pgrep -f '^" + utils + "sagent enter-host')")
-	host.await(markerGone + " && " + unitsGone)
+	host.await(markerGone + " && " + unitsOver)
+	host.await(dropRecords + unitsGone)
 }
 
 func TestInstanceLoginRefusals(t *testing.T) {

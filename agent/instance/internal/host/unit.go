@@ -97,7 +97,7 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	if err == nil {
 		err = all.awaitOutput(ctx, p)
 	}
-	if err != nil && m.reconnect(context.WithoutCancel(ctx)) == nil {
+	if (err != nil || p.shell) && m.reconnect(context.WithoutCancel(ctx)) == nil {
 		all.stop()
 	}
 	return status, err
