@@ -45,6 +45,13 @@ func (n node) doctor(command string, failing ...string) verdicts {
 	return v
 }
 
+// during goes before a command that is to meet a fault. It tries again if the
+// command succeeds, since the daemon mends some faults by itself.
+func during(cause, mend string) string {
+	return `during() { for try in 1 2 3 4 5; do ` + cause + `; status=0; "$@" >/tmp/said || status=$?; ` + mend +
+		`; [ $status = 0 ] || break; done; cat /tmp/said; return $status; }; during `
+}
+
 func (v verdicts) says(check string, wants ...string) verdicts {
 	v.t.Helper()
 	contains(v.t, v.of[check], wants...)
@@ -175,27 +182,20 @@ func TestDoctorOnALoginPod(t *testing.T) {
 	check(t, os.Chmod(c.Path("secret"), 0o700))
 	login.doctor("env -i PATH=/usr/bin "+doctor+" --check").passes("key", "sshd-config", "host-keys").says("sshd-config", "/mnt/ssh/sshd_config")
 
-	// Each fault is mended when its shell ends.
 	for _, fault := range []struct{ name, check, cause, mend, want string }{
 		{"a damaged host key", "host-keys", "cp $key /tmp/key; sed -i 3d $key", "cp /tmp/key $key", "/shared/keys/ssh_host_ed25519_key"},
 		{"no host key", "host-keys", "mv $key /tmp/key", "mv /tmp/key $key", "there is no host key"},
 		{"a doubled account", "accounts", "sed -i --follow-symlinks 1p /etc/passwd", "sed -i --follow-symlinks 1d /etc/passwd", "/etc/passwd line 2"},
 		{"no socket", "sackd", "mv /run/slurm/sack.socket /run/slurm/away", "mv /run/slurm/away /run/slurm/sack.socket", "does not answer on /run/slurm/sack.socket"},
+		{"a stale config", "sackd", "echo >>/run/slurm/conf/slurm.conf", "sed -i '${/^$/d}' /run/slurm/conf/slurm.conf", "slurm.conf differs"},
 		{"a config in the way", "sackd", "cp /run/slurm/conf/slurm.conf /etc/slurm", "rm /etc/slurm/slurm.conf", "read /etc/slurm/slurm.conf in place"},
 		{"a later Slurm", "versions", `printf '#!/bin/sh\necho slurm 26.05.1\n' | install /dev/stdin /usr/local/bin/scontrol`, "rm /usr/local/bin/scontrol", "Slurm here is 26.05"},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
-			script := "key=/shared/keys/ssh_host_ed25519_key; " + fault.cause + "; trap " + quote(fault.mend) + " EXIT; "
+			script := "key=/shared/keys/ssh_host_ed25519_key; " + during(fault.cause, fault.mend)
 			login.on(t).doctor(script+doctor, fault.check).says(fault.check, fault.want)
 		})
 	}
-
-	t.Run("a stale config", func(t *testing.T) {
-		// The daemon mends this by itself, now and then before the doctor has looked.
-		const stale = `conf=/run/slurm/conf/slurm.conf; trap "sed -i '\${/^$/d}' $conf" EXIT
-stale() { for try in 1 2 3; do echo >>$conf; "$@" >/tmp/said && status=0 || { status=$?; break; }; done; cat /tmp/said; return $status; }; stale `
-		login.on(t).doctor(stale+doctor, "sackd").says("sackd", "slurm.conf differs")
-	})
 
 	t.Run("a bad sshd config", func(t *testing.T) {
 		check(t, os.WriteFile(config, []byte("PasswordAuthentication no\nPermitRoot yes\n"), 0o644))
@@ -267,7 +267,7 @@ func TestDoctorInAJail(t *testing.T) {
 		j.laptop.doctor("ssh alice@login "+as+doctor+" --check").passes("controller", "key", "clock", "versions", "sackd", "binding", "jail", "accounts")
 	}
 
-	login.doctor("chmod g+w /mnt/jail; trap 'chmod g-w /mnt/jail' EXIT; "+doctor+" jail", "jail").says("jail", "mode 0775")
+	login.doctor(during("chmod g+w /mnt/jail", "chmod g-w /mnt/jail")+doctor+" jail", "jail").says("jail", "mode 0775")
 	// Removing a mount's target, from another pod, detaches the mount.
 	j.laptop.sh("cd /shared/jail/etc; until rm hosts && mkdir -p hosts/in-the-way; do :; done")
 	login.awaitStatus(`"mounted":false`)
