@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"sagent/taskinfo"
 )
@@ -190,7 +189,7 @@ that look alike, and say what is wrong across the job and how to fix it.`,
 				return err
 			}
 			if len(paths) == 0 {
-				if paths = []string{"-"}; term.IsTerminal(int(os.Stdin.Fd())) {
+				if paths = []string{"-"}; isTerminal(os.Stdin) {
 					return misuse("no log is named", "name the job's output files, or pipe them in")
 				}
 			}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"sagent/internal/hint"
 	"sagent/userctl"
@@ -47,7 +46,7 @@ the file has a problem, nothing changes. It never changes a uid or deletes a hom
 			}
 			err = f.change(cmd, func(ctx context.Context, m userctl.Manager) (userctl.Result, error) {
 				if !f.quiet {
-					m.Progress = showProgress(cmd.ErrOrStderr(), term.IsTerminal(int(os.Stderr.Fd())), time.Now)
+					m.Progress = showProgress(cmd.ErrOrStderr(), isTerminal(os.Stderr), time.Now)
 				}
 				return m.Apply(ctx, team, options)
 			})

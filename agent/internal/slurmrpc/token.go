@@ -46,15 +46,25 @@ const (
 
 // token returns a credential that is good for this one message only.
 func (c Client) token(kind messageType, body []byte) string {
+	claims := c.claims("auth", c.Lifetime)
+	claims.Payload = digest(kind, body)
+	return seal(c.Key, claims)
+}
+
+func (c Client) claims(context string, lifetime time.Duration) tokenClaims {
 	now := time.Now()
-	header, _ := json.Marshal(tokenHeader{"HS256", c.Key.ID, "JWT"}) // plain structs cannot fail
-	claims, _ := json.Marshal(tokenClaims{
-		Context: "auth", IssuedAt: now.Unix(), Expires: now.Add(c.Lifetime).Unix(),
-		Version: c.Version.wire(), ReaderUID: anyReader,
-		UID: c.UID, GID: c.GID, Host: c.Host, Payload: digest(kind, body),
-	})
-	signed := base64.RawURLEncoding.EncodeToString(header) + "." + base64.RawURLEncoding.EncodeToString(claims)
-	return signed + "." + c.Key.sign(signed)
+	return tokenClaims{
+		Context: context, IssuedAt: now.Unix(), Expires: now.Add(lifetime).Unix(),
+		Version: c.Version.wire(), ReaderUID: anyReader, UID: c.UID, GID: c.GID, Host: c.Host,
+	}
+}
+
+// seal makes a JSON Web Token.
+func seal[Claims any](k Key, claims Claims) string {
+	header, _ := json.Marshal(tokenHeader{"HS256", k.ID, "JWT"}) // plain structs cannot fail
+	payload, _ := json.Marshal(claims)
+	signed := base64.RawURLEncoding.EncodeToString(header) + "." + base64.RawURLEncoding.EncodeToString(payload)
+	return signed + "." + k.sign(signed)
 }
 
 // digest uses KangarooTwelve, which Slurm loads whatever its HashPlugin says.

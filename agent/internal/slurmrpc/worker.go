@@ -3,8 +3,6 @@ package slurmrpc
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"math"
 	"net"
@@ -160,14 +158,7 @@ func (c Client) addressToken(node string, at netip.AddrPort) string {
 			Addresses []address `json:"addrs"`
 		} `json:"netcred"`
 	}
-	now := time.Now()
-	claims.tokenClaims = tokenClaims{
-		Context: "net", IssuedAt: now.Unix(), Expires: now.Add(c.Lifetime + DefaultLifetime).Unix(), // it outlasts Origin's
-		Version: c.Version.wire(), ReaderUID: anyReader, UID: c.UID, GID: c.GID, Host: c.Host,
-	}
+	claims.tokenClaims = c.claims("net", c.Lifetime+DefaultLifetime) // it outlasts Origin's
 	claims.Net.Addresses = []address{{node, at.Addr(), at.Port()}}
-	header, _ := json.Marshal(tokenHeader{"HS256", c.Key.ID, "JWT"}) // plain structs cannot fail
-	payload, _ := json.Marshal(claims)
-	signed := base64.RawURLEncoding.EncodeToString(header) + "." + base64.RawURLEncoding.EncodeToString(payload)
-	return signed + "." + c.Key.sign(signed)
+	return seal(c.Key, claims)
 }

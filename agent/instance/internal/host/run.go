@@ -59,7 +59,7 @@ func (h *Host) runAsUnit(ctx context.Context, p program, user string) (int, erro
 	} else if err != nil {
 		return 0, noUnit{fmt.Errorf("the host's systemd does not answer: %w", err)}
 	}
-	defer m.close()
+	defer m.Close()
 	if !utf8.ValidString(strings.Join(p.argv, " ")) {
 		return 0, noUnit{errors.New("systemd takes only commands in UTF-8")}
 	}

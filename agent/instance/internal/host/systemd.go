@@ -105,8 +105,6 @@ func (m *manager) reconnect(ctx context.Context) error {
 	return m.dial(ctx)
 }
 
-func (m *manager) close() { m.Close() }
-
 // job queues a job and waits for its end.
 func (m *manager) job(queue func(context.Context, chan<- string) (int, error)) error {
 	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)

@@ -112,7 +112,7 @@ func (m *manager) start(ctx context.Context, unit string, settings []systemd.Pro
 	err := m.job(queue)
 	// Under SELinux the bus may refuse to carry the descriptors, and hang up.
 	if (isRefusal(err) || (err != nil && !m.Connected())) && !m.direct {
-		m.close()
+		m.Close()
 		m.direct = true
 		if m.dial(ctx) == nil {
 			err = m.job(queue)
