@@ -73,9 +73,13 @@ func bench(ctx context.Context, l *lab.Lab) error {
 }
 
 func goTest(ctx context.Context, args ...string) error {
-	cmd := exec.CommandContext(ctx, "go", append([]string{"test"}, args...)...)
+	cmd := withoutCgo(exec.CommandContext(ctx, "go", append([]string{"test"}, args...)...))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	// The product is static, and a C compiler is no prerequisite.
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return cmd.Run()
+}
+
+// withoutCgo builds as the product is built: static, with no need of a C compiler.
+func withoutCgo(cmd *exec.Cmd) *exec.Cmd {
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	return cmd
 }
