@@ -213,7 +213,7 @@ func (n node) exits(want int) {
 // sackdPID prints the process that the daemon takes for sackd.
 const sackdPID = `sagent status | awk '$1 == "sackd" { print $4 }'`
 
-// processes counts by name without ps, which the login image lacks.
+// processes counts by name, zombies too.
 func processes(name string) string {
 	return "{ grep -lx " + name + " /proc/[0-9]*/comm 2>/dev/null || true; } | wc -l"
 }

@@ -6,9 +6,9 @@ FROM ${SYSTEM} AS packages
 RUN export DEBIAN_FRONTEND=noninteractive \
  && apt-get update \
  && apt-get install -y --no-install-recommends \
-      slurmctld slurmd systemd dbus dnsmasq-base tini procps iproute2 nftables \
-      curl faketime supervisor hwloc-nox hyperfine clustershell pdsh parallel \
-      adduser rsync slapd ldap-utils attr acl \
+      slurmctld slurmd systemd dbus dnsmasq-base tini iproute2 nftables \
+      faketime supervisor hwloc-nox hyperfine clustershell pdsh parallel \
+      adduser slapd ldap-utils attr acl \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
  && groupadd --system docker
 

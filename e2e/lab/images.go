@@ -22,14 +22,15 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base, system := l.baseImage(), l.stage("system")
+	base, system := l.baseImage(), l.SystemImage()
 	l.LoginImage, l.LabImage = imagePrefix+"login:"+tag, imagePrefix+"lab:"+tag
+	l.JailImage, l.BinaryImage = imagePrefix+"jail:"+tag, imagePrefix+"binary:"+tag
 	listing, err := l.podman(ctx, "images", "--format", "{{.Repository}}:{{.Tag}}")
 	if err != nil {
 		return err
 	}
 	have := strings.Fields(listing)
-	if slices.Contains(have, l.LoginImage) && slices.Contains(have, l.LabImage) {
+	if slices.Contains(have, l.LabImage) { // it is built last
 		return nil
 	}
 	if !slices.Contains(have, base) {
@@ -42,6 +43,8 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	for _, args := range [][]string{
 		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "--target", "system", "-t", system},
 		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "-t", l.LoginImage},
+		{"images/jail.Dockerfile", "--build-arg", "BASE=" + base, "-t", l.JailImage},
+		{"images/binary.Dockerfile", "-t", l.BinaryImage},
 		{"images/lab.Dockerfile", "--build-arg", "SYSTEM=" + system, "--target", "packages", "-t", l.stage("packages")},
 		{"images/lab.Dockerfile", "--build-arg", "SYSTEM=" + system, "-t", l.LabImage},
 	} {
@@ -59,6 +62,9 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 
 func (l *Lab) baseImage() string { return imagePrefix + "base:" + l.suite }
 
+// SystemImage has Slurm's commands and OpenSSH, but no sagent.
+func (l *Lab) SystemImage() string { return l.stage("system") }
+
 // stage names an image that is rebuilt under the same name.
 func (l *Lab) stage(name string) string {
 	return imagePrefix + name + ":" + l.suite + "." + l.Checkout()
@@ -75,7 +81,8 @@ func (l *Lab) build(ctx context.Context, args ...string) error {
 func (l *Lab) inputsTag() (string, error) {
 	sum := sha256.New()
 	for _, name := range []string{
-		"bin/sagent", "images/login.Dockerfile", "images/lab.Dockerfile", "images/lab/lab.target", "packaging/systemd/sagent.service",
+		"bin/sagent", "images/login.Dockerfile", "images/jail.Dockerfile", "images/binary.Dockerfile",
+		"images/lab.Dockerfile", "images/lab/lab.target", "packaging/systemd/sagent.service",
 	} {
 		content, err := os.ReadFile(filepath.Join(l.Repo, name))
 		if err != nil {

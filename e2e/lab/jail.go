@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 )
 
 // JailDir is where pods mount the jail. Every node also has it at /shared/jail.
 const JailDir = "/mnt/jail"
-
-// jailBuild keeps clusters that start together from building the image twice.
-var jailBuild sync.Mutex
 
 // Jail is a cluster's shared root file system.
 type Jail struct {
@@ -27,19 +23,10 @@ func (c *Cluster) NewJail(ctx context.Context) (Jail, error) {
 	return Jail{c, shared}, errors.Join(err, c.Laptop.Run(ctx, "mkdir", "/shared/jail").Err())
 }
 
-// Fill runs `sagent jail populate` on a small Debian.
+// Fill runs the product's jail image as it is.
 func (j Jail) Fill(ctx context.Context) error {
 	l := j.cluster.lab
-	image := l.stage("jailroot")
-	jailBuild.Lock()
-	err := l.build(ctx, "images/lab-jail.Dockerfile", "--build-arg", "BASE="+l.baseImage(), "-t", image)
-	jailBuild.Unlock()
-	if err != nil {
-		return err
-	}
-	_, err = l.podman(ctx, "run", "--rm", "--timeout", seconds(commandLimit), "--network", "none",
-		"--mount", "type=image,source="+image+",target=/image", "--volume", j.Shared+"/jail:"+JailDir,
-		l.LabImage, "sagent", "jail", "populate", "--from", "/image", "--to", JailDir)
+	_, err := l.podman(ctx, "run", "--rm", "--timeout", seconds(commandLimit), "--network", "none", "--volume", j.Shared+"/jail:"+JailDir, l.JailImage)
 	return err
 }
 

@@ -35,8 +35,8 @@ const (
 type Lab struct {
 	// Repo is the root of the checkout.
 	Repo string
-	// LoginImage and LabImage are set by BuildImages.
-	LoginImage, LabImage string
+	// The product's three images and the lab's own are set by BuildImages.
+	LoginImage, JailImage, BinaryImage, LabImage string
 
 	suite    string // the Debian release, which decides Slurm's
 	progress io.Writer
