@@ -1,4 +1,4 @@
-.PHONY: help build demo test test-vm test-gpu lab lab-ssh lab-down bench fuzz
+.PHONY: help build demo test test-vm test-gpu lab lab-ssh lab-down bench soak fuzz
 
 # A newer Go is fetched when go.mod asks for one.
 export GOTOOLCHAIN ?= auto
@@ -42,6 +42,9 @@ lab-down: bin/lab ## remove the lab's containers, networks, images and files
 
 bench: bin/lab ## measure each command beside its peers
 	@bin/lab bench
+
+soak: bin/lab ## cause 500 faults while users work; ARGS='-seed 7 -faults 100' replays or does less
+	@bin/lab soak $(ARGS)
 
 fuzz: bin/lab ## fuzz each parser for 10 minutes; ARGS='-time 1m -only keys' does less
 	@bin/lab fuzz $(ARGS)

@@ -14,7 +14,7 @@ import (
 	"sagent/e2e/lab"
 )
 
-const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-vm | bench | fuzz [FLAGS]"
+const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-vm | bench | soak [FLAGS] | fuzz [FLAGS]"
 
 // standing is the cluster that `make lab` leaves up.
 const standing = "lab"
@@ -55,6 +55,8 @@ func run(ctx context.Context, args []string) error {
 		return testVM(ctx, l)
 	case command == "bench":
 		return bench(ctx, l)
+	case command == "soak":
+		return soak(ctx, l, args[1:])
 	case command == "fuzz":
 		return fuzz(ctx, args[1:])
 	}

@@ -1,0 +1,223 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"text/tabwriter"
+	"time"
+)
+
+var (
+	soakCount    = flag.Int("soak.faults", 0, "how many faults to cause at least; 0 is the short run, with each kind once")
+	soakSeed     = flag.Uint64("soak.seed", 1, "decides the faults, their order and their lengths")
+	soakClusters = flag.Int("soak.clusters", 1, "how many clusters share the faults")
+)
+
+// round is one fault, or two that overlap.
+type round struct {
+	faults []soakFault // in the order in which they begin
+	hold   time.Duration
+	seed   uint64 // for the choices within it
+}
+
+func (r round) String() string {
+	var names []string
+	for _, f := range r.faults {
+		names = append(names, f.name)
+	}
+	return fmt.Sprintf("%s for %.1f s", strings.Join(names, " + "), r.hold.Seconds())
+}
+
+// deal goes through the kinds in a new order each time, until there are count faults.
+// The short run, with a count of 0, has only brief pairs.
+func deal(random *rand.Rand, count int) (rounds []round) {
+	for dealt := 0; dealt < max(count, 1); dealt += len(soakFaults) {
+		deck := slices.Clone(soakFaults)
+		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		for len(deck) > 0 {
+			size, longest := 2, 2*time.Second
+			if count > 0 {
+				// The long ones outlast the daemon's time-outs.
+				size, longest = 1+random.IntN(2), []time.Duration{4, 4, 4, 4, 4, 8, 8, 25}[random.IntN(8)]*time.Second
+			}
+			size = min(size, len(deck))
+			hold := longest/4 + time.Duration(random.Int64N(int64(longest*3/4)))
+			rounds, deck = append(rounds, round{deck[:size], hold, random.Uint64()}), deck[size:]
+		}
+	}
+	return rounds
+}
+
+// outcome is how a round went.
+type outcome struct {
+	round
+	recoveries []time.Duration // one for each pod
+	// pressure is the share of the recovery in which some task of this machine waited for a CPU.
+	pressure float64
+}
+
+func (o outcome) slowest() time.Duration { return slices.Max(append(o.recoveries, 0)) }
+func (o outcome) late() bool             { return o.slowest() > recoveryLimit }
+
+// cpuWait is the time for which some task has waited for a CPU, or 0 where the kernel does not say.
+func cpuWait() time.Duration {
+	text, _ := os.ReadFile("/proc/pressure/cpu")
+	var micros time.Duration
+	_, total, _ := strings.Cut(string(text), "total=")
+	_, _ = fmt.Sscan(total, &micros)
+	return micros * time.Microsecond
+}
+
+// play causes a round's faults while people log in and an admin adds a user, ends them, and checks all.
+func (s *soakCluster) play(r round) (outcome, error) {
+	o, random := outcome{round: r}, rand.New(rand.NewPCG(r.seed, 0))
+	var ends []func() error
+	for _, f := range r.faults {
+		end, err := f.begin(s, random)
+		if err != nil {
+			return o, fmt.Errorf("cannot cause %s: %w", f.name, err)
+		}
+		ends = append(ends, end)
+	}
+	visited := make(chan error, 1)
+	go func() { visited <- s.visit(r) }()
+	if err := s.addMember(); err != nil {
+		return o, err
+	}
+	random.Shuffle(len(ends), func(i, j int) { ends[i], ends[j] = ends[j], ends[i] })
+	for i, end := range ends {
+		// Of a pair, one ends a little before the other.
+		time.Sleep(r.hold >> (2 * i))
+		if err := end(); err != nil {
+			return o, fmt.Errorf("cannot end the fault: %w", err)
+		}
+	}
+
+	ended, waited := time.Now(), cpuWait()
+	o.recoveries = make([]time.Duration, len(s.pods))
+	err := s.onPods(func(p *soakPod) (err error) {
+		o.recoveries[slices.Index(s.pods, p)], err = s.recovery(p, ended)
+		return err
+	})
+	o.pressure = float64(cpuWait()-waited) / float64(time.Since(ended))
+	return o, errors.Join(err, <-visited, s.onPods(s.checkAll))
+}
+
+// visit logs in to each pod and tries to submit a job, which the fault may prevent.
+func (s *soakCluster) visit(r round) error {
+	err := s.onPods(func(p *soakPod) error {
+		return run(p.laptop, "ssh -o ConnectTimeout=60 "+p.alice()+" "+quote("timeout 2 "+submit+" || true"))
+	})
+	if err == nil || slices.ContainsFunc(r.faults, func(f soakFault) bool { return f.barsLogin }) {
+		return nil
+	}
+	return fmt.Errorf("a login during the fault failed: %w", err)
+}
+
+// TestSoak is a campaign of faults on a plain pod and a jail pod. See docs/daemon.md.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	var tally soakTally
+	t.Cleanup(func() {
+		t.Log(tally.String())
+		if t.Failed() {
+			t.Logf("replay with: make soak ARGS='-faults %d -seed %d -clusters %d'", *soakCount, *soakSeed, *soakClusters)
+		}
+	})
+	for i := range *soakClusters {
+		t.Run(fmt.Sprint("cluster-", i), func(t *testing.T) {
+			if *soakClusters > 1 {
+				t.Parallel()
+			}
+			share := (*soakCount + *soakClusters - 1) / *soakClusters
+			campaign(t, deal(rand.New(rand.NewPCG(*soakSeed, uint64(i))), share), &tally)
+		})
+	}
+}
+
+// busyMachine is the pressure above which a late recovery says little about the daemon.
+const busyMachine = 0.5
+
+func campaign(t *testing.T, rounds []round, tally *soakTally) {
+	s := newSoakCluster(t, "plain", "jail")
+	for i, r := range rounds {
+		o, err := s.play(r)
+		// The short run shares its machine with other tests. It must still see the round recover in time.
+		for again := 0; err == nil && o.late() && o.pressure > busyMachine && *soakCount == 0 && again < 3; again++ {
+			t.Logf("round %d, %v: %v is late, but the CPUs were busy; playing it again", i, r, o.slowest())
+			o, err = s.play(r)
+		}
+		if err != nil {
+			t.Fatalf("round %d, %v: %v", i, r, err)
+		}
+		tally.add(o)
+		say := t.Logf
+		if o.late() {
+			say = t.Errorf
+		}
+		say("%s round %d, %v: Slurm was usable after %.2f s of at most %v, with CPU pressure %.0f%%; %d and %d KiB",
+			time.Now().UTC().Format(time.TimeOnly), i, r, o.slowest().Seconds(), recoveryLimit, 100*o.pressure, s.pods[0].last.anonKiB, s.pods[1].last.anonKiB)
+	}
+	s.finish()
+}
+
+// finish checks that nothing at all is left of the faults once people have gone.
+func (s *soakCluster) finish() {
+	check(s.t, s.onPods(func(p *soakPod) error {
+		return errors.Join(
+			p.job.Close(), p.shell.Close(), s.hasAccounts(p, s.members),
+			s.eventually(p.laptop, "ssh "+p.alice()+" timeout 30 srun --chdir /tmp true"),
+			s.eventually(p.root, `sagent status; sagent status --json | grep -q '"state":"ready","ready"'`),
+			s.footprintWithin(p, func(f footprint) bool { return f.descriptors <= p.idle.descriptors }))
+	}))
+	for _, p := range s.pods {
+		s.t.Logf("the %s pod's daemon had %v, and ends with %v", p.Name, p.idle, p.last)
+	}
+	jobs, err := s.worker.Run("wc -l </tmp/jobs-run")
+	check(s.t, err)
+	s.t.Logf("%s batch jobs ran", jobs)
+}
+
+// soakTally sums up the rounds of all clusters.
+type soakTally struct {
+	mu       sync.Mutex
+	outcomes []outcome
+}
+
+func (y *soakTally) add(o outcome) {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	y.outcomes = append(y.outcomes, o)
+}
+
+func (y *soakTally) String() string {
+	seconds, pressures := map[string][]float64{}, []float64{}
+	for _, o := range y.outcomes {
+		pressures = append(pressures, o.pressure)
+		for _, f := range o.faults {
+			seconds[f.name], seconds["all"] = append(seconds[f.name], o.slowest().Seconds()), append(seconds["all"], o.slowest().Seconds())
+		}
+	}
+	if len(pressures) == 0 {
+		return "no round was completed"
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d rounds, with a median CPU pressure of %.0f%%; seconds until the slower pod could use Slurm:\n", len(y.outcomes), 100*median(pressures))
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "FAULT\tCOUNT\tMEDIAN\tWORST")
+	for _, name := range slices.Sorted(maps.Keys(seconds)) {
+		fmt.Fprintf(table, "%s\t%d\t%.2f\t%.2f\n", name, len(seconds[name]), median(seconds[name]), slices.Max(seconds[name]))
+	}
+	_ = table.Flush()
+	return text.String()
+}
