@@ -14,6 +14,9 @@ const (
 	prologTime       = 1650 * time.Millisecond
 )
 
+// printOrder starts a line that Slurm copies from a prolog into the job's output.
+const printOrder = "print "
+
 // InProlog reports whether this process is a task prolog.
 func InProlog() bool { return gather.InProlog() }
 
@@ -36,7 +39,7 @@ func Prolog(gpuSource string, full bool) string {
 			return
 		}
 		t.Findings = judge.Alone(&t)
-		before := "print "
+		before := printOrder
 		if s.Prolog {
 			before = "" // Slurm takes it away
 		}
@@ -45,10 +48,10 @@ func Prolog(gpuSource string, full bool) string {
 	select {
 	case line := <-lines:
 		if line != "" {
-			return "print " + line
+			return printOrder + line
 		}
 	case <-time.After(prologTime):
 	}
 	t := gather.FromEnvironment()
-	return "print " + t.Line() + "\n"
+	return printOrder + t.Line() + "\n"
 }

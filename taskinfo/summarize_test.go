@@ -129,6 +129,20 @@ func TestFoldingGoesByPlaceAndNotByName(t *testing.T) {
 	}
 }
 
+func TestOnlyTheOddRowIsMarked(t *testing.T) {
+	var log string
+	for node, gpus := range [][2]int{{0, 1}, {0, 1}, {0, 0}} {
+		first, second := fmt.Sprintf("a00%d:00", node), fmt.Sprintf("b00%d:00", node)
+		m := machine(1, 2, 1).gpu(0, first, first+":00.0", -1).gpu(1, second, second+":00.0", -1)
+		for cpu, gpu := range gpus {
+			log += full(t, m, fmt.Sprintf("%d CUDA_VISIBLE_DEVICES=%d SLURM_PROCID=%d SLURMD_NODENAME=n%d", cpu, gpu, 2*node+cpu, node))[0]
+		}
+	}
+	if got := summarize(t, log, Table); strings.Count(got, "<- differs") != 1 || !strings.Contains(got, "5     1     0     A002:00:00.0  <- differs") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 // training is three good nodes of eight ranks, and one whose GPUs are crossed over.
 func training(t testing.TB) []string {
 	var tasks []string

@@ -72,6 +72,8 @@ func TestFindingsOfOneTask(t *testing.T) {
 			"SLURM_CPUS_PER_TASK=2 SLURM_TRES_PER_TASK_HET_GROUP_1=cpu=2 SLURM_HET_SIZE=2 SLURM_JOB_NODELIST_HET_GROUP_0=worker-[0-3]"), ""},
 		"its own part's": {small().task("0",
 			"SLURM_CPUS_PER_TASK=2 SLURM_TRES_PER_TASK_HET_GROUP_1=cpu=2 SLURM_HET_SIZE=2 SLURM_JOB_NODELIST_HET_GROUP_1=worker-[0-3]"), "fewer-cpus-than-requested"},
+		"as 23.11 writes it": {small().task("0",
+			"SLURM_CPUS_PER_TASK=2 SLURM_TRES_PER_TASK_HET_GROUP_1=cpu:2 SLURM_HET_SIZE=2 SLURM_JOB_NODELIST_HET_GROUP_1=worker-[0-3]"), "fewer-cpus-than-requested"},
 		"salloc's shell":        {small().task("0", "").with("proc/self/environ", "SLURM_JOB_ID=1\r\nSLURM_CPUS_PER_TASK=2\r\n"), ""},
 		"pinned by OpenMP":      {small().task("0", "SLURM_CPUS_PER_TASK=2 OMP_NUM_THREADS=2 OMP_PROC_BIND=true"), ""},
 		"a far GPU, unasked":    {small().gpu(0, "0000:80", "0000:81:00.0", 1).task("0", ""), ""},

@@ -25,6 +25,9 @@ const (
 	// Line has the five fields, and FullLine the JSON record in their place.
 	Line     Format = "line"
 	FullLine Format = "full-line"
+	// PrintLine and PrintFullLine are those as orders to Slurm, after "print ".
+	PrintLine     Format = "print-line"
+	PrintFullLine Format = "print-full-line"
 )
 
 // Report is a result, ready to print.
@@ -69,6 +72,10 @@ func Task(ctx context.Context, s Subject, format Format, forwarded bool) (Report
 		r.Text = t.Line() + "\n"
 	case FullLine:
 		r.Text = fullLine(&t, "")
+	case PrintLine:
+		r.Text = printOrder + t.Line() + "\n"
+	case PrintFullLine:
+		r.Text = printOrder + fullLine(&t, printOrder)
 	case JSON:
 		record := binding.JSON(&t)
 		if forwarded {

@@ -10,11 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"sagent/internal/hint"
+	"sagent/internal/printable"
 	"sagent/internal/version"
 )
 
@@ -176,11 +176,4 @@ func printError(w io.Writer, err error, next string) {
 func printWarning(w io.Writer, err error) { fmt.Fprintln(w, "sagent: warning:", safe(err.Error())) }
 
 // safe keeps text from elsewhere on one line and out of the terminal's controls.
-func safe(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return '?'
-		}
-		return r
-	}, strings.ReplaceAll(text, "\n", "; "))
-}
+func safe(text string) string { return printable.Line(strings.ReplaceAll(text, "\n", "; ")) }

@@ -114,14 +114,23 @@ func (f *taskInfoFlags) run(cmd *cobra.Command) error {
 		printProlog(subject.GPUSource)
 		return nil
 	}
-	if format == taskinfo.Line && wantsFullLine() {
-		format = taskinfo.FullLine
+	if format == taskinfo.Line {
+		format = f.lineFormat()
 	}
 	report, err := taskinfo.Task(cmd.Context(), subject, format, forwarded())
-	if err == nil && f.name == prologScript && (format == taskinfo.Line || format == taskinfo.FullLine) {
-		report.Text = "print " + report.Text
-	}
 	return f.print(cmd, report, err)
+}
+
+func (f *taskInfoFlags) lineFormat() taskinfo.Format {
+	switch script, full := f.name == prologScript, wantsFullLine(); {
+	case script && full:
+		return taskinfo.PrintFullLine
+	case script:
+		return taskinfo.PrintLine
+	case full:
+		return taskinfo.FullLine
+	}
+	return taskinfo.Line
 }
 
 func (f *taskInfoFlags) subject(cmd *cobra.Command) (s taskinfo.Subject, err error) {

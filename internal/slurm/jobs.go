@@ -19,12 +19,18 @@ type Job struct {
 	Nodes  int
 }
 
+// queued returns no line for a job that Slurm does not know.
+func queued(ctx context.Context, id, format string) (string, error) {
+	output, err := query(ctx, "", "squeue", "--noheader", "--all", "--states=all", "--jobs="+id, "--format="+format)
+	if err != nil && strings.Contains(err.Error(), "Invalid job id") {
+		return "", nil
+	}
+	return output, err
+}
+
 // Jobs returns what id stands for, and nothing if Slurm does not know it.
 func Jobs(ctx context.Context, id string) ([]Job, error) {
-	output, err := query(ctx, "", "squeue", "--noheader", "--all", "--states=all", "--jobs="+id, "--format=%i %A %T %U %D %u")
-	if err != nil && strings.Contains(err.Error(), "Invalid job id") {
-		return nil, nil
-	}
+	output, err := queued(ctx, id, "%i %A %T %U %D %u")
 	return parseJobs(output, id), err
 }
 
@@ -51,10 +57,14 @@ func parseJobs(output, id string) (jobs []Job) {
 // JobNodes returns the nodes of a job, of all of an array, or of one part.
 // known is false if Slurm has no such job.
 func JobNodes(ctx context.Context, id string) (nodes []string, known bool, err error) {
-	output, err := query(ctx, "", "squeue", "--noheader", "--all", "--states=all", "--jobs="+id, "--format=%i %N")
-	if err != nil && strings.Contains(err.Error(), "Invalid job id") {
-		return nil, false, nil
+	output, err := queued(ctx, id, "%i %N")
+	if err != nil {
+		return nil, false, err
 	}
+	return parseJobNodes(output, id)
+}
+
+func parseJobNodes(output, id string) (nodes []string, known bool, err error) {
 	for line := range strings.Lines(output) {
 		name, list, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if strings.Contains(id, "+") && name != id {
@@ -66,5 +76,5 @@ func JobNodes(ctx context.Context, id string) (nodes []string, known bool, err e
 		}
 		nodes, known = append(nodes, more...), true
 	}
-	return nodes, known, err
+	return nodes, known, nil
 }

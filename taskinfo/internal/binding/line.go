@@ -9,6 +9,7 @@ import (
 
 	"sagent/internal/cpuset"
 	"sagent/internal/gpu"
+	"sagent/internal/printable"
 )
 
 // Marker starts a record in a job's output.
@@ -28,19 +29,8 @@ func (t *Task) Line() string {
 		rank = strconv.Itoa(*t.Rank)
 	}
 	// The MIG instances of a GPU have its address.
-	return Printable(Marker + "node=" + Value(t.Node) + " rank=" + rank + " cpu=" + t.CPUs.String() +
+	return printable.Line(Marker + "node=" + Value(t.Node) + " rank=" + rank + " cpu=" + t.CPUs.String() +
 		" gpu=" + strings.Join(slices.Compact(buses), ",") + " cuda_dev=" + Value(t.CUDAVisibleDevices))
-}
-
-// Printable keeps text on one line and out of a terminal's controls. In a
-// prolog a second line could be an order to Slurm.
-func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, text)
 }
 
 var errDamaged = errors.New("not a whole record")

@@ -45,16 +45,25 @@ func (p *process) constrained() bool {
 	}
 	conf, _ := p.env.lookup("SLURM_CONF")
 	text, err := textfile.ReadFile(filepath.Join(filepath.Dir(cmp.Or(conf, "/etc/slurm/slurm.conf")), "cgroup.conf"), 1<<20)
-	if err != nil {
-		return true // as nearly every GPU cluster with Slurm's cgroups is set up
-	}
-	for line := range strings.Lines(strings.ToLower(string(text))) {
+	// What cannot be read is taken to be as on nearly every GPU cluster with Slurm's cgroups.
+	return err != nil || constrainsDevices(string(text))
+}
+
+// constrainsDevices reads cgroup.conf. A line may have several settings, and the last value counts.
+func constrainsDevices(conf string) (constrained bool) {
+	for line := range strings.Lines(strings.ToLower(conf)) {
 		line, _, _ = strings.Cut(line, "#")
-		if name, value, _ := strings.Cut(line, "="); strings.TrimSpace(name) == "constraindevices" {
-			return slices.Contains([]string{"yes", "true", "1", "up"}, strings.Trim(value, "\" \t\r\n"))
+		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune("=\" \t\r\n\ufeff", r) })
+		for i := 1; i < len(words); i++ {
+			switch words[i-1] {
+			case "constraindevices":
+				constrained = slices.Contains([]string{"yes", "true", "1", "up"}, words[i])
+			case "include":
+				constrained = true
+			}
 		}
 	}
-	return false
+	return constrained
 }
 
 // granted returns the device files of the GPUs that Slurm gave the process.

@@ -3,25 +3,30 @@ package gather
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 
 	"sagent/internal/cpuset"
+	"sagent/internal/hint"
 	"sagent/taskinfo/internal/binding"
 )
 
 // RunningTasks returns the tasks that a job has on this node, from the processes that the caller may read.
 func RunningTasks(ctx context.Context, job int) (tasks []binding.Task, err error) {
 	g, _ := newGatherer(Subject{GPUSource: binding.FromKernel}) // the live system always opens
-	roots, err := g.taskRoots(job)
-	for _, root := range roots {
+	members := g.members()
+	if members == nil {
+		return nil, hint.With(errors.New("cannot list the processes: /proc is empty"), "mount /proc where the job's tasks run")
+	}
+	for _, root := range g.taskRoots(job, members) {
 		if t, ok := g.runningTask(ctx, root); ok {
 			tasks = append(tasks, t)
 		}
 	}
-	return tasks, err
+	return tasks, nil
 }
 
 // runningTask is false for a script that only waits for srun.
@@ -50,7 +55,7 @@ func (g *gatherer) runningTask(ctx context.Context, root *member) (binding.Task,
 	}
 	const mostListed = 1024
 	for _, m := range family[:min(len(family), mostListed)] {
-		t.Processes = append(t.Processes, binding.Process{PID: m.pid, Command: m.stat.Comm, CPUs: m.cpus})
+		t.Processes = append(t.Processes, binding.Process{PID: m.pid, Command: m.command, CPUs: m.cpus})
 	}
 	return t, true
 }
@@ -69,13 +74,13 @@ func (g *gatherer) program(ctx context.Context, m *member) binding.Task {
 }
 
 func (m *member) runsSrun() bool {
-	return slices.ContainsFunc(m.family(), func(m *member) bool { return m.stat.Comm == "srun" })
+	return slices.ContainsFunc(m.family(), func(m *member) bool { return m.command == "srun" })
 }
 
 // isLauncher reports whether the process only waits for its children: it is a shell, or has hardly run.
 func (m *member) isLauncher() bool {
 	const idleSeconds = 2
-	if len(m.children) == 0 || m.stat.CPUTime() < idleSeconds {
+	if len(m.children) == 0 || m.cpuSeconds < idleSeconds {
 		return len(m.children) > 0
 	}
 	// A script's name hides its shell in comm.
@@ -85,7 +90,7 @@ func (m *member) isLauncher() bool {
 
 func (m *member) work() (seconds float64) {
 	for _, relative := range m.family() {
-		seconds += relative.stat.CPUTime()
+		seconds += relative.cpuSeconds
 	}
 	return seconds
 }

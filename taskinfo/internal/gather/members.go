@@ -6,8 +6,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-
-	"github.com/prometheus/procfs"
 )
 
 // InspectorVariable is set in a step that inspects a job, and in its srun. They are no part of the job.
@@ -16,7 +14,8 @@ const InspectorVariable = "SAGENT_INSPECTOR"
 // member is a running process, in its tree.
 type member struct {
 	*process
-	stat      procfs.ProcStat
+	stat
+	variables string // as it has them, whatever env says
 	parent    *member
 	children  []*member
 	inspector bool
@@ -32,39 +31,36 @@ func (m *member) family() []*member {
 }
 
 // members returns the live processes, parents first. env is nil in those of other users.
-func (g *gatherer) members() (members []*member, err error) {
-	all, err := procfs.AllProcs()
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the processes: %w", err)
-	}
+func (g *gatherer) members() (members []*member) {
 	byPID := map[int]*member{}
-	for _, p := range all {
-		if stat, err := p.Stat(); err == nil && stat.State != "Z" {
-			m := &member{stat: stat, process: &process{tree: g.tree, dir: procDir(p.PID), pid: p.PID, other: true}}
-			if variables, err := g.tree.ReadFile(m.dir + "/environ"); err == nil {
-				m.env = parseEnvironment(variables)
-				m.inspector = m.env.text(InspectorVariable) != nil
-			}
-			members, byPID[p.PID] = append(members, m), m
+	for _, pid := range g.tree.Numbered("proc", "") {
+		s, ok := parseStat(g.tree.Read(procDir(pid) + "/stat"))
+		if !ok || s.zombie {
+			continue
 		}
+		m := &member{stat: s, process: &process{tree: g.tree, dir: procDir(pid), pid: pid, other: true}}
+		if variables, err := g.tree.ReadFile(m.dir + "/environ"); err == nil {
+			m.variables, m.env = variables, parseEnvironment(variables)
+			m.inspector = m.env.text(InspectorVariable) != nil
+		}
+		members, byPID[pid] = append(members, m), m
 	}
 	for _, m := range members {
 		// The command that asked may itself run in the job.
-		if m.parent = byPID[m.stat.PPID]; m.parent != nil && m.inspector && m.stat.Comm == "srun" {
+		if m.parent = byPID[m.parentPID]; m.parent != nil && m.inspector && m.command == "srun" {
 			m.parent.inspector = true
 		}
 	}
 	// Process ids wrap around, so only the start time puts parents first.
-	slices.SortFunc(members, func(a, b *member) int { return cmp.Or(cmp.Compare(a.stat.Starttime, b.stat.Starttime), a.pid-b.pid) })
-	return members, nil
+	slices.SortFunc(members, func(a, b *member) int { return cmp.Or(cmp.Compare(a.started, b.started), a.pid-b.pid) })
+	return members
 }
 
 // taskRoots returns the first process of each task.
-func (g *gatherer) taskRoots(job int) (roots []*member, err error) {
-	members, err := g.members()
+func (g *gatherer) taskRoots(job int, members []*member) (roots []*member) {
 	// A part of a heterogeneous job has an id of its own, which only the daemons' titles show.
 	ownTask, _ := strconv.Atoi(os.Getenv("SLURM_TASK_PID"))
-	titleID, _, _ := daemonTitle(g.tree, parentOf(g.tree, ownTask))
+	titleID := daemonOf(g.tree, ownTask).job
 	type taskID struct{ step, rank, leader string }
 	tasks, inJob := map[taskID]*member{}, map[*member]bool{}
 	for _, m := range members {
@@ -84,11 +80,11 @@ func (g *gatherer) taskRoots(job int) (roots []*member, err error) {
 		default:
 			continue
 		}
-		if inJob[m], m.cpus = true, liveCPUs(m.pid); m.parent != nil {
+		if inJob[m], m.cpus = true, threadCPUs(m.pid); m.parent != nil {
 			m.parent.children = append(m.parent.children, m)
 		}
 	}
-	return roots, err
+	return roots
 }
 
 // claims reports whether the process's variables put it in the job, on this node. Several slurmd can share a machine.
@@ -99,15 +95,14 @@ func (m *member) claims(job int) bool {
 
 // adopt gives a task that has lost Slurm's variables those that its daemon's title implies.
 func (m *member) adopt(job int, titleID string) bool {
-	if m.env == nil || m.env.text("SLURM_JOB_ID") != nil || m.stat.Comm == "slurmstepd" {
+	if m.env == nil || m.env.text("SLURM_JOB_ID") != nil || m.command == "slurmstepd" {
 		return false
 	}
-	id, step, _ := daemonTitle(m.tree, m.stat.PPID)
-	if id == "" || id != titleID || step == "extern" {
+	daemon := titleOf(m.tree, m.parentPID)
+	if daemon.job == "" || daemon.job != titleID || daemon.step == "extern" {
 		return false
 	}
-	variables, _ := m.tree.ReadFile(m.dir + "/environ") // it was just read
 	m.nameless, m.env = true, parseEnvironment(fmt.Sprintf("SLURM_JOB_ID=%d\x00SLURM_STEP_ID=%s\x00SLURM_TASK_PID=%d\x00SLURMD_NODENAME=%s\x00%s",
-		job, step, m.pid, os.Getenv("SLURMD_NODENAME"), variables))
+		job, daemon.step, m.pid, os.Getenv("SLURMD_NODENAME"), m.variables))
 	return true
 }

@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strconv"
 	"strings"
-
-	"github.com/prometheus/procfs"
 
 	"sagent/internal/cpuset"
 	"sagent/internal/hint"
 	"sagent/internal/sysroot"
 	"sagent/internal/textfile"
 )
+
+const cpusField = "Cpus_allowed_list"
 
 // process is a directory of /proc.
 type process struct {
@@ -35,7 +34,8 @@ type process struct {
 func (g *gatherer) open(pid int) (*process, error) {
 	p := &process{tree: g.tree, dir: procDir(pid), pid: pid, other: g.tree.Live() && pid != 0, env: ownEnvironment()}
 	if g.tree.Live() && pid == 0 {
-		p.pid, p.cpus = os.Getpid(), liveCPUs(0)
+		p.pid = os.Getpid()
+		p.cpus, _ = cpuset.Parse(p.status(cpusField)) // unknown without /proc
 		return p, nil
 	}
 	var err error
@@ -46,10 +46,9 @@ func (g *gatherer) open(pid int) (*process, error) {
 	case err != nil:
 		return nil, hint.With(fmt.Errorf("cannot read %w", err), "name a tree that `sagent task-info --capture DIR` saved, or pick a process in it with --pid")
 	case p.other:
-		p.cpus = liveCPUs(pid)
+		p.cpus = threadCPUs(pid)
 	default:
-		// Not procfs: it follows only a link at self, and expands a range of any size.
-		if p.cpus, err = cpuset.Parse(p.status("Cpus_allowed_list")); p.cpus.Empty() {
+		if p.cpus, err = cpuset.Parse(p.status(cpusField)); p.cpus.Empty() {
 			err = cmp.Or(err, errors.New("it is missing"))
 			return nil, hint.With(fmt.Errorf("bad Cpus_allowed_list in %s: %w", g.tree.Path(p.dir+"/status"), err), "capture the tree again")
 		}
@@ -67,22 +66,12 @@ func (g *gatherer) open(pid int) (*process, error) {
 	return p, nil
 }
 
-// liveCPUs joins the masks of another process's threads, since OpenMP pins
-// each to a CPU of its own. pid is 0 for this process.
-func liveCPUs(pid int) (cpus cpuset.Set) {
-	var threads procfs.Procs
-	if pid != 0 {
-		threads, _ = procfs.AllThreads(pid) // none, if it has ended
-	} else if self, err := procfs.Self(); err == nil {
-		threads = procfs.Procs{self}
-	}
-	for _, thread := range threads {
-		status, _ := thread.NewStatus() // a thread may end
-		mask := make([]int, len(status.CpusAllowedList))
-		for i, cpu := range status.CpusAllowedList {
-			mask[i] = int(cpu)
-		}
-		cpus = cpus.Union(cpuset.Of(mask...))
+// threadCPUs joins the masks of a live process's threads, since OpenMP pins each to a CPU of its own.
+func threadCPUs(pid int) (cpus cpuset.Set) {
+	live, threads := sysroot.Open("/"), procDir(pid)+"/task/" // not the caller's tree, which may be saved
+	for _, id := range live.List(threads) {
+		mask, _ := cpuset.Parse(sysroot.Field(live.Read(threads+id+"/status"), cpusField)) // a thread may end
+		cpus = cpus.Union(mask)
 	}
 	return cpus
 }
@@ -105,22 +94,3 @@ func (p *process) usedStatus() string {
 }
 
 func (p *process) cgroups() string { return p.tree.Read(p.dir + "/cgroup") }
-
-// parentOf returns 0 if it is not known.
-func parentOf(tree *sysroot.Tree, pid int) int {
-	parent, _ := strconv.Atoi(sysroot.Field(tree.Read(procDir(pid)+"/status"), "PPid"))
-	return parent
-}
-
-// InProlog reports whether this process is a task prolog. The task inherits
-// the prolog's variables, so they alone do not tell; the prolog's parent is the
-// task's process, while that is still slurmstepd.
-func InProlog() bool {
-	parent := strconv.Itoa(os.Getppid())
-	if os.Getenv("SLURM_SCRIPT_CONTEXT") != "prolog_task" || os.Getenv("SLURM_TASK_PID") != parent {
-		return false
-	}
-	name, err := sysroot.Open("/").ReadFile("proc/" + parent + "/comm")
-	// A /proc mounted with hidepid hides slurmstepd, but not the user's own task.
-	return err != nil || strings.HasPrefix(name, "slurmstepd")
-}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"sagent/internal/slurm"
-	"sagent/internal/sysroot"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -38,7 +37,9 @@ func (g *gatherer) addStep(env *environment, t *binding.Task) {
 // askedByPart reports whether SLURM_CPUS_PER_TASK is this part's: srun gives every part that of the last.
 func askedByPart(env *environment, part int) bool {
 	cpus, suffix := env.value("SLURM_CPUS_PER_TASK"), "_HET_GROUP_"+strconv.Itoa(part)
-	return env.value("SLURM_CPUS_PER_TASK"+suffix) == cpus || slices.Contains(strings.Split(env.value("SLURM_TRES_PER_TASK"+suffix), ","), "cpu="+cpus)
+	asked := strings.Split(env.value("SLURM_TRES_PER_TASK"+suffix), ",")
+	// Slurm 23.11 writes a colon.
+	return env.value("SLURM_CPUS_PER_TASK"+suffix) == cpus || slices.Contains(asked, "cpu="+cpus) || slices.Contains(asked, "cpu:"+cpus)
 }
 
 // pinsThreads reports whether an OpenMP runtime narrows the masks that the process was given.
@@ -64,31 +65,14 @@ func (g *gatherer) part(env *environment) *int {
 	for part := range min(binding.Value(env.number("SLURM_HET_SIZE")), mostParts) {
 		// An srun that makes the allocation itself sets only the older name.
 		for _, name := range []string{"SLURM_JOB_NODELIST_HET_GROUP_", "SLURM_JOB_NODELIST_PACK_GROUP_"} {
-			if slurm.HasHost(env.value(name+strconv.Itoa(part)), env.value("SLURMD_NODENAME")) {
+			nodes, _ := slurm.ExpandHosts(env.value(name + strconv.Itoa(part))) // a bad list has none
+			if slices.Contains(nodes, env.value("SLURMD_NODENAME")) {
 				return &part
 			}
 		}
 	}
-	task := binding.Value(env.number("SLURM_TASK_PID"))
-	if task == 0 {
-		return nil
-	}
-	if _, _, number := daemonTitle(g.tree, parentOf(g.tree, task)); number != "" {
-		if part, err := strconv.Atoi(number); err == nil {
-			return &part
-		}
+	if part, err := strconv.Atoi(daemonOf(g.tree, binding.Value(env.number("SLURM_TASK_PID"))).part); err == nil {
+		return &part
 	}
 	return nil
-}
-
-// daemonTitle reads "slurmstepd: [8.0+1]". Only a heterogeneous step in a plain job has the part.
-func daemonTitle(tree *sysroot.Tree, pid int) (job, step, part string) {
-	if pid == 0 || !strings.HasPrefix(tree.Read(procDir(pid)+"/comm"), "slurmstepd") {
-		return "", "", ""
-	}
-	_, title, _ := strings.Cut(tree.Read(procDir(pid)+"/cmdline"), "[")
-	title, _, _ = strings.Cut(title, "]")
-	title, part, _ = strings.Cut(title, "+")
-	job, step, _ = strings.Cut(title, ".")
-	return job, step, part
 }

@@ -91,17 +91,13 @@ func kindTitle(kind summary.Kind) string {
 	return strings.TrimSuffix(name+": "+strings.Join(facts, ", "), ": ")
 }
 
-func sameBinding(a, b summary.Row) bool {
-	return a.CPUs == b.CPUs && a.GPUs == b.GPUs && (a.Worker == nil) == (b.Worker == nil)
-}
-
 // rows gives neighbours with one binding one line, and marks those that the usual node lacks.
 func (p *page) rows(kind, usual summary.Kind) {
 	table := [][]string{{"RANK", "CPUS", "NUMA", "GPUS", "PROCESSES", ""}}
 	for first := 0; first < len(kind.Rows); {
 		row, end, remark := kind.Rows[first], first, ""
-		for ; end < len(kind.Rows) && sameBinding(row, kind.Rows[end]) && row.Processes == kind.Rows[end].Processes; end++ {
-			if usual.NodeCount > kind.NodeCount && len(kind.Rows) == len(usual.Rows) && !sameBinding(row, usual.Rows[end]) {
+		for ; end < len(kind.Rows) && row.BoundLike(kind.Rows[end]) && row.Processes == kind.Rows[end].Processes; end++ {
+			if usual.NodeCount > kind.NodeCount && len(kind.Rows) == len(usual.Rows) && !row.BoundLike(usual.Rows[end]) {
 				remark = "<- differs"
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"sagent/internal/cpuset"
+	"sagent/internal/printable"
 	"sagent/taskinfo/internal/binding"
 	"sagent/taskinfo/internal/judge"
 )
@@ -20,7 +21,7 @@ const width = 100
 type page struct{ strings.Builder }
 
 func (p *page) line(text string) {
-	p.WriteString(strings.TrimRight(binding.Printable(text), " ") + "\n")
+	p.WriteString(strings.TrimRight(printable.Line(text), " ") + "\n")
 }
 
 // gap leaves an empty line, except at the top.
@@ -64,7 +65,7 @@ func (p *page) table(indent string, rows [][]string) {
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for _, cell := range row {
-			fmt.Fprint(w, binding.Printable(cell), "\t")
+			fmt.Fprint(w, printable.Line(cell), "\t")
 		}
 		fmt.Fprintln(w)
 	}

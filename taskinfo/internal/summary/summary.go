@@ -78,6 +78,11 @@ type Row struct {
 	places string
 }
 
+// BoundLike reports whether folding sees no difference between the rows.
+func (r Row) BoundLike(other Row) bool {
+	return r.CPUs == other.CPUs && r.NUMANodes == other.NUMANodes && r.places == other.places && (r.Worker == nil) == (other.Worker == nil)
+}
+
 // Place is a line of a log.
 type Place struct {
 	File string `json:"file"`

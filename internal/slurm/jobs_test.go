@@ -1,0 +1,44 @@
+package slurm
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const queue = "4+0 4 RUNNING 1000 2 alice\n4+1 5 RUNNING 1000 1 alice\n"
+
+func TestParseJobs(t *testing.T) {
+	parts := parseJobs(queue, "4")
+	if len(parts) != 2 || parts[1].Leader != 4 || *parts[1].Part != 1 || parts[0].Nodes != 2 || parts[0].UID != 1000 {
+		t.Errorf("got %+v", parts)
+	}
+	if parts := parseJobs(queue, "4+0"); len(parts) != 1 {
+		t.Errorf("got %+v", parts)
+	}
+	if got, want := fmt.Sprint(parseJobs("7_2 9 RUNNING 5 1 bob\n", "7_2")), "[{7_2 9 <nil> RUNNING 5 bob 1}]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func FuzzParseJobs(f *testing.F) {
+	f.Add(queue)
+	f.Fuzz(func(t *testing.T, output string) {
+		if jobs := parseJobs(output, "4"); len(jobs) > 1+strings.Count(output, "\n") {
+			t.Fatalf("%q gave %+v", output, jobs)
+		}
+		if nodes, known, _ := parseJobNodes(output, "4"); !known && nodes != nil {
+			t.Fatalf("%q gave %q", output, nodes)
+		}
+	})
+}
+
+func TestParseJobNodes(t *testing.T) {
+	const parts = "4+0 a[1-2]\n4+1 b\n"
+	for id, want := range map[string][]string{"4": {"a1", "a2", "b"}, "4+1": {"b"}, "4+2": nil} {
+		if got, known, err := parseJobNodes(parts, id); err != nil || known != (want != nil) || !slices.Equal(got, want) {
+			t.Errorf("%s gave %q, %t, %v", id, got, known, err)
+		}
+	}
+}
