@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -97,11 +98,20 @@ func TestPopulate(t *testing.T) {
 		pod.prints("rsync -naHAXci /debian/usr/sbin/ /mnt/small | grep -v ' ./$' || true", "")
 	})
 
+	step("fills with a Job's few capabilities, and refuses with fewer", func(pod node) {
+		const job = "setpriv --bounding-set -all,+chown,+dac_override,+fowner%s sagent jail populate --from /debian/srv --to /shared/job"
+		pod.sh("mkdir /shared/job")
+		pod.fails(fmt.Sprintf(job, ""), 1, "lacks the capabilities FSETID", "securityContext")
+		pod.prints("ls /shared/job", "")
+		contains(pod.t, pod.sh(fmt.Sprintf(job, ",+fsetid")+" 2>&1"), "lacks SETFCAP", "left out: /odd/null")
+		pod.prints("stat -c '%a %u %g' /shared/job/odd/setuid", "6755 4321 5678")
+	})
+
 	step("leaves out what is mounted in the source", func(pod node) {
 		said := pod.sh(`mkdir -p /tiny/secrets /tiny/volume; touch /tiny/hosts
 			mount --bind /cluster /tiny/secrets; mount --bind /etc/hosts /tiny/hosts; mount -t tmpfs none /tiny/volume
 			sagent jail populate --from /tiny --to /tiny/volume 2>&1`)
-		contains(pod.t, said, "left out at /hosts and 2 more")
+		contains(pod.t, said, "left out at /hosts and 1 more")
 		pod.prints("cd /tiny/volume; find hosts secrets volume -empty", "hosts\nsecrets\nvolume")
 	})
 }

@@ -31,6 +31,8 @@ type PopulateOptions struct {
 	Overwrite Overwrite
 	// Keep names more paths, as seen in the jail, that a refresh must leave alone.
 	Keep []string
+	// KeepGPUMounts leaves the files on which running workers have their GPU libraries mounted.
+	KeepGPUMounts bool
 	// DryRun only reads, and lists the changes.
 	DryRun bool
 	// NoFlush writes the marker without waiting for the disk.
@@ -105,8 +107,11 @@ func (p *population) run(ctx context.Context) error {
 		return p.refresh(ctx)
 	}
 	p.Summary = p.To + " is already filled."
-	if last, _ := readJournal(p.To); last.Unfinished == refreshing { // upkeep must not depend on the journal
+	switch last, _ := readJournal(p.To); last.Unfinished { // upkeep must not depend on the journal
+	case refreshing:
 		p.warn("a refresh was cut off, so some system files may be old and some new; run it again with --overwrite")
+	case filling:
+		p.warn("a fill was cut off, and something else wrote the marker, so files may be missing; run it again with --overwrite")
 	}
 	return p.upkeep()
 }

@@ -102,3 +102,11 @@ func FuzzJournalAndUsers(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyUnusualMountsAreToldOf(t *testing.T) {
+	p := &population{PopulateOptions: PopulateOptions{From: "/", To: "/mnt/jail"}}
+	got := p.unusualMounts([]string{"dev", "devices", "etc/hosts", "etc/slurm", "mnt/jail", "proc", "run/secrets/kubernetes.io/serviceaccount"})
+	if !slices.Equal(got, []string{"devices", "etc/slurm"}) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,50 +1,50 @@
 package jail
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
-
-	"sagent/internal/textfile"
 )
 
-// sitePaths belong to the site and its users. Where a jail has one, a copy
+// ledger is what `sagent user` remembers about the accounts beside it.
+const ledger = "etc/sagent-users"
+
+// These paths belong to the site and its users. Where a jail has one, a copy
 // changes nothing in it: even a file that is only added could grant sudo or a login.
-var sitePaths = []string{
-	"home", "opt/soperator-home", "root",
-	"etc/passwd", "etc/passwd-", "etc/group", "etc/group-", "etc/shadow", "etc/shadow-", "etc/gshadow", "etc/gshadow-",
-	"etc/subuid", "etc/subuid-", "etc/subgid", "etc/subgid-", "etc/security/opasswd", "etc/.pwd.lock",
-	"etc/sudoers", "etc/sudoers.d", "etc/ssh",
-	"etc/hosts", "etc/resolv.conf", // replacing these would drop every pod's mounts on them
-}
+var (
+	userPaths = []string{
+		"home", "opt/soperator-home", "root",
+		"etc/passwd", "etc/passwd-", "etc/group", "etc/group-", "etc/shadow", "etc/shadow-", "etc/gshadow", "etc/gshadow-",
+		"etc/subuid", "etc/subuid-", "etc/subgid", "etc/subgid-", "etc/security/opasswd", "etc/.pwd.lock",
+	}
+	settingPaths = []string{
+		"etc/sudoers", "etc/sudoers.d", "etc/ssh",
+		"etc/nsswitch.conf", "etc/sssd", // a directory's accounts would go with these
+		"etc/hosts", "etc/resolv.conf", // replacing these would drop every pod's mounts on them
+	}
+)
 
 // keeping sorts the site's paths into those that the jail has, which are kept,
 // and those that this copy adds. begun are the ones that a cut-off copy was adding.
 func (p *population) keeping(kind copyKind, begun []string) (kept, adding []string, err error) {
-	users, err := readUsers(p.To)
+	homes, begun, err := p.homes(kind, begun)
 	if err != nil {
 		return nil, nil, err
 	}
-	names := slices.Concat(sitePaths, p.Keep)
-	// A passwd that a fill brought says nothing about whose files are here.
-	if !slices.Contains(begun, "etc/passwd") {
-		for _, u := range users {
-			if u.isPerson() {
-				names = append(names, u.home)
-			}
-		}
-	}
-	for _, name := range names {
-		if name = strings.TrimPrefix(path.Clean("/"+name), "/"); name == "" {
+	for _, name := range slices.Concat(userPaths, settingPaths, p.Keep, homes) {
+		if name = inJail(name); name == "" {
 			continue
 		}
 		found, err := p.holds(kind, name)
 		switch {
+		case errors.Is(err, fs.ErrPermission): // as for a squashed root, below a user's directory
+			kept = append(kept, name)
 		case err != nil:
 			return nil, nil, err
 		case found && !slices.Contains(begun, name):
@@ -56,6 +56,42 @@ func (p *population) keeping(kind copyKind, begun []string) (kept, adding []stri
 	slices.Sort(kept)
 	return slices.Compact(kept), adding, nil
 }
+
+// homes returns those of the people whose files the jail may have, and what
+// is still the cut-off copy's of begun.
+func (p *population) homes(kind copyKind, begun []string) (homes, stillBegun []string, err error) {
+	jail, err := readUsers(p.To)
+	if err != nil {
+		return nil, nil, err
+	}
+	image, _ := readUsers(p.From) // the copy reports a source that cannot be read
+	if slices.Contains(begun, "etc/passwd") && hasNewcomers(image, jail) {
+		p.warn("accounts were added after the fill was cut off, so the accounts and homes stay as they are")
+		begun = slices.DeleteFunc(slices.Clone(begun), func(name string) bool { return !slices.Contains(settingPaths, name) })
+	} else if slices.Contains(begun, "etc/passwd") {
+		jail = nil // a passwd that a fill brought says nothing about whose files are here
+	}
+	for _, u := range jail {
+		if u.isPerson() {
+			homes = append(homes, u.home)
+		}
+	}
+	// A volume may have the homes of the image's people before it has any accounts.
+	for _, u := range image {
+		home := inJail(u.home)
+		inBegun := slices.ContainsFunc(begun, func(dir string) bool { return dir != home && isBelow(home, dir) })
+		if kind == filling && u.isPerson() && !inBegun && !slices.Contains(userPaths, home) {
+			homes = append(homes, home)
+		}
+	}
+	return homes, begun, nil
+}
+
+// inJail returns name as a clean path from the jail's top.
+func inJail(name string) string { return strings.TrimPrefix(path.Clean("/"+name), "/") }
+
+// isBelow reports whether name is dir, or is in it.
+func isBelow(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
 
 // holds reports whether the jail has something of its own under name. Before a
 // fill, an empty directory is only a mount point that a runtime made.
@@ -100,52 +136,23 @@ func spellings(root, name string) []string {
 	return all
 }
 
-// passwdEntry is a line of passwd(5).
-type passwdEntry struct {
-	name        string
-	uid         uint64
-	home, shell string
+// linksOnTheWay returns the symlinks that lead to name inside root. If one
+// were replaced, what is kept would be out of reach.
+func linksOnTheWay(root, name string) []string {
+	trail := &linkTrail{root: root}
+	_, _ = securejoin.SecureJoinVFS(root, name, trail) // those before a failure count too
+	return trail.links
 }
 
-// isPerson is false for the accounts of daemons, whose homes are such places as /usr/sbin.
-func (u passwdEntry) isPerson() bool {
-	const firstUser, nobody = 1000, 65534
-	return u.uid != nobody && (u.uid >= firstUser || strings.HasSuffix(u.shell, "sh"))
+// linkTrail is a securejoin.VFS that notes the links that it reads.
+type linkTrail struct {
+	root  string
+	links []string
 }
 
-func readUsers(root string) ([]passwdEntry, error) {
-	if found, err := has(root, "etc/passwd"); !found {
-		return nil, err
-	}
-	at, err := securejoin.SecureJoin(root, "etc/passwd")
-	if err != nil {
-		return nil, err
-	}
-	text, err := textfile.ReadFile(at, 64<<20)
-	return parseUsers(string(text)), err
-}
+func (*linkTrail) Lstat(name string) (os.FileInfo, error) { return os.Lstat(name) }
 
-func parseUsers(text string) (users []passwdEntry) {
-	for line := range strings.Lines(text) {
-		if f := strings.Split(strings.TrimRight(line, "\r\n"), ":"); len(f) == 7 {
-			if uid, err := strconv.ParseUint(f[2], 10, 32); err == nil {
-				users = append(users, passwdEntry{f[0], uid, f[5], f[6]})
-			}
-		}
-	}
-	return users
-}
-
-// strayAccounts names the image's service accounts that the jail lacks or numbers otherwise.
-func strayAccounts(image, jail []passwdEntry) (names []string) {
-	uids := make(map[string]uint64, len(jail))
-	for _, u := range jail {
-		uids[u.name] = u.uid
-	}
-	for _, u := range image {
-		if uid, known := uids[u.name]; !u.isPerson() && (!known || uid != u.uid) {
-			names = append(names, u.name)
-		}
-	}
-	return names
+func (t *linkTrail) Readlink(name string) (string, error) {
+	t.links = append(t.links, inJail(strings.TrimPrefix(name, t.root)))
+	return os.Readlink(name)
 }

@@ -52,7 +52,7 @@ func (p *population) addRootKey() error {
 	}
 	signer, err := ssh.ParsePrivateKey(private)
 	if err != nil {
-		p.warn("/" + rootKey + " is damaged or has a passphrase, so it was not authorized")
+		p.warn("/" + rootKey + " is damaged or has a passphrase, so it was not authorized; make root another key for hops between nodes")
 		return nil
 	}
 	return p.authorizeRoot(bytes.TrimSpace(ssh.MarshalAuthorizedKey(signer.PublicKey())))

@@ -50,6 +50,9 @@ func (p *population) mark() error {
 
 // clearGPUTargets removes the files that the last cluster mounted its driver's libraries on.
 func (p *population) clearGPUTargets() error {
+	if p.KeepGPUMounts {
+		return nil
+	}
 	flag, err := lastLink(p.To, gpuFlag)
 	if err != nil {
 		return err
@@ -62,7 +65,7 @@ func (p *population) clearGPUTargets() error {
 	for _, at := range p.gpuTargets() {
 		// A cluster can start with one too many.
 		if err := p.removeTarget(at); err != nil {
-			p.warn(fmt.Sprintf("cannot remove the old mount target %v", textfile.Plain(err)))
+			p.warn(fmt.Sprintf("cannot remove the old mount target %v; remove it by hand if a GPU library fails to load", textfile.Plain(err)))
 		}
 	}
 	return nil

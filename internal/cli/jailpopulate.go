@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sagent/agent/jail"
+	"sagent/internal/hint"
 )
 
 // soperatorVolume may exist in an image, where only a mount shows that the volume has come.
@@ -28,11 +29,12 @@ func jailPopulateCommand() *cobra.Command {
 		Long: `Wait for the jail's volume, copy a root file system into it, install the
 utilities, give root a key for hops between nodes, and mark the jail as filled.
 A run that was cut off resumes. In a filled jail it only clears the mount
-targets that the last cluster left for GPU libraries.
+targets that the last cluster left for GPU libraries, which takes those from
+running workers: beside them, pass --keep-gpu-mounts.
 
 --overwrite refreshes the system files of a filled jail. It deletes nothing, and
-keeps homes, /root, accounts, sudoers and SSH settings. OVERWRITE=1 in the
-environment does that once for each source image.`,
+keeps homes, /root, accounts, sudoers, and SSH and directory settings.
+OVERWRITE=1 in the environment does that once for each source image.`,
 		Example: `  sagent jail populate --from /jail --to /mnt/jail
   sagent jail populate --from /jail --to /mnt/jail --overwrite --dry-run`,
 		Args: noArgs,
@@ -44,7 +46,7 @@ environment does that once for each source image.`,
 				opt.Mounted = opt.To == soperatorVolume
 			}
 			if opt.Program, err = ownProgram(); err != nil {
-				return fmt.Errorf("cannot read this binary: %w", err)
+				return hint.With(fmt.Errorf("cannot read this binary, to install it: %w", err), "run it where /proc is mounted")
 			}
 			opt.Names = aliasNames()
 			opt.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), safe(line)) }
@@ -63,6 +65,7 @@ environment does that once for each source image.`,
 	f.StringVar(&opt.To, "to", "", "the jail's volume at `DIR`")
 	f.BoolVar(&overwrite, "overwrite", false, "refresh the system files of a filled jail")
 	f.StringArrayVar(&opt.Keep, "keep", nil, "also keep the jail's `PATH`, such as /etc/slurm; repeatable")
+	f.BoolVar(&opt.KeepGPUMounts, "keep-gpu-mounts", false, "leave the mount targets of GPU libraries; for a run beside running workers")
 	f.BoolVar(&opt.DryRun, "dry-run", false, "list the changes, and make none")
 	f.IntVar(&opt.Jobs, "jobs", 0, "copy `N` files at once (default: 2 for each CPU, or 64 on a network volume)")
 	f.BoolVar(&opt.NoFlush, "no-flush", false, "do not wait for the disk; for a volume that ends with the machine")

@@ -43,6 +43,8 @@ type folder struct {
 	fresh bool
 	// inherits means that a new file in it may be born with an ACL.
 	inherits bool
+	// mounted means that it is the top of another volume, which the last flush does not reach.
+	mounted bool
 	// symlinks wait for the rest, since a library's new name must not lead to a file that is yet to come.
 	symlinks []*entry
 }
@@ -101,6 +103,7 @@ func (f *folder) enter(e *entry) (visitor, error) {
 			return nil, f.blame(e.path, err)
 		}
 	}
+	sub.mounted = old.mounted
 	have, err := sub.open(f.fd, e.name)
 	if err == nil && exists && !have.matches(sub.want) {
 		f.ledger.note(Adjusted, e.path)
@@ -127,13 +130,16 @@ func (f *folder) leave(whole bool) error {
 	if err == nil {
 		err = f.dress(h, f.path, have, f.want)
 	}
+	if err == nil && f.mounted && !f.NoFlush {
+		err = flushVolume(f.fd)
+	}
 	return f.blame(f.path, err)
 }
 
 func (f *folder) count(e *entry) {
 	f.Done.Entries.Add(1)
 	if e.mounted {
-		f.ledger.note(Mounted, e.path)
+		f.ledger.noteMount(e.path)
 	}
 }
 

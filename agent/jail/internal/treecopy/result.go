@@ -16,8 +16,6 @@ const (
 	Adjusted // its owner, mode or attributes
 	// InTheWay is a directory where the source has none, or the reverse, or a mount.
 	InTheWay
-	// Mounted is a mount in the source, which was copied as empty.
-	Mounted
 	LostOwner
 	LostMode
 	LostAttributes
@@ -43,6 +41,8 @@ type Result struct {
 	Counts [events]Count
 	// Changes is sorted by path, and also has each path that was in the way.
 	Changes []Change
+	// Mounts are those of the source, sorted. Each was copied as empty.
+	Mounts []string
 }
 
 type ledger struct {
@@ -63,7 +63,14 @@ func (l *ledger) note(event Event, path string) {
 	}
 }
 
+func (l *ledger) noteMount(path string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.result.Mounts = append(l.result.Mounts, path)
+}
+
 func (l *ledger) close() Result {
+	slices.Sort(l.result.Mounts)
 	slices.SortFunc(l.result.Changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
 	return l.result
 }

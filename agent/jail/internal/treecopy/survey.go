@@ -39,20 +39,27 @@ func Measure(ctx context.Context, from Source) (*Tally, error) {
 // attributes. Times and mounts are left out, since they differ between two
 // containers of one image. Jails store the result, so the method is fixed.
 func Digest(ctx context.Context, from Source) (string, error) {
-	var mu sync.Mutex
-	var all [sha256.Size]byte
-	err := walk(ctx, from, localJobs(), reader(func(e *entry) error {
-		if e.mounted {
-			return nil
-		}
-		sum := sha256.New()
-		err := e.spell(ctx, sum)
-		mu.Lock()
-		defer mu.Unlock()
-		subtle.XORBytes(all[:], all[:], sum.Sum(nil)) // in any order, and no two entries are alike
-		return err
-	}))
-	return fmt.Sprintf("%x", all), err
+	d := &digester{ctx: ctx}
+	err := walk(ctx, from, localJobs(), reader(d.add))
+	return fmt.Sprintf("%x", d.sum), err
+}
+
+type digester struct {
+	ctx context.Context
+	mu  sync.Mutex
+	sum [sha256.Size]byte
+}
+
+func (d *digester) add(e *entry) error {
+	if e.mounted {
+		return nil
+	}
+	own := sha256.New()
+	err := e.spell(d.ctx, own)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	subtle.XORBytes(d.sum[:], d.sum[:], own.Sum(nil)) // in any order, and no two entries are alike
+	return err
 }
 
 func (e *entry) spell(ctx context.Context, to io.Writer) error {

@@ -326,6 +326,20 @@ func TestDigestSeesAllButTimesAndHoles(t *testing.T) {
 	}
 }
 
+// A jail whose stored digest changed would be refreshed under its jobs.
+func TestTheDigestIsThatOfTheFirstRelease(t *testing.T) {
+	dir := tree(t, "d/a", "one", "l", "-> d/a", "holes", strings.Repeat("\x00", 1<<20)+"end")
+	check(t, os.Chmod(dir+"/d", 0o755), os.Chmod(dir+"/d/a", 0o644), os.Chmod(dir+"/holes", 0o644), unix.Setxattr(dir+"/d/a", "user.note", []byte("x"), 0))
+	d := &digester{ctx: t.Context()}
+	check(t, walk(t.Context(), Source{Dir: dir}, 2, reader(func(e *entry) error {
+		e.uid, e.gid = 0, 0
+		return d.add(e)
+	})))
+	if got := fmt.Sprintf("%x", d.sum); got != "4141bbd050c68b1c3a95991021d4f468a8cc4fd5274e0760f0f15666a379a848" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestARefusedACLWidensNoRight(t *testing.T) {
 	// user::rw- user:1000:rw- group::r-- mask::rw- other::---
 	const acl = "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x06\x00\xe8\x03\x00\x00" +
