@@ -216,7 +216,7 @@ func (d *draft) enter(a Account, r Request) {
 	for _, group := range p.usualGroups(files.Group) {
 		d.join(a.Name, group)
 	}
-	if uids, gids := d.subUIDs.give(a.Name), d.subGIDs.give(a.Name); !uids || !gids {
+	if uids, gids := d.subUIDs.give(a.Name, a.UID), d.subGIDs.give(a.Name, a.UID); !uids || !gids {
 		d.warnOnce("no subordinate ids are left for some users; raise SUB_UID_MAX and SUB_GID_MAX in /etc/login.defs if they need any")
 	}
 	if r.Shell != "" {

@@ -37,8 +37,8 @@ func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *direct
 	return &draft{
 		root: root, files: files, policy: p, directory: directory, today: today(), warned: map[string]bool{},
 		ids:     newIDPool(files, directory),
-		subUIDs: subordinatePool{table: files.SubUID, ids: p.subUIDs, count: p.subUIDCount},
-		subGIDs: subordinatePool{table: files.SubGID, ids: p.subGIDs, count: p.subGIDCount},
+		subUIDs: subordinatePool{subordinateRule: p.subUIDs, table: files.SubUID, users: p.useraddUsers},
+		subGIDs: subordinatePool{subordinateRule: p.subGIDs, table: files.SubGID, users: p.useraddUsers},
 		lots:    lots{passwd: files.Passwd, doomed: doomed},
 		joins:   map[string][]string{}, leaves: map[string][]string{},
 	}

@@ -46,7 +46,6 @@ func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member
 	groups := slices.DeleteFunc(u.Groups, func(name string) bool { return slices.Contains(usual, name) })
 	shared := groups
 	if primary := s.files.Group.NameOf(u.GID); primary != u.Name || u.GID != u.UID { // apply cannot tell whose it is
-
 		shared = append(slices.Clip(groups), primary)
 	}
 	for _, name := range shared {

@@ -1,9 +1,7 @@
 package userctl
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 	"strconv"
 
 	"sagent/internal/hint"
@@ -81,36 +79,4 @@ func (p *idPool) take(s idSearch) (int, error) {
 	}
 	p.next[s] = s.last + 1
 	return 0, hint.With(errors.New("no id is free in the configured range"), "give the id, or widen the range in /etc/adduser.conf")
-}
-
-// subordinatePool hands out blocks of subordinate ids as useradd does: the first gap that is wide enough.
-type subordinatePool struct {
-	table *accounts.Table
-	ids   idRange
-	count int
-	ahead []idRange // the blocks in use that the search has not passed
-	read  bool
-}
-
-// give reports whether there was room.
-func (p *subordinatePool) give(name string) bool {
-	if !p.table.Present() || p.count == 0 || p.table.Find(name) != nil {
-		return true
-	}
-	if !p.read {
-		for row := range p.table.Rows() {
-			p.ahead = append(p.ahead, idRange{row.ID(1), row.ID(1) + row.ID(2) - 1})
-		}
-		slices.SortFunc(p.ahead, func(a, b idRange) int { return cmp.Compare(a.first, b.first) })
-		p.read = true
-	}
-	for len(p.ahead) > 0 && p.ahead[0].first < p.ids.first+p.count {
-		p.ids.first, p.ahead = max(p.ids.first, p.ahead[0].last+1), p.ahead[1:]
-	}
-	if p.ids.first+p.count-1 > p.ids.last {
-		return false
-	}
-	p.table.Put(name, strconv.Itoa(p.ids.first), strconv.Itoa(p.count))
-	p.ids.first += p.count
-	return true
 }

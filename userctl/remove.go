@@ -65,6 +65,10 @@ func (d *draft) remove(a Account) {
 	for _, table := range []*accounts.Table{files.Passwd, files.Shadow, files.SubUID, files.SubGID} {
 		table.Delete(a.Name)
 	}
+	if files.Passwd.NameOf(a.UID) == "" { // these two may name a user by their uid
+		files.SubUID.Delete(strconv.Itoa(a.UID))
+		files.SubGID.Delete(strconv.Itoa(a.UID))
+	}
 	// The granted keys stay in the home, for a file that brings the user back to revoke.
 	files.Ledger.Put(ledgerEntry{name: a.Name, uid: a.UID, keys: entry.keys}.row()...)
 	d.note("remove", a.Name, "uid "+strconv.Itoa(a.UID))

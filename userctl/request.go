@@ -37,11 +37,8 @@ func pairTypes() []keys.Type { return []keys.Type{keys.ECDSA, keys.Ed25519, keys
 
 // Validate checks what can be checked without the account files.
 func (r Request) Validate() error {
-	err := accounts.CheckName("user", r.Name)
-	if err == nil && !r.AllowBadNames {
-		err = accounts.CheckUsual("user", r.Name)
-	}
-	err = cmp.Or(err, accounts.CheckText("comment", r.Comment), accounts.CheckText("group", r.Group),
+	err := cmp.Or(accounts.CheckName("user", r.Name), accounts.CheckNew("user", r.Name, r.AllowBadNames),
+		accounts.CheckText("comment", r.Comment), accounts.CheckText("group", r.Group),
 		accounts.CheckText("password hash", r.PasswordHash), accounts.CheckPath("home", r.Home), accounts.CheckPath("shell", r.Shell))
 	for _, group := range r.Groups {
 		err = cmp.Or(err, accounts.CheckText("group", group))

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -151,8 +152,8 @@ func TestADirectoryThatFailsStopsTheChange(t *testing.T) {
 
 func TestSubordinateIDsFillTheFirstGap(t *testing.T) {
 	table := accounts.ParseTable("c:140:10\na:100:10\nb:115:10\n")
-	pool := subordinatePool{table: table, ids: idRange{100, 165}, count: 10}
-	if got := fmt.Sprint(pool.give("x"), pool.give("y"), pool.give("z")); got != "true true false" || !strings.HasSuffix(table.String(), "x:125:10\ny:150:10\n") {
+	pool := subordinatePool{subordinateRule: subordinateRule{ids: idRange{100, 165}, count: 10}, table: table, users: idRange{1, 3}}
+	if got := fmt.Sprint(pool.give("x", 1), pool.give("y", 2), pool.give("z", 3)); got != "true true false" || !strings.HasSuffix(table.String(), "x:125:10\ny:150:10\n") {
 		t.Errorf("got %s and\n%s", got, table)
 	}
 }
@@ -177,6 +178,7 @@ func TestRefusals(t *testing.T) {
 		"comment has a colon":          {Name: "a", Comment: "x\nroot2::0:0::/:/bin/sh"},
 		"is unusual":                   {Name: "a@b"},
 		"has a space, colon":           {Name: "a:b", AllowBadNames: true},
+		"has a # or a semicolon":       {Name: "a;b", AllowBadNames: true},
 		"cannot start with .":          {Name: "..", AllowBadNames: true},
 		"taken for a uid":              {Name: "1000", AllowBadNames: true},
 	} {
@@ -341,4 +343,31 @@ func TestNobodyIsGivenADirectoryThatAllNeed(t *testing.T) {
 		_, err := Create(t.Context(), root, Request{Name: "a", Home: home})
 		contains(t, fmt.Sprint(err), "a directory that all users need")
 	}
+}
+
+func FuzzLedgerEntry(f *testing.F) {
+	f.Add("alice:1000:team:pruned:lab,sudo:AAAA,BBBB:90000")
+	f.Fuzz(func(t *testing.T, line string) {
+		if strings.Contains(line, "SHA256") { // no field has the prefix
+			return
+		}
+		e := parseEntry(strings.Split(line, ":"))
+		if again := parseEntry(e.row()); !slices.Equal(again.row(), e.row()) {
+			t.Errorf("%+v came back as %+v", e, again)
+		}
+	})
+}
+
+func FuzzDirectoryAnswers(f *testing.F) {
+	f.Add("passwd: files [NOTFOUND=return] sss # note\n", "ldap:*:31002:7000::/:/bin/sh\n")
+	f.Fuzz(func(t *testing.T, config, found string) {
+		if services := strings.Fields(remoteServices(config, passwdDB, true)); slices.Contains(services, "files") {
+			t.Errorf("got %q", services)
+		}
+		d := &directory{answers: map[database]map[string]bool{passwdDB: {}}, ask: func(database, []string) (string, error) { return found, nil }}
+		check(t, d.lookUp(passwdDB, []string{"ldap", "7", "other"}))
+		if len(d.answers[passwdDB]) != 3 || strings.HasPrefix(found, "ldap:*:1:") && !d.answers[passwdDB]["ldap"] {
+			t.Errorf("got %v", d.answers)
+		}
+	})
 }

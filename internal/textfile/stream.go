@@ -4,11 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
-	"encoding/binary"
 	"errors"
 	"io"
-
-	"golang.org/x/text/encoding/unicode"
 
 	"sagent/internal/hint"
 )
@@ -32,17 +29,8 @@ func Stream(r io.Reader) (io.Reader, error) {
 		}
 	}
 	// A log may start with any bytes, so UTF-16 without a mark must look like it for longer.
-	order := utf16Order(start)
-	for i := 2; i+1 < len(start) && start[0] < 0xfe; i += 2 {
-		if utf16Order(start[i:]) != order {
-			order = nil
-		}
-	}
-	switch order {
-	case binary.LittleEndian:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Reader(buffered), nil
-	case binary.BigEndian:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().Reader(buffered), nil
+	if decoder := utf16Decoder(start); decoder != nil {
+		return decoder.Reader(buffered), nil
 	}
 	return buffered, nil
 }

@@ -4,14 +4,12 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"syscall"
-	"unicode/utf16"
 )
 
 // ErrNotRegular marks a directory, pipe or device where a file was expected.
@@ -56,34 +54,4 @@ func Plain(err error) error {
 		return fmt.Errorf("%s: %w", e.Path, e.Err)
 	}
 	return err
-}
-
-// Normalize returns text as UTF-8 with LF line ends and no byte order marks.
-// Other bytes stay as they are.
-func Normalize(data []byte) []byte {
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	// Files joined with cat carry a mark at the start of each part.
-	data = bytes.ReplaceAll(data, []byte("\ufeff"), nil)
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-}
-
-// utf16Order recognises UTF-16 by its mark, or by an ASCII first character.
-func utf16Order(data []byte) binary.ByteOrder {
-	if len(data) < 2 {
-		return nil
-	}
-	switch a, b := data[0], data[1]; {
-	case a == 0xff && b == 0xfe, a != 0 && b == 0:
-		return binary.LittleEndian
-	case a == 0xfe && b == 0xff, a == 0 && b != 0:
-		return binary.BigEndian
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,4 +71,20 @@ func TestDecodeReadsASpreadsheetsEncoding(t *testing.T) {
 			t.Errorf("%q became %q", saved, got)
 		}
 	}
+}
+
+func FuzzStream(f *testing.F) {
+	f.Add("a log é漢😀\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		text = "line " + strings.ToValidUTF8(text, "")
+		for _, data := range [][]byte{[]byte(text), inUTF16(text, binary.LittleEndian), inUTF16("\ufeff"+text, binary.BigEndian)} {
+			r, err := Stream(bytes.NewReader(data))
+			if err == nil {
+				data, err = io.ReadAll(r)
+			}
+			if err != nil || strings.TrimPrefix(string(data), "\ufeff") != text {
+				t.Errorf("%q became %q, %v", text, data, err)
+			}
+		}
+	})
 }

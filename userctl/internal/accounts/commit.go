@@ -24,7 +24,7 @@ func (f *Files) Stage() error {
 		if len(s.table.changedNames()) == 0 {
 			continue
 		}
-		s.next = []byte(s.table.String())
+		s.next, s.attr.Guards = []byte(s.table.String()), s.dir.Guards(s.name)
 		writers.Go(func() { errs[2*i] = s.dir.Create(disk.Staged(s.name), s.next, s.attr, disk.Flushed) })
 		if s.original != nil {
 			writers.Go(func() { errs[2*i+1] = s.dir.Replace(backup(s.name), s.original, s.attr) })

@@ -39,11 +39,15 @@ func CheckName(what, name string) error {
 	return hint.With(fmt.Errorf("the %s name %.34q %s", what, name, flaw), next)
 }
 
-// CheckUsual refuses a valid name that is more likely a slip than meant.
-func CheckUsual(what, name string) error {
+// CheckNew refuses a valid name that shadow's tools would not make, and unless
+// unusual is allowed, one that is more likely a slip than meant.
+func CheckNew(what, name string, unusual bool) error {
+	if strings.ContainsAny(name, "#;") {
+		return hint.With(fmt.Errorf("the %s name %q has a # or a semicolon, which shadow's tools refuse", what, name), "leave that out")
+	}
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 	stem := strings.TrimSuffix(name, "$") // as Samba's machine accounts end
-	if stem != "" && strings.Contains(letters, stem[:1]) && strings.Trim(stem, letters+"0123456789.-") == "" {
+	if unusual || stem != "" && strings.Contains(letters, stem[:1]) && strings.Trim(stem, letters+"0123456789.-") == "" {
 		return nil
 	}
 	return hint.With(fmt.Errorf("the %s name %q is unusual", what, name),

@@ -29,6 +29,8 @@ type Dir struct {
 type Attr struct {
 	UID, GID int
 	Mode     uint32
+	// Guards are for a file that takes another's place.
+	Guards *Guards
 }
 
 // Info describes a file, never the target of a link.
@@ -43,7 +45,7 @@ type Info struct {
 
 func infoOf(s *unix.Stat_t) Info {
 	//nolint:unconvert // the types differ between architectures
-	return Info{Attr{int(s.Uid), int(s.Gid), s.Mode & 0o7777}, time.Unix(s.Mtim.Unix()), s.Mode & unix.S_IFMT, uint64(s.Nlink), uint64(s.Dev), s.Ino}
+	return Info{Attr{UID: int(s.Uid), GID: int(s.Gid), Mode: s.Mode & 0o7777}, time.Unix(s.Mtim.Unix()), s.Mode & unix.S_IFMT, uint64(s.Nlink), uint64(s.Dev), s.Ino}
 }
 
 // IsDir reports whether it is a directory.
@@ -173,6 +175,7 @@ func (d *Dir) own(name string, fd int, attr Attr) error {
 	if err := d.change("chown", name, func() error { return unix.Fchown(fd, attr.UID, attr.GID) }); err != nil {
 		return err
 	}
+	attr.Guards.apply(fd)
 	return d.change("chmod", name, func() error { return unix.Fchmod(fd, attr.Mode) })
 }
 

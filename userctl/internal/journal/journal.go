@@ -56,13 +56,17 @@ func load(dir *disk.Dir, name string) (*record, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	return decode(text, dir.Path(name))
+}
+
+func decode(text []byte, path string) (*record, error) {
 	var r record
 	switch err := json.Unmarshal(text, &r); {
 	case r.Version > version:
-		return nil, hint.With(fmt.Errorf("%s holds an unfinished change of a later sagent", dir.Path(name)),
+		return nil, hint.With(fmt.Errorf("%s holds an unfinished change of a later sagent", path),
 			"run `sagent user recover` with that release")
 	case err != nil || r.Version != version:
-		return nil, hint.With(fmt.Errorf("%s %w", dir.Path(name), errDamaged), "check the accounts with pwck and grpck, then remove that file")
+		return nil, hint.With(fmt.Errorf("%s %w", path, errDamaged), "check the accounts with pwck and grpck, then remove that file")
 	}
 	return &r, nil
 }
