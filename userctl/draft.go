@@ -28,6 +28,7 @@ type draft struct {
 	subUIDs subordinatePool
 	subGIDs subordinatePool
 	lots    lots
+	visits  map[homes.Query]homes.Visit // homes that were read ahead
 	// A group's line can be long, so it is rewritten once, at the end.
 	joins, leaves map[string][]string
 	memberOf      map[string][]string // made on first use

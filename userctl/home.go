@@ -11,51 +11,8 @@ import (
 
 	"sagent/internal/hint"
 	"sagent/sshd/keys"
-	"sagent/userctl/internal/accounts"
 	"sagent/userctl/internal/homes"
 )
-
-// lots knows which paths are spoken for.
-type lots struct {
-	passwd *accounts.Table
-	doomed func(home string) bool
-	owners map[string]string // by home; made on first use
-	// planned has the real path of each new home, and of each directory that is made above one.
-	planned map[string]lot
-}
-
-type lot struct {
-	user   string
-	isHome bool
-}
-
-func (l *lots) check(a Account, site homes.Site) error {
-	if l.owners == nil {
-		l.owners, l.planned = map[string]string{}, map[string]lot{}
-		for row := range l.passwd.Rows() {
-			l.owners[path.Clean(row.Field(accounts.HomeField))] = row[0]
-		}
-	}
-	const another = "choose another home"
-	if owner := l.owners[a.Home]; owner != "" && owner != a.Name {
-		return hint.With(fmt.Errorf("%s is the home of '%s'", a.Home, owner), another)
-	} else if l.doomed(a.Home) {
-		return hint.With(fmt.Errorf("%s is being deleted", a.Home), "wait for that to end, or "+another)
-	}
-	for at := site.Location; at.Missing > 0; at = at.Parent() {
-		if other, ok := l.planned[at.String()]; ok && (other.isHome || at.Missing == site.Missing) {
-			return hint.With(fmt.Errorf("%s overlaps the new home of '%s'", a.Home, other.user), another)
-		}
-	}
-	return nil
-}
-
-func (l *lots) take(t homes.Task, site homes.Site) {
-	l.owners[t.Path] = t.User
-	for at := site.Location; at.Missing > 0; at = at.Parent() {
-		l.planned[at.String()] = lot{t.User, at.Missing == site.Missing}
-	}
-}
 
 // homePlan is the work on one home while it is planned.
 type homePlan struct {
@@ -95,7 +52,8 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		h.Fill, h.Parents = d.policy.template(r.System), site.Missing-1
 	case site.UID == a.UID: // as after a move to a new cluster
 		h.Tighten = site.Mode&0o022 != 0
-		h.ring, err = site.Keyring(a.UID, r.pair())
+		v := homes.Look(d.root, homes.Query{Path: a.Home, UID: a.UID, Pair: r.pair()})
+		h.ring, err = v.Ring, v.Err
 	case site.UID == 0 && d.isShared(site):
 		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
 	case site.Vacant:
@@ -162,15 +120,17 @@ func (d *draft) openHome(a Account, pair keys.Type) (*homePlan, error) {
 	if isNoHome(a.Home) {
 		return nil, hint.With(fmt.Errorf("'%s' has no home to keep SSH keys in", a.Name), "give the user one first")
 	}
-	h := &homePlan{Task: taskFor(a)}
-	var err error
-	if h.site, err = homes.Survey(d.root, a.Home); err != nil {
-		return nil, err
-	} else if !h.site.Exists() {
+	q := homes.Query{Path: a.Home, UID: a.UID, Pair: pair}
+	v, seen := d.visits[q]
+	if delete(d.visits, q); !seen { // the plan changes the ring
+		v = homes.Look(d.root, q)
+	}
+	if v.Err != nil {
+		return nil, v.Err
+	} else if !v.Site.Exists() {
 		return d.planHome(a, Request{System: d.policy.isSystem(a.UID)})
 	}
-	h.ring, err = h.site.Keyring(a.UID, pair)
-	return h, err
+	return &homePlan{Task: taskFor(a), site: v.Site, ring: v.Ring}, nil
 }
 
 // schedule adds the work to the draft, if there is any.

@@ -97,12 +97,8 @@ func (s snapshot) keysOf(u User) ([]keys.Public, error) {
 	if isNoHome(u.Home) {
 		return nil, nil
 	}
-	site, err := homes.Survey(s.root, u.Home)
-	if err != nil {
-		return nil, err
-	}
-	ring, err := site.Keyring(u.UID, "")
-	return ring.Authorized(), err
+	v := homes.Look(s.root, homes.Query{Path: u.Home, UID: u.UID})
+	return v.Ring.Authorized(), v.Err
 }
 
 func (s snapshot) withKeys(u User) User {

@@ -183,6 +183,8 @@ func (p *teamPlan) updateFields(m team.Member, a *Account) error {
 	return nil
 }
 
+func pairOf(m team.Member) keys.Type { return Request{InternalKey: orZero(m.InternalSSH)}.pair() }
+
 // homeFor returns nil if there is nothing to do in the user's home, or nothing can be done.
 func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
 	if m.Home != "" && path.Clean(m.Home) != path.Clean(a.Home) {
@@ -192,7 +194,7 @@ func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
 	if (m.Keys == nil && m.InternalSSH == nil) || (isNoHome(a.Home) && !grants) {
 		return nil, nil
 	}
-	h, err := p.openHome(*a, Request{InternalKey: orZero(m.InternalSSH)}.pair())
+	h, err := p.openHome(*a, pairOf(m))
 	switch {
 	case err != nil && !isNoHome(a.Home):
 		// What one user does to their ~/.ssh must not keep the others from being changed or locked.
@@ -231,40 +233,51 @@ func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
 	return h, nil
 }
 
-// planKeys leaves a key that the user had added themselves theirs. At adoption, all that the file lists becomes the file's.
 func (p *teamPlan) planKeys(m team.Member, h *homePlan, entry *ledgerEntry, adopted bool) {
 	if m.Keys != nil {
-		var granted []string
-		for _, key := range *m.Keys {
-			have := h.ring.Find(key.Fingerprint())
-			if have != nil && !adopted && !slices.Contains(entry.keys, key.Fingerprint()) {
-				continue
-			}
-			if have != nil && have.Options() != key.Options() {
-				p.revoke(h, key.Fingerprint())
-			}
-			p.authorize(h, key)
-			granted = append(granted, key.Fingerprint())
-		}
-		for _, fingerprint := range entry.keys {
-			if !slices.Contains(granted, fingerprint) {
-				p.revoke(h, fingerprint)
-			}
-		}
-		entry.keys = slices.Sorted(slices.Values(granted))
+		entry.keys = p.grantKeys(*m.Keys, h, entry.keys, adopted)
 	}
+	if m.InternalSSH != nil {
+		p.planInternalKey(m, h)
+	}
+	p.schedule(h)
+}
+
+// grantKeys returns the fingerprints that are now the source's. A key that the
+// user had added themselves stays theirs, except at adoption.
+func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, before []string, adopted bool) (granted []string) {
+	for _, key := range wanted {
+		fingerprint := key.Fingerprint()
+		switch have := h.ring.Find(fingerprint); {
+		case have == nil:
+			p.authorize(h, key)
+		case !adopted && !slices.Contains(before, fingerprint):
+			continue
+		case have.Options() != key.Options():
+			p.revoke(h, fingerprint)
+			p.authorize(h, key)
+		}
+		granted = append(granted, fingerprint)
+	}
+	for _, fingerprint := range before {
+		if !slices.Contains(granted, fingerprint) {
+			p.revoke(h, fingerprint)
+		}
+	}
+	slices.Sort(granted)
+	return granted
+}
+
+func (p *teamPlan) planInternalKey(m team.Member, h *homePlan) {
 	// A file may list another cluster's internal key, which is then a key like any other.
 	internal := slices.DeleteFunc(h.ring.Authorized(), func(key keys.Public) bool {
 		return !isInternal(m.Name, key) || slices.ContainsFunc(orZero(m.Keys), func(k keys.Public) bool { return k.Fingerprint() == key.Fingerprint() })
 	})
-	switch {
-	case m.InternalSSH == nil:
-	case !*m.InternalSSH:
+	if !*m.InternalSSH {
 		for _, key := range internal {
 			p.revoke(h, key.Fingerprint())
 		}
-	case len(internal) == 0:
+	} else if len(internal) == 0 {
 		p.addInternalKey(h, pairTypes()[0])
 	}
-	p.schedule(h)
 }

@@ -10,6 +10,7 @@ import (
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
 	"sagent/userctl/internal/team"
 )
 
@@ -43,16 +44,20 @@ func (p *teamPlan) plan() {
 	}
 	p.prepare()
 	// A gid may be that of another member's own group, and a group may have a member's name.
-	var entries []ledgerEntry
-	var members []team.Member
+	members, entries := make([]team.Member, 0, len(p.file.Members)), make([]ledgerEntry, 0, len(p.file.Members))
 	for _, sharesGID := range []bool{false, true} {
 		for _, m := range p.file.Members {
-			if sharesGID != (m.GID != nil && (m.UID == nil || *m.GID != *m.UID)) {
-				continue
+			if sharesGID == (m.GID != nil && (m.UID == nil || *m.GID != *m.UID)) {
+				members = append(members, m)
 			}
+		}
+	}
+	for batch := range slices.Chunk(members, readAhead) {
+		p.visitHomes(batch)
+		for _, m := range batch {
 			entry, err := p.planUser(m)
 			p.blame(m.Line, err)
-			entries, members = append(entries, entry), append(members, m)
+			entries = append(entries, entry)
 		}
 	}
 	for i, m := range members {
@@ -60,6 +65,20 @@ func (p *teamPlan) plan() {
 		p.remember(entries[i])
 	}
 	p.planDropped()
+}
+
+// readAhead bounds how many users' keys are in memory at a time.
+const readAhead = 256
+
+// visitHomes reads in parallel the homes that planUser will ask for.
+func (p *teamPlan) visitHomes(members []team.Member) {
+	var queries []homes.Query
+	for _, m := range members {
+		if a := accountOf(p.files.Passwd.Find(m.Name)); a != nil && !isNoHome(a.Home) && (m.Keys != nil || m.InternalSSH != nil) {
+			queries = append(queries, homes.Query{Path: a.Home, UID: a.UID, Pair: pairOf(m)})
+		}
+	}
+	p.visits = homes.LookAll(p.root, queries)
 }
 
 // prepare keeps the ids that the file names from being handed out, and tells the directory what will be asked.

@@ -29,15 +29,16 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s %w", path, ErrNotRegular)
 	}
-	return read(f, path, info.Size(), limit)
+	return ReadSized(f, path, info.Size(), limit)
 }
 
 // ReadAll reads r to its end, or fails as soon as it passes limit.
 func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
-	return read(r, name, 0, limit)
+	return ReadSized(r, name, 0, limit)
 }
 
-func read(r io.Reader, name string, expected, limit int64) ([]byte, error) {
+// ReadSized is ReadAll for a reader whose size is about known.
+func ReadSized(r io.Reader, name string, expected, limit int64) ([]byte, error) {
 	data := bytes.NewBuffer(make([]byte, 0, min(expected, limit)+bytes.MinRead))
 	if _, err := data.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
 		return nil, Plain(err)

@@ -28,7 +28,7 @@ func (d *Dir) Read(name string, limit int64) ([]byte, Info, error) {
 	if !info.IsFile() {
 		return nil, info, fmt.Errorf("%s %w", d.Path(name), textfile.ErrNotRegular)
 	}
-	content, err := textfile.ReadAll(descriptor{fd, d, name}, d.Path(name), limit)
+	content, err := textfile.ReadSized(descriptor{fd, d, name}, d.Path(name), stat.Size, limit)
 	return content, info, err
 }
 

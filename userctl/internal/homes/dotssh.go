@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"syscall"
 
 	"sagent/internal/hint"
 	"sagent/sshd/keys"
@@ -32,17 +33,14 @@ type dotSSH struct {
 }
 
 func openSSH(home *disk.Dir, uid int) (dotSSH, error) {
-	info, err := home.Stat(sshDir)
-	if err != nil {
-		return dotSSH{}, err
-	} else if !info.IsDir() {
-		return dotSSH{}, inTheWay(home.Path(sshDir), "a directory")
-	}
 	dir, err := home.Sub(sshDir)
-	if err != nil {
+	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) {
+		return dotSSH{}, inTheWay(home.Path(sshDir), "a directory")
+	} else if err != nil {
 		return dotSSH{}, err
 	}
-	if info, err = dir.Stat(""); err == nil && info.UID != uid && info.UID != 0 {
+	info, err := dir.Stat("")
+	if err == nil && info.UID != uid && info.UID != 0 {
 		err = notTheirs(dir.Path(""), info.UID)
 	}
 	if err != nil {

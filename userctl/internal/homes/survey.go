@@ -1,10 +1,9 @@
 package homes
 
 import (
-	"errors"
-	"io/fs"
+	"context"
 	"slices"
-	"strings"
+	"sync"
 
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/disk"
@@ -23,22 +22,70 @@ type Site struct {
 func (s Site) Exists() bool { return s.Missing == 0 }
 
 // Survey looks at a home's path.
-func Survey(root *disk.Dir, path string) (s Site, err error) {
+func Survey(root *disk.Dir, path string) (Site, error) {
+	site, home, err := openSite(root, path)
+	home.Close()
+	return site, err
+}
+
+// openSite returns no directory for a home that is absent. Close it also after an error.
+func openSite(root *disk.Dir, path string) (s Site, home *disk.Dir, err error) {
 	if s.Location, err = root.Resolve(path); err != nil || !s.Exists() {
-		return s, err
+		return s, nil, err
 	}
-	home, err := s.Open()
-	if err != nil {
-		return s, err
+	if home, err = s.Open(); err != nil {
+		return s, nil, err
 	}
-	defer home.Close()
 	info, err := home.Stat("")
 	if s.Attr = info.Attr; err != nil || s.UID != 0 {
-		return s, err
+		return s, home, err
 	}
 	names, err := home.Names()
 	s.Vacant = !slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" })
-	return s, err
+	return s, home, err
+}
+
+// Query asks about the home of the user with that uid, and about a key pair of that type unless it is "".
+type Query struct {
+	Path string
+	UID  int
+	Pair keys.Type
+}
+
+// Visit is a home with its keys. One that is absent has none.
+type Visit struct {
+	Site Site
+	Ring Keyring
+	Err  error
+}
+
+// Look answers a query.
+func Look(root *disk.Dir, q Query) (v Visit) {
+	var home *disk.Dir
+	v.Site, home, v.Err = openSite(root, q.Path)
+	defer home.Close()
+	switch {
+	case v.Err != nil || home == nil:
+	case v.Site.UID != q.UID:
+		v.Err = notTheirs(v.Site.String(), v.Site.UID)
+	default:
+		v.Ring, v.Err = readKeyring(home, q)
+	}
+	return v
+}
+
+// LookAll answers several at once, since each takes a dozen round trips on a network volume.
+func LookAll(root *disk.Dir, queries []Query) map[Query]Visit {
+	var mu sync.Mutex
+	visits := make(map[Query]Visit, len(queries))
+	_ = inParallel(context.Background(), queries, func(q Query) error { // each has its own error
+		v := Look(root, q)
+		mu.Lock()
+		defer mu.Unlock()
+		visits[q] = v
+		return nil
+	})
+	return visits
 }
 
 // Owners returns the uids of what is in a directory, as far as that can be read.
@@ -69,83 +116,4 @@ func (s Site) IsInContainerLayer() bool {
 	}
 	defer dir.Close()
 	return dir.IsContainerLayer(".")
-}
-
-// Keyring is what a home has of keys.
-type Keyring struct {
-	// HasPair is true if there is a private key of the type asked for. Pair is its public half, if that is there.
-	HasPair bool
-	Pair    []keys.Public
-
-	order      []string
-	authorized map[string]*keys.Public // by fingerprint; nil once dropped
-}
-
-// Authorized returns the keys that sshd would take, each once.
-func (k *Keyring) Authorized() (all []keys.Public) {
-	for _, fingerprint := range k.order {
-		if key := k.authorized[fingerprint]; key != nil {
-			all = append(all, *key)
-		}
-	}
-	return all
-}
-
-// Find returns the authorized key with that fingerprint, or nil.
-func (k *Keyring) Find(fingerprint string) *keys.Public { return k.authorized[fingerprint] }
-
-// Add reports whether the key is new to the ring.
-func (k *Keyring) Add(key keys.Public) bool {
-	fingerprint := key.Fingerprint()
-	old, listed := k.authorized[fingerprint]
-	if old != nil {
-		return false
-	} else if k.authorized == nil {
-		k.authorized = map[string]*keys.Public{}
-	}
-	if k.authorized[fingerprint] = &key; !listed {
-		k.order = append(k.order, fingerprint)
-	}
-	return true
-}
-
-// Drop returns the key that it takes off the ring, or nil.
-func (k *Keyring) Drop(fingerprint string) *keys.Public {
-	key := k.authorized[fingerprint]
-	if key != nil {
-		k.authorized[fingerprint] = nil
-	}
-	return key
-}
-
-// Keyring reads the keys of the user with that uid, and fails where Update
-// would refuse. pair may be "".
-func (s Site) Keyring(uid int, pair keys.Type) (ring Keyring, err error) {
-	if !s.Exists() {
-		return ring, nil
-	} else if s.UID != uid {
-		return ring, notTheirs(s.String(), s.UID)
-	}
-	home, err := s.Open()
-	if err != nil {
-		return ring, err
-	}
-	defer home.Close()
-	ssh, err := openSSH(home, uid)
-	if errors.Is(err, fs.ErrNotExist) {
-		return ring, nil
-	} else if err != nil {
-		return ring, err
-	}
-	defer ssh.Close()
-	text, err := ssh.read(authorizedKeys)
-	for line := range strings.Lines(text) {
-		if key, usable := keys.Stored(line); usable {
-			ring.Add(*key)
-		}
-	}
-	if err == nil && pair != "" {
-		ring.HasPair, ring.Pair, err = ssh.pair(pair)
-	}
-	return ring, err
 }

@@ -252,8 +252,8 @@ func (r *reader) readKeys(m *Member, c cell) {
 			r.ok(v.line, fmt.Errorf("ssh_keys: %w", err))
 		}
 		for _, key := range found {
-			if !seen[key.Fingerprint()] {
-				all, seen[key.Fingerprint()] = append(all, key), true
+			if fingerprint := key.Fingerprint(); !seen[fingerprint] {
+				all, seen[fingerprint] = append(all, key), true
 			}
 		}
 		if len(all) > maxListed {
