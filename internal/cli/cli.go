@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sagent/internal/cli/prolog"
 	"sagent/internal/hint"
 	"sagent/internal/printable"
 	"sagent/internal/version"
@@ -32,7 +33,7 @@ type alias struct {
 
 var aliases = []alias{
 	{"slurm_task_info", taskInfoCommand},
-	{prologScript, taskInfoCommand},
+	{prolog.Script, taskInfoCommand},
 	{"instance-login", instanceLoginCommand},
 	{instanceLoginScript, instanceLoginCommand},
 	{"createuser", createUserCommand},
@@ -40,13 +41,9 @@ var aliases = []alias{
 }
 
 // Main runs the command that the program's name and arguments select, and
-// returns the exit status.
+// returns the exit status. A task prolog does not get this far.
 func Main() int {
 	name := filepath.Base(os.Args[0])
-	if isProlog(name) {
-		printProlog(os.Getenv(gpuSourceVariable))
-		return 0
-	}
 	root := commandFor(name)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)

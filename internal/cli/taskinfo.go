@@ -7,11 +7,16 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"sagent/internal/cli/prolog"
 	"sagent/taskinfo"
 )
+
+// choice is a value as people type it.
+func choice(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
 
 // reportFlags say how a report is printed.
 type reportFlags struct {
@@ -80,7 +85,7 @@ never fails the task. With SAGENT_TASK_INFO=json that line has the full record.`
 	flags := cmd.Flags()
 	flags.StringVar(&f.job, "job", "", "report on the running job `ID`, which must be yours")
 	flags.Var(decimal{&f.pid}, "pid", "report on the running process `N`")
-	flags.StringVar(&f.gpuSource, "gpu-source", "auto", "list GPUs from `auto|nvml|kernel`; also "+gpuSourceVariable)
+	flags.StringVar(&f.gpuSource, "gpu-source", "auto", "list GPUs from `auto|nvml|kernel`; also "+prolog.GPUSourceVariable)
 	flags.StringVar(&f.capture, "capture", "", "save the files that the report reads in `DIR`, for a bug report")
 	flags.StringVar(&f.root, "root", "", "read such a `DIR` in place of this system")
 	flags.Var(decimal{&f.nodeOfJob}, taskinfo.NodeFlag, "")
@@ -110,8 +115,8 @@ func (f *taskInfoFlags) run(cmd *cobra.Command) error {
 			return err
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Saved. Read it with: sagent task-info --root %s\n", safe(f.capture))
-	case format == taskinfo.Line && f.pid == nil && f.root == "" && (taskinfo.InProlog() || f.name == prologScript && !f.check):
-		printProlog(subject.GPUSource)
+	case format == taskinfo.Line && f.pid == nil && f.root == "" && (taskinfo.InProlog() || f.name == prolog.Script && !f.check):
+		prolog.Print(subject.GPUSource)
 		return nil
 	}
 	if format == taskinfo.Line {
@@ -122,7 +127,7 @@ func (f *taskInfoFlags) run(cmd *cobra.Command) error {
 }
 
 func (f *taskInfoFlags) lineFormat() taskinfo.Format {
-	switch script, full := f.name == prologScript, wantsFullLine(); {
+	switch script, full := f.name == prolog.Script, prolog.WantsFullLine(); {
 	case script && full:
 		return taskinfo.PrintFullLine
 	case script:
@@ -136,9 +141,9 @@ func (f *taskInfoFlags) lineFormat() taskinfo.Format {
 func (f *taskInfoFlags) subject(cmd *cobra.Command) (s taskinfo.Subject, err error) {
 	s = taskinfo.Subject{Root: f.root, GPUSource: choice(f.gpuSource)}
 	sources := []string{"auto", "nvml", "kernel"}
-	if variable := choice(os.Getenv(gpuSourceVariable)); variable != "" && !cmd.Flags().Changed("gpu-source") {
+	if variable := prolog.Choice(prolog.GPUSourceVariable); variable != "" && !cmd.Flags().Changed("gpu-source") {
 		if s.GPUSource = variable; !slices.Contains(sources, variable) {
-			return s, misuse(fmt.Sprintf("bad %s %q", gpuSourceVariable, variable), "use one of: auto, nvml, kernel")
+			return s, misuse(fmt.Sprintf("bad %s %q", prolog.GPUSourceVariable, variable), "use one of: auto, nvml, kernel")
 		}
 	} else if s.GPUSource == "nvml" && f.root != "" {
 		return s, misuse("NVML cannot read a saved tree", "leave out --gpu-source or --root")

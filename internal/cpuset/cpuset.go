@@ -3,6 +3,7 @@
 package cpuset
 
 import (
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"math/bits"
@@ -13,6 +14,9 @@ import (
 
 // Limit is above every member. It is the most CPUs that Linux can be built for.
 const Limit = 8192
+
+// usualBytes hold the bitmap of most machines, so that it is built on the stack.
+const usualBytes = 64
 
 // Set is a value: equal sets are ==, and the zero Set is empty.
 type Set struct{ bitmap string }
@@ -27,7 +31,7 @@ func fromBitmap(bitmap []byte) Set {
 
 // Of leaves out numbers that a Set cannot hold.
 func Of(members ...int) Set {
-	var bitmap []byte
+	bitmap := make([]byte, 0, usualBytes)
 	for _, n := range members {
 		if n >= 0 && n < Limit {
 			bitmap = grown(bitmap, n)
@@ -46,7 +50,7 @@ func Parse(list string) (Set, error) {
 	if list = strings.TrimSpace(list); list == "" {
 		return Set{}, nil
 	}
-	var bitmap []byte
+	bitmap := make([]byte, 0, usualBytes)
 	for part := range strings.SplitSeq(list, ",") {
 		from, to, isRange := strings.Cut(part, "-")
 		if !isRange {
@@ -106,6 +110,9 @@ func (s Set) Union(other Set) Set {
 	if len(s.bitmap) < len(other.bitmap) {
 		s, other = other, s
 	}
+	if other.Empty() {
+		return s
+	}
 	bitmap := []byte(s.bitmap)
 	for i := range len(other.bitmap) {
 		bitmap[i] |= other.bitmap[i]
@@ -121,6 +128,14 @@ func (s Set) Overlaps(other Set) bool {
 		}
 	}
 	return false
+}
+
+// End is above every member.
+func (s Set) End() int { return 8 * len(s.bitmap) }
+
+// AppendKey adds bytes that no other set's start with, for a hash.
+func (s Set) AppendKey(key []byte) []byte {
+	return append(binary.AppendUvarint(key, uint64(len(s.bitmap))), s.bitmap...)
 }
 
 func (s Set) String() string { return format(s.All()) }

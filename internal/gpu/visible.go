@@ -126,6 +126,9 @@ func findUUID(devices []Device, entry string) (ref Ref, found, unsure bool) {
 // usable applies CUDA's limits on MIG: one compute instance of each GPU
 // instance, and before driver 570 a single instance and nothing beside it.
 func usable(devices []Device, refs []Ref, driver string) (kept []Ref) {
+	if !slices.ContainsFunc(refs, func(r Ref) bool { return r.Instance != Whole }) {
+		return refs
+	}
 	major, _, _ := strings.Cut(driver, ".")
 	version, err := strconv.Atoi(major)
 	type gpuInstance struct{ device, id int }

@@ -11,17 +11,17 @@ import (
 // SetGPUs lists the devices that the task may open, and applies its CUDA_VISIBLE_DEVICES to them.
 func (t *Task) SetGPUs(source string, devices []gpu.Device, driver string) {
 	view := gpu.Resolve(devices, t.CUDAVisibleDevices, driver)
-	t.GPUSource, t.GPUs, t.CUDADropped, t.CUDAUnresolved = source, []GPU{}, view.Dropped, view.Unresolved
+	t.GPUSource, t.GPUs, t.CUDADropped, t.CUDAUnresolved = source, make([]GPU, 0, len(devices)), view.Dropped, view.Unresolved
 	add := func(g GPU, ref gpu.Ref) {
 		if index := slices.Index(view.Visible, ref); index >= 0 {
-			g.CUDAIndex = &index
+			g.CUDAIndex = new(index)
 		}
 		t.GPUs = append(t.GPUs, g)
 	}
 	for i, d := range devices {
 		whole := GPU{PCIAddress: d.Address, UUID: Known(d.UUID), Name: Known(d.Name)}
 		if source == FromNVML {
-			whole.NVMLIndex = &d.Index
+			whole.NVMLIndex = new(d.Index)
 		}
 		if len(d.Instances) == 0 {
 			add(whole, gpu.Ref{Device: i, Instance: gpu.Whole})

@@ -88,7 +88,7 @@ func (m *Machine) claim(group CoreGroup, first int) (core []int) {
 // CoresOf returns the cores that have any of these CPUs.
 func (m *Machine) CoresOf(cpus cpuset.Set) cpuset.Set {
 	m.CoreList()
-	var cores []int
+	cores := make([]int, 0, 64)
 	for cpu := range cpus.All() {
 		if core, ok := m.coreOf[cpu]; ok {
 			cores = append(cores, core)

@@ -20,7 +20,7 @@ const PieceMarker = `"piece_`
 // PieceEnd starts the padding. JSON has no tab inside a string.
 const PieceEnd = '\t'
 
-var head = fmt.Appendf(nil, `{"schema":%d,`, Schema)
+var head = []byte(`{"schema":` + strconv.Itoa(Schema) + `,`)
 
 // JSON writes a task or a summary on one line, without a newline.
 func JSON[T any](report *T) []byte {
@@ -89,4 +89,11 @@ func PieceOf(text []byte) (id string, number int, ok bool) {
 		return "", 0, false
 	}
 	return string(rest[:16]), number, true
+}
+
+// AppendPiece adds a piece to its record, without the member that PieceOf has read.
+func AppendPiece(record, piece []byte) []byte {
+	before, mark, _ := bytes.Cut(piece, []byte(PieceMarker))
+	_, after, _ := bytes.Cut(mark, []byte(`",`))
+	return append(append(record, before...), after...)
 }

@@ -133,5 +133,5 @@ func Known[T comparable](value T) *T {
 	if value == *new(T) {
 		return nil
 	}
-	return &value
+	return new(value)
 }

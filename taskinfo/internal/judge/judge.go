@@ -54,7 +54,7 @@ func Task(t *binding.Task) (findings []binding.Finding) {
 	}
 	run(ofTask, t)
 	for _, program := range programs(t) {
-		run(ofProgram, &program)
+		run(ofProgram, program)
 	}
 	return findings
 }
@@ -65,13 +65,13 @@ func Alone(t *binding.Task) []binding.Finding {
 }
 
 // programs returns a task's workers, or the task itself.
-func programs(t *binding.Task) []binding.Task {
+func programs(t *binding.Task) []*binding.Task {
 	if len(t.Workers) == 0 {
-		return []binding.Task{*t}
+		return []*binding.Task{t}
 	}
-	workers := slices.Clone(t.Workers)
-	for i := range workers {
-		workers[i].Machine = t.Machine
+	workers := make([]*binding.Task, len(t.Workers))
+	for i, w := range t.Workers {
+		w.Machine, workers[i] = t.Machine, &w
 	}
 	return workers
 }

@@ -5,65 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"sagent/internal/cpuset"
 	"sagent/taskinfo/internal/binding"
 )
-
-// Seat is what a task, or a worker in one, takes of its node. It is small, since a summary keeps every one.
-type Seat struct {
-	rank    int // -1 if not known
-	cpus    cpuset.Set
-	need    int     // CPUs
-	gpu     string  // its only GPU, or ""
-	quota   float64 // 0 for none
-	handed  int     // the CPUs that Slurm gave the step on this node, or 0
-	peers   int     // the step's tasks on this node, or 0
-	worker  bool
-	inSlurm bool
-	// vague says that two GPUs may have that name, and sharing that the GPU is meant to be shared.
-	vague, sharing bool
-}
-
-// Seats returns one for each of a task's workers, or for the task.
-func Seats(t *binding.Task) (seats []Seat) {
-	for _, p := range programs(t) {
-		s := Seat{
-			rank: *cmp.Or(t.Rank, new(-1)), cpus: p.CPUs, need: max(1, binding.Value(p.OMPThreads)), worker: len(t.Workers) > 0,
-			quota: binding.Value(t.CPUQuota), handed: binding.Value(t.CPUsOnNode), peers: binding.Value(t.NodeTasks),
-			inSlurm: t.Job != nil || t.Rank != nil, sharing: p.GPUSharing,
-		}
-		if !s.worker {
-			s.need = max(s.need, binding.Value(t.CPUsPerTask))
-		}
-		if p.OMPPinned { // its mask says nothing of the room that it has
-			s.need = 1
-		}
-		s.gpu, s.vague = onlyGPU(&p)
-		seats = append(seats, s)
-	}
-	return seats
-}
-
-// onlyGPU never goes by index: under a device cgroup every task's GPU is 0.
-func onlyGPU(t *binding.Task) (name string, vague bool) {
-	visible, named := t.Visible(), binding.Value(t.CUDAVisibleDevices)
-	switch {
-	case bystander(t):
-		return "", false
-	case (t.CUDAUnresolved || len(visible) == 1 && visible[0].UUID == nil) && len(named) > len("GPU-") && named[3] == '-' && !strings.Contains(named, ","):
-		return named, false
-	case len(visible) != 1 || t.CUDAUnresolved:
-		return "", false
-	case visible[0].UUID != nil:
-		return *visible[0].UUID, false
-	case len(visible[0].PCIAddress) > 1:
-		return visible[0].Label(), false
-	}
-	// Soperator's script writes both 0A and A0 as A.
-	return fmt.Sprint(visible[0].Label(), " of ", len(t.GPUs), " as ", named), len(t.GPUs) == 1
-}
 
 // OfNode lists the codes that Node can return.
 var OfNode = []string{CPUsShared, CoreShared, GPUShared, QuotaLow}
@@ -104,58 +49,6 @@ func Node(machine *binding.Machine, seats []Seat) (findings []binding.Finding) {
 	}
 	add(quotaLow(seats, crowds), seats)
 	return findings
-}
-
-// crowd is seats that are joined by what they have in common.
-type crowd struct {
-	seats []Seat
-	cpus  cpuset.Set
-	parts int // how many smaller crowds it was joined from
-}
-
-// alone gives each mask a crowd.
-func alone(seats []Seat) (crowds []crowd) {
-	at := map[cpuset.Set]int{}
-	for _, s := range seats {
-		if s.cpus.Empty() {
-			continue
-		}
-		if _, ok := at[s.cpus]; !ok {
-			at[s.cpus], crowds = len(crowds), append(crowds, crowd{cpus: s.cpus})
-		}
-		crowds[at[s.cpus]].seats = append(crowds[at[s.cpus]].seats, s)
-	}
-	return crowds
-}
-
-// linked joins the crowds that hold something in common, directly or through others.
-func linked(crowds []crowd, holds func(cpuset.Set) cpuset.Set) (joined []crowd) {
-	leader, holder := make([]int, len(crowds)), map[int]int{}
-	find := func(i int) int {
-		for leader[i] != i {
-			i, leader[i] = leader[i], leader[leader[i]]
-		}
-		return i
-	}
-	for i, c := range crowds {
-		leader[i] = i
-		for thing := range holds(c.cpus).All() {
-			if other, held := holder[thing]; held {
-				leader[find(i)] = find(other)
-			} else {
-				holder[thing] = i
-			}
-		}
-	}
-	at := map[int]int{}
-	for i, c := range crowds {
-		if _, ok := at[find(i)]; !ok {
-			at[find(i)], joined = len(joined), append(joined, crowd{})
-		}
-		j := &joined[at[find(i)]]
-		j.seats, j.cpus, j.parts = append(j.seats, c.seats...), j.cpus.Union(c.cpus), j.parts+1
-	}
-	return joined
 }
 
 func who(seats []Seat) string {

@@ -3,6 +3,8 @@ package summary
 import (
 	"bytes"
 	"slices"
+
+	"sagent/taskinfo/internal/binding"
 )
 
 // assembler joins the pieces of records that Slurm has mixed.
@@ -36,7 +38,9 @@ func (a *assembler) add(id string, number int, text []byte, line int) (whole []b
 	}
 	text = bytes.TrimSpace(text)
 	p.pieces++
-	p.text, p.broken, a.size = append(p.text, text...), p.broken || number != p.pieces, a.size+len(text)
+	a.size -= len(p.text)
+	p.text, p.broken = binding.AppendPiece(p.text, text), p.broken || number != p.pieces
+	a.size += len(p.text)
 	// Every piece but the last ends between two members.
 	if !bytes.HasSuffix(text, []byte("}")) {
 		return nil, 0

@@ -2,12 +2,10 @@ package summary
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"unique"
 
 	"sagent/internal/cpuset"
 	"sagent/taskinfo/internal/binding"
@@ -22,7 +20,7 @@ type entry struct {
 	machine   *machine
 	rows      []Row
 	seats     []judge.Seat
-	verdicts  []unique.Handle[verdict]
+	verdicts  []*verdict
 }
 
 // slot is a task's place in its step. What is not known is -1.
@@ -31,11 +29,22 @@ type slot struct{ part, rank int }
 // verdict is a finding without whom it concerns.
 type verdict struct{ code, severity, message, fix string }
 
-func verdictOf(f binding.Finding) unique.Handle[verdict] {
-	return unique.Make(verdict{f.Code, f.Severity, f.Message, f.Fix})
+func verdictOf(f binding.Finding) verdict { return verdict{f.Code, f.Severity, f.Message, f.Fix} }
+
+// verdicts keeps one copy of what many ranks are told.
+type verdicts map[verdict]*verdict
+
+func (known verdicts) intern(v verdict) *verdict {
+	if known[v] == nil {
+		if len(known) >= mostInterned {
+			clear(known)
+		}
+		known[v] = &v
+	}
+	return known[v]
 }
 
-func newEntry(t *binding.Task, m *machine) *entry {
+func newEntry(t *binding.Task, m *machine, known verdicts) *entry {
 	t.Machine = m.Machine
 	e := &entry{
 		slot: slot{*cmp.Or(t.Part, new(-1)), *cmp.Or(t.Rank, new(-1))}, node: strings.Clone(binding.Value(t.Node)),
@@ -56,7 +65,7 @@ func newEntry(t *binding.Task, m *machine) *entry {
 		}
 	}
 	for _, f := range findings {
-		e.verdicts = append(e.verdicts, verdictOf(f))
+		e.verdicts = append(e.verdicts, known.intern(verdictOf(f)))
 	}
 	return e
 }
@@ -99,53 +108,4 @@ func processes(list []binding.Process) string {
 		}
 	}
 	return strings.Join(names, ", ")
-}
-
-// machine is a node's hardware. Machine is nil for five-field lines.
-type machine struct {
-	*binding.Machine
-	// look leaves out the devices' names, which may differ from node to node.
-	look digest
-}
-
-// machines keeps one copy of each machine, and of each layout of CPUs.
-type machines struct {
-	exact   map[digest]*machine
-	layouts map[digest]*binding.Machine
-}
-
-var unknownMachine = &machine{}
-
-func digestOfMachine(m binding.Machine) digest {
-	text, _ := json.Marshal(m) // plain data always encodes
-	return digestOf(text)
-}
-
-func (known machines) intern(m *binding.Machine) *machine {
-	if m == nil {
-		return unknownMachine
-	}
-	key := digestOfMachine(*m)
-	if known.exact[key] != nil {
-		return known.exact[key]
-	}
-	if len(known.exact) >= 20_000 {
-		clear(known.exact)
-		clear(known.layouts)
-	}
-	unnamed := func(devices []binding.Device) (kept []binding.Device) {
-		for _, d := range devices {
-			kept = append(kept, binding.Device{NUMANode: d.NUMANode})
-		}
-		return kept
-	}
-	look := digestOfMachine(binding.Machine{NUMA: m.NUMA, Cores: m.Cores, GPUs: unnamed(m.GPUs), RDMA: unnamed(m.RDMA)})
-	if known.layouts[look] == nil {
-		m.CoreList() // the copies share what this works out
-		known.layouts[look] = m
-	}
-	shared := *known.layouts[look]
-	shared.GPUs, shared.RDMA, shared.OtherGPUs = m.GPUs, m.RDMA, m.OtherGPUs
-	known.exact[key] = &machine{&shared, look}
-	return known.exact[key]
 }

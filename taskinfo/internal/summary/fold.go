@@ -3,13 +3,13 @@ package summary
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"unique"
 
 	"sagent/internal/cpuset"
 	"sagent/internal/slurm"
@@ -124,16 +124,17 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 	nodes := byNode(entries)
 	folded := &foldedStep{Step: Step{Tasks: len(entries), NodeCount: len(nodes)}, order: st.order, nodes: map[string]bool{}}
 	var whole []byte
-	var verdicts tally[unique.Handle[verdict]]
+	var told tally[verdict]
 	var looks tally[digest]
 	for _, node := range nodes {
-		look := lookOf(node, judgeNode(node, &verdicts))
+		look := lookOf(node, judgeNode(node, &told))
 		whole, folded.nodes[node[0].node] = append(whole, look[:]...), true
 		if looks.of[look] == nil {
 			folded.Kinds = append(folded.Kinds, kindOf(node))
 		}
+		alike := looks.at(look)
 		for _, e := range node {
-			looks.at(look).add(e.node, e.rank)
+			alike.add(e.node, e.rank)
 		}
 	}
 	for i, look := range looks.keys {
@@ -143,8 +144,8 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 	slices.SortStableFunc(folded.Kinds, func(a, b Kind) int {
 		return cmp.Or(binding.Value(a.Part)-binding.Value(b.Part), b.NodeCount-a.NodeCount)
 	})
-	for _, handle := range verdicts.keys {
-		v, c := handle.Value(), verdicts.of[handle]
+	for _, v := range told.keys {
+		c := told.of[v]
 		folded.Findings = append(folded.Findings, binding.Finding{Code: v.code, Severity: v.severity, Message: v.message, Fix: v.fix, Ranks: c.sortedRanks()})
 		troubled := map[string]bool{}
 		for _, node := range c.nodes {
@@ -177,17 +178,17 @@ func byNode(entries []*entry) (nodes [][]*entry) {
 }
 
 // judgeNode tallies a node's findings, and returns their codes.
-func judgeNode(node []*entry, verdicts *tally[unique.Handle[verdict]]) (codes []string) {
-	var seats []judge.Seat
+func judgeNode(node []*entry, told *tally[verdict]) (codes []string) {
+	seats := make([]judge.Seat, 0, len(node))
 	for _, e := range node {
 		seats = append(seats, e.seats...)
 		for _, v := range e.verdicts {
-			verdicts.at(v).add(e.node, e.rank)
-			codes = append(codes, v.Value().code)
+			told.at(*v).add(e.node, e.rank)
+			codes = append(codes, v.code)
 		}
 	}
 	for _, finding := range judge.Node(node[0].machine.Machine, seats) {
-		verdicts.at(verdictOf(finding)).add(node[0].node, finding.Ranks...)
+		told.at(verdictOf(finding)).add(node[0].node, finding.Ranks...)
 		codes = append(codes, finding.Code)
 	}
 	return codes
@@ -195,10 +196,12 @@ func judgeNode(node []*entry, verdicts *tally[unique.Handle[verdict]]) (codes []
 
 // lookOf is the same for nodes that differ only in their names, ranks and passing processes.
 func lookOf(node []*entry, codes []string) digest {
-	text := fmt.Appendf(node[0].machine.look[:len(digest{}):len(digest{})], "%d %s\n", node[0].part, strings.Join(codes, " "))
+	text := append(make([]byte, 0, 512), node[0].machine.look[:]...)
+	text = fmt.Appendf(text, "%d %s\n", node[0].part, strings.Join(codes, " "))
 	for _, e := range node {
 		for _, row := range e.rows {
-			text = fmt.Appendf(text, "%t %s %s %q\n", row.Worker != nil, row.CPUs, row.NUMANodes, row.places)
+			text = row.NUMANodes.AppendKey(row.CPUs.AppendKey(strconv.AppendBool(text, row.Worker != nil)))
+			text = append(binary.AppendUvarint(text, uint64(len(row.places))), row.places...)
 		}
 	}
 	return digestOf(text)

@@ -2,7 +2,6 @@ package summary
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -37,6 +36,7 @@ type scanner struct {
 	// counted is how much of the window has had its newlines counted.
 	counted int
 	pieces  assembler
+	records decoder
 	found   func(*binding.Task) error
 	damaged func(line int)
 }
@@ -149,7 +149,7 @@ func (s *scanner) readMarked(start int) (int, error) {
 	}
 	line := upTo(text, '\n', '\r')
 	if bytes.HasPrefix(line, []byte("{")) {
-		return start + len(line), s.report(s.lineAt(start), decode(line))
+		return start + len(line), s.report(s.lineAt(start), s.records.decode(line))
 	}
 	// Text that only mentions the marker is no record.
 	if common := min(len(line), len("node=")); common == 0 || string(line[:common]) != "node="[:common] {
@@ -183,7 +183,7 @@ func (s *scanner) readBare(floor, key int) (int, error) {
 	// Other programs print a schema too.
 	text := s.between(start, s.find(key+1, marked, bare))
 	if bytes.Contains(text, []byte(`"gpu_source":`)) || bytes.HasPrefix(text, []byte(`{"schema":1,"node":`)) {
-		return key + 1, s.report(s.lineAt(start), decode(text))
+		return key + 1, s.report(s.lineAt(start), s.records.decode(text))
 	}
 	return key + 1, nil
 }
@@ -199,7 +199,7 @@ func (s *scanner) readPiece(start int) (int, error) {
 	if whole == nil {
 		return start + len(text), nil
 	}
-	return start + len(text), s.report(line, decode(whole))
+	return start + len(text), s.report(line, s.records.decode(whole))
 }
 
 func (s *scanner) report(line int, t *binding.Task) error {
@@ -208,19 +208,4 @@ func (s *scanner) report(line int, t *binding.Task) error {
 		return nil
 	}
 	return s.found(t)
-}
-
-// decode returns nil unless text starts with a task's record.
-func decode(text []byte) *binding.Task {
-	var t binding.Task
-	err := json.Unmarshal(text, &t)
-	// Mostly nothing follows the record, and then a decoder's copy of it can be spared.
-	if errors.As(err, new(*json.SyntaxError)) {
-		err = json.NewDecoder(bytes.NewReader(text)).Decode(&t)
-	}
-	rank, tasks := binding.Value(t.Rank), binding.Value(t.StepTasks)
-	if err != nil || t.Schema < 1 || t.GPUSource == "" || rank < 0 || rank >= binding.RankLimit || tasks > binding.RankLimit {
-		return nil
-	}
-	return &t
 }

@@ -23,9 +23,10 @@ const (
 
 // What a summary holds in memory is bounded by these.
 const (
-	mostRanks  = 1_000_000 // of one step
-	mostSteps  = 10_000    // that differ
-	mostListed = 100       // step names, damaged lines
+	mostRanks    = 1_000_000 // of one step
+	mostSteps    = 10_000    // that differ
+	mostInterned = 20_000    // machines, verdicts
+	mostListed   = 100       // step names, damaged lines
 )
 
 // Summary is a whole job.
@@ -93,6 +94,7 @@ type Place struct {
 type Builder struct {
 	scanner  scanner
 	machines machines
+	verdicts verdicts
 	steps    sorter
 	folded   folder
 	files    int
@@ -112,7 +114,10 @@ type Options struct {
 
 // NewBuilder returns an empty one.
 func NewBuilder(o Options) *Builder {
-	b := &Builder{machines: machines{map[digest]*machine{}, map[digest]*binding.Machine{}}, folded: folder{Options: o, byLook: map[digest]*foldedStep{}}}
+	b := &Builder{
+		machines: machines{exact: map[digest]*machine{}, layouts: map[digest]*binding.Machine{}},
+		verdicts: verdicts{}, folded: folder{Options: o, byLook: map[digest]*foldedStep{}},
+	}
 	b.steps = sorter{open: map[stepKey]*step{}, done: b.folded.add}
 	return b
 }
@@ -141,7 +146,7 @@ func (b *Builder) Add(t *binding.Task) error {
 	}
 	b.tasks++
 	b.brief = b.brief || t.Machine == nil
-	return b.steps.add(keyOf(t), newEntry(t, b.machines.intern(t.Machine)))
+	return b.steps.add(keyOf(t), newEntry(t, b.machines.intern(t.Machine), b.verdicts))
 }
 
 // Finish ends the steps that are still open.
