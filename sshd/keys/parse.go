@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ func Parse(data []byte) ([]Public, error) {
 		}
 		key, used, err := parse(lines[n:])
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("line %d: %w", n+1, err), wholeFile)
+			return nil, hint.With(fmt.Errorf("line %d: %w", n+1, err), cmp.Or(hint.Of(err), wholeFile))
 		}
 		if id := key.Fingerprint(); !seen[id] {
 			all, seen[id] = append(all, key), true
@@ -91,19 +92,14 @@ func isFence(line string) bool { return strings.HasPrefix(line, "```") && !strin
 // parseLine reads one authorized_keys entry from the start of lines, and
 // returns how many of them it takes up.
 func parseLine(lines []string) (key Public, used int, err error) {
-	rest := strings.TrimSpace(lines[0])
-	if strings.Contains(rest, "SHA256:") || strings.Contains(rest, "MD5:") {
-		if !strings.Contains(rest, " AAAA") {
-			return key, 0, errors.New("this is a fingerprint, not a key")
-		}
-	}
-	if word, _ := cutWord(rest); !isKeyType(word) {
-		if key.options, rest, err = cutOptions(rest); err != nil {
-			return key, 0, err
-		}
+	var rest string
+	if key.options, rest, err = parseOptions(strings.TrimSpace(lines[0])); err != nil {
+		return key, 0, err
 	}
 	kind, rest := cutWord(rest)
-	if !isKeyType(kind) {
+	if kind == postQuantum {
+		return key, 0, hint.With(errors.New("sshd takes ML-DSA keys only from OpenSSH 10.4, and not by default"), "make a key with: ssh-keygen -t ed25519")
+	} else if !isKeyType(kind) {
 		return key, 0, errors.New("no key type, such as ssh-ed25519, follows the options")
 	}
 	blob, rest := cutWord(rest)
@@ -129,14 +125,34 @@ func parseLine(lines []string) (key Public, used int, err error) {
 	return key, used, nil
 }
 
+// parseOptions reads what stands before the key's type.
+func parseOptions(line string) (options, rest string, err error) {
+	hasBlob := strings.Contains(line, " AAAA")
+	switch word, _ := cutWord(line); {
+	case !hasBlob && (strings.Contains(line, "SHA256:") || strings.Contains(line, "MD5:")):
+		return "", "", errors.New("this is a fingerprint, not a key")
+	case isKeyType(word):
+		return "", line, nil
+	case !hasBlob:
+		return "", "", errors.New("this is not an SSH public key")
+	}
+	all, rest, err := cutOptions(line)
+	if err == nil {
+		err = checkOptions(all)
+	}
+	return strings.Join(slices.DeleteFunc(all, func(option string) bool { return option == "" }), ","), rest, err
+}
+
 func cutWord(text string) (word, rest string) {
 	word, rest, _ = strings.Cut(strings.TrimSpace(text), " ")
 	return word, strings.TrimSpace(rest)
 }
 
+const postQuantum = "ssh-mldsa44-ed25519@openssh.com"
+
 var keyTypes = []string{
 	ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
-	ssh.KeyAlgoSKED25519, ssh.KeyAlgoSKECDSA256, "ssh-dss",
+	ssh.KeyAlgoSKED25519, ssh.KeyAlgoSKECDSA256, "ssh-dss", postQuantum,
 }
 
 func isKeyType(word string) bool {

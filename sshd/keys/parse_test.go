@@ -93,6 +93,7 @@ func TestRefusals(t *testing.T) {
 		"is not closed":                    `command="x ` + a,
 		"not an SSH public key":            "hunter2",
 		"characters that base64 does not":  strings.Replace(a, "AAAA", "AA!A", 1),
+		"only from OpenSSH 10.4":           postQuantum + " AAAAH3Nz",
 		"larger than 1024 KiB":             strings.Repeat("#", MaxSize+1),
 		"this block is not a public key":   "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----",
 	} {
@@ -144,6 +145,7 @@ func TestStoredLinesAreReadAsSSHDDoes(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`restrict,from="a" ` + small.Public.String()))
+	f.Add([]byte(`from="!::/8,10.0.0.0/8",expiry-time="203001011200Z",permitopen="[::1]:22",tunnel="1",environment="A=\"" ` + small.Public.String()))
 	f.Add([]byte("---- BEGIN SSH2 PUBLIC KEY ----\nComment: x\n" + strings.Fields(small.Public.String())[1] + "\n---- END SSH2 PUBLIC KEY ----"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		keys, _ := Parse(data)

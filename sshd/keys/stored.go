@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"errors"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -11,16 +12,16 @@ import (
 // says whether sshd would take the line.
 func Stored(line string) (key *Public, usable bool) {
 	line = strings.TrimLeft(line, " \t")
-	parsed, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(line))
+	parsed, comment, found, _, err := ssh.ParseAuthorizedKey([]byte(line))
 	if err != nil {
 		return nil, false
 	}
-	key = &Public{strings.Join(options, ","), parsed, strings.Map(plainRune, comment)}
-	for _, option := range options {
-		if checkOption(option) != nil {
-			return key, false
+	key = &Public{strings.Join(found, ","), parsed, strings.Map(plainRune, comment)}
+	if !strings.HasPrefix(line, parsed.Type()+" ") && !strings.HasPrefix(line, parsed.Type()+"\t") {
+		var options []string
+		if options, line, err = cutOptions(line); err == nil {
+			err = checkOptions(options)
 		}
 	}
-	rest, ok := strings.CutPrefix(line, key.options)
-	return key, ok && strings.HasPrefix(strings.TrimLeft(rest, " \t"), parsed.Type()) && checkUsable(parsed) == nil
+	return key, (err == nil || errors.As(err, new(doubt))) && strings.HasPrefix(strings.TrimLeft(line, " \t"), parsed.Type()) && checkUsable(parsed) == nil
 }
