@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"os/user"
 	"sync"
@@ -38,6 +39,7 @@ const DefaultConnectTimeout = 15 * time.Second
 type Client struct {
 	Options
 	config     *sshconfig.Config
+	resolver   *net.Resolver
 	knownHosts once[*knownHosts]
 	keyFiles   once[keyFile]
 	agents     once[agentKeys]
@@ -59,7 +61,7 @@ func ThisUser() sshconfig.Local {
 // New reads the config, and connects to nothing.
 func New(local sshconfig.Local, o Options) (*Client, error) {
 	config, err := sshconfig.Load(local, o.ConfigFile, o.ConfigLines)
-	return &Client{Options: o, config: config}, err
+	return &Client{Options: o, config: config, resolver: net.DefaultResolver}, err
 }
 
 // Command is a line for the remote user's shell, and its streams.
@@ -83,9 +85,11 @@ func (c *Client) Run(ctx context.Context, target string, cmd Command) (int, erro
 	if cmd.Started == nil {
 		cmd.Started = func() {}
 	}
-	conn, err := c.connect(ctx, host)
+	// A name server that does not answer costs its time limit only once.
+	locate := sync.OnceValue(func() location { return c.resolve(ctx, host) })
+	conn, err := c.connect(ctx, host, locate)
 	if reason, ok := errors.AsType[forSSH](err); ok && ctx.Err() == nil {
-		return c.handOver(ctx, target, host, cmd, reason)
+		return c.handOver(ctx, target, host, locate, cmd, reason)
 	} else if err != nil {
 		return 0, err
 	}

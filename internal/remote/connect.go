@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -27,7 +25,7 @@ func (c *Client) attended(host sshconfig.Host) bool { return c.Attended && !host
 
 // connect settles all that it can before it dials, since sshd penalises an
 // address whose connections end without a login.
-func (c *Client) connect(ctx context.Context, host sshconfig.Host) (*ssh.Client, error) {
+func (c *Client) connect(ctx context.Context, host sshconfig.Host, locate func() location) (*ssh.Client, error) {
 	if host.Lacking != "" {
 		return nil, forSSH{fmt.Errorf("the ssh config has %s", host.Lacking)}
 	}
@@ -38,11 +36,11 @@ func (c *Client) connect(ctx context.Context, host sshconfig.Host) (*ssh.Client,
 	if err != nil {
 		return nil, err
 	}
-	addresses, fallback, err := c.resolve(ctx, host)
-	if err != nil {
-		return nil, err
+	at := locate()
+	if at.err != nil {
+		return nil, at.err
 	}
-	trust, err := c.trustFor(host, fallback)
+	trust, err := c.trustFor(host, at.fallback)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +53,7 @@ func (c *Client) connect(ctx context.Context, host sshconfig.Host) (*ssh.Client,
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, hint.With(fmt.Errorf("no SSH login within %s", limit),
 		"check the node's state with sinfo, or raise --connect-timeout"))
 	defer cancel()
-	socket, err := dial(ctx, host, addresses)
+	socket, err := dial(ctx, host, at.addresses)
 	if err != nil {
 		return nil, err
 	}
@@ -108,48 +106,6 @@ func cause(err error) error {
 func (c *Client) hasKerberosTicket() bool {
 	_, err := os.Stat("/tmp/krb5cc_" + strconv.Itoa(c.config.UID))
 	return err == nil || c.config.Getenv("KRB5CCNAME") != ""
-}
-
-// resolve also returns the other address, if it was used.
-func (c *Client) resolve(ctx context.Context, host sshconfig.Host) (addresses []net.IP, fallback string, err error) {
-	lookUp := func(name string) ([]net.IP, error) {
-		ctx, cancel := context.WithTimeout(ctx, c.connectTimeout(host))
-		defer cancel()
-		return net.DefaultResolver.LookupIP(ctx, strings.Replace(host.Network, "tcp", "ip", 1), name)
-	}
-	if addresses, err = lookUp(host.HostName); err == nil || ctx.Err() != nil {
-		return addresses, "", context.Cause(ctx)
-	}
-	if c.Address != nil && strings.EqualFold(host.HostName, host.Alias) {
-		if fallback = c.Address(ctx, host.Alias); fallback != "" {
-			if addresses, err = lookUp(fallback); err == nil {
-				return addresses, fallback, nil
-			}
-		}
-	}
-	problem := "the name does not resolve"
-	if dns, ok := errors.AsType[*net.DNSError](err); ok && !dns.IsNotFound {
-		problem += ", since the name server does not answer"
-	}
-	err = hint.With(errors.New(problem), "use a name that `sinfo -N` lists")
-	if hasNameModules("/etc/nsswitch.conf") {
-		err = forSSH{err}
-	}
-	return nil, "", err
-}
-
-// hasNameModules is true where the C library has sources of host names that Go lacks.
-func hasNameModules(nsswitch string) bool {
-	text, _ := sshconfig.ReadFile(nsswitch) // without it there are none
-	for line := range strings.Lines(text) {
-		line, _, _ = strings.Cut(line, "#")
-		if sources, ok := strings.CutPrefix(strings.TrimSpace(line), "hosts:"); ok {
-			return slices.ContainsFunc(strings.Fields(sources), func(source string) bool {
-				return !strings.ContainsAny(source, "[]=") && !slices.Contains([]string{"files", "dns", "myhostname"}, source)
-			})
-		}
-	}
-	return false
 }
 
 // dial gives each address its share of the time.

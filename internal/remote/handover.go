@@ -16,12 +16,12 @@ import (
 )
 
 // handOver runs the command through the system's ssh.
-func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Host, cmd Command, reason forSSH) (int, error) {
+func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Host, locate func() location, cmd Command, reason forSSH) (int, error) {
 	program, err := exec.LookPath("ssh")
 	if err != nil {
 		return 0, hint.With(fmt.Errorf("%w, and there is no ssh to hand over to", reason.error), "install openssh-client")
 	}
-	args := c.sshOptions(ctx, host, cmd.Terminal)
+	args := c.sshOptions(host, locate, cmd.Terminal)
 	// With "no", ssh would go on after a host key has changed. Only it can be sure of the setting.
 	if host.Strictness == sshconfig.Accept || host.Opaque {
 		settings, _ := exec.CommandContext(ctx, program, slices.Concat(args, []string{"-G", "--", target})...).Output()
@@ -58,7 +58,7 @@ func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Hos
 }
 
 // sshOptions has the user's own -o first, since the first value wins.
-func (c *Client) sshOptions(ctx context.Context, host sshconfig.Host, terminal bool) []string {
+func (c *Client) sshOptions(host sshconfig.Host, locate func() location, terminal bool) []string {
 	args := []string{"-T"}
 	if terminal {
 		args = []string{"-t"}
@@ -77,7 +77,7 @@ func (c *Client) sshOptions(ctx context.Context, host sshconfig.Host, terminal b
 		options = append(options, fmt.Sprintf("ServerAliveInterval=%.0f", math.Ceil(c.AliveInterval.Seconds())))
 	}
 	if !host.Proxied && !host.Opaque && host.Network != "" {
-		if _, address, _ := c.resolve(ctx, host); address != "" {
+		if address := locate().fallback; address != "" {
 			options = append(options, "HostName="+address)
 			if host.HostKeyAlias == "" {
 				options = append(options, "HostKeyAlias="+knownName(host, host.HostName))

@@ -32,6 +32,14 @@ type entry struct {
 
 func encodeKey(key ssh.PublicKey) string { return base64.StdEncoding.EncodeToString(key.Marshal()) }
 
+func (e entry) readable() bool {
+	blob, err := base64.StdEncoding.DecodeString(e.key)
+	if err == nil {
+		_, err = ssh.ParsePublicKey(blob)
+	}
+	return err == nil
+}
+
 type patternEntry struct {
 	entry
 	patterns []string

@@ -27,7 +27,8 @@ type login struct {
 // loginFor orders the keys as ssh does: those that the config names and the
 // agent has, the agent's others, and then the files. Certificates go before their keys.
 func (c *Client) loginFor(host sshconfig.Host) *login {
-	l := &login{host: host, attended: c.attended(host)}
+	// From OpenSSH 10.4 a config can turn on ML-DSA keys, which the library lacks.
+	l := &login{host: host, attended: c.attended(host), sshMay: strings.Contains(host.KeyAlgorithms, "mldsa")}
 	inAgent := c.agents.get(host.Agent, askAgent)
 	var named, fromFiles []ssh.Signer
 	var certs []*ssh.Certificate

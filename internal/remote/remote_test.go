@@ -2,8 +2,10 @@ package remote
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"sagent/internal/proptest"
+	"sagent/internal/sshconfig"
 )
 
 func TestKnownHostsAgreeWithSSHKeygen(t *testing.T) {
@@ -93,5 +96,41 @@ func TestRelayDoesNotWaitForAProcessThatStays(t *testing.T) {
 	finish, err := relayOutput(cmd)
 	if err = errors.Join(err, cmd.Run(), finish()); err != nil || got.Len() != 300000 {
 		t.Errorf("got %d bytes, %v", got.Len(), err)
+	}
+}
+
+// The real ssh is handed each of these, and dials a port of loopback that has just been closed.
+func TestHandOver(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	_ = listener.Close()
+	known := filepath.Join(t.TempDir(), "known_hosts")
+	for name, c := range map[string]struct{ knownHosts, option string }{
+		"a damaged host key":  {"* ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEB", "Compression=no"},
+		"a newer type of key": {"* ssh-mldsa44-ed25519@openssh.com AAAAA25ldw==", "Compression=no"},
+		"ML-DSA is turned on": {"", "PubkeyAcceptedAlgorithms=+ssh-mldsa*,ssh-ed25519"},
+		"a line for ssh":      {"", "Compression=yes"},
+	} {
+		if err := os.WriteFile(known, []byte(c.knownHosts), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		lookUps := 0
+		client, err := New(sshconfig.Local{User: "alice", Home: t.TempDir()}, Options{
+			ConfigFile:  "none",
+			ConfigLines: []string{c.option, "Port=" + port, "UserKnownHostsFile=" + known, "StrictHostKeyChecking=accept-new"},
+			Address:     func(context.Context, string) string { lookUps++; return "127.0.0.1" },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		client.resolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}
+		var said bytes.Buffer
+		status, err := client.Run(t.Context(), "w.invalid", Command{Line: "true", Stdout: io.Discard, Stderr: &said})
+		if status != 255 || err != nil || lookUps != 1 || !strings.HasPrefix(said.String(), "ssh: ") && !strings.Contains(said.String(), "command-line") {
+			t.Errorf("%s: status %d, %v, after %d look-ups; ssh said %q", name, status, err, lookUps, &said)
+		}
 	}
 }

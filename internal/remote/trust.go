@@ -57,7 +57,11 @@ func (c *Client) trustFor(host sshconfig.Host, fallback string) (*trust, error) 
 			t.others = append(t.others, file.lookUp(name)...)
 		}
 	}
-	if slices.ContainsFunc(t.known, func(e entry) bool { return e.marker == "" }) {
+	if at := slices.IndexFunc(t.known, func(e entry) bool { return e.marker == "" }); at >= 0 {
+		// ssh passes over a damaged line, and may know a newer type of key.
+		if !slices.ContainsFunc(t.known, func(e entry) bool { return e.marker == "" && e.readable() }) {
+			return nil, forSSH{fmt.Errorf("the built-in client cannot read its key at %s:%d", t.known[at].file, t.known[at].line)}
+		}
 		t.others = slices.DeleteFunc(t.others, func(e entry) bool { return e.marker != "@revoked" })
 	}
 	if len(t.known)+len(t.others) == 0 {
@@ -84,7 +88,7 @@ func (t *trust) algorithms() []string {
 	rank := func(algorithm string) int {
 		for i, entries := range [][]entry{t.known, t.others} {
 			if slices.ContainsFunc(entries, func(e entry) bool {
-				return (e.marker == "" && e.keyType == keyType(plainAlgorithm(algorithm))) ||
+				return (e.marker == "" && keyType(e.keyType) == keyType(plainAlgorithm(algorithm))) ||
 					(e.marker == "@cert-authority" && strings.HasSuffix(algorithm, certSuffix))
 			}) {
 				return i

@@ -2,6 +2,7 @@ package sshconfig
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,10 +72,10 @@ func (h *Host) set(d directive) bool {
 	case "requiredrsasize":
 		return number(&h.RSABits, word)
 	case "connecttimeout":
-		return word == "none" || seconds(&h.ConnectTimeout, word)
+		return word == "none" || interval(&h.ConnectTimeout, word)
 	case "serveraliveinterval":
 		h.AliveInterval = new(time.Duration)
-		return seconds(h.AliveInterval, word)
+		return word == "none" || interval(h.AliveInterval, word)
 	case "serveralivecountmax":
 		return number(&h.AliveCount, word)
 	case "escapechar":
@@ -129,7 +130,8 @@ func changesNothing(keyword, word string) bool {
 		return word == "none"
 	case "forwardagent", "forwardx11", "compression", "tunnel", "checkhostip", "verifyhostkeydns", "canonicalizehostname",
 		"hostbasedauthentication", "gssapidelegatecredentials", "gssapikeyexchange", "permitlocalcommand", "updatehostkeys",
-		"visualhostkey", "stdinnull", "forkafterauthentication", "nohostauthenticationforlocalhost":
+		"visualhostkey", "stdinnull", "forkafterauthentication", "nohostauthenticationforlocalhost", "enableescapecommandline",
+		"obscurekeystroketiming":
 		return word == "no" || word == "false"
 	case "pubkeyauthentication", "tcpkeepalive":
 		return word == "yes" || word == "true"
@@ -142,7 +144,8 @@ func changesNothing(keyword, word string) bool {
 		"controlmaster", "controlpersist", "forwardx11trusted", "forwardx11timeout", "xauthlocation", "gatewayports",
 		"exitonforwardfailure", "clearallforwardings", "tunneldevice", "localcommand", "canonicaldomains", "canonicalizemaxdots",
 		"canonicalizefallbacklocal", "gssapikexalgorithms", "gssapitrustdns", "hostbasedacceptedalgorithms", "hostbasedkeytypes",
-		"enablesshkeysign", "fingerprinthash", "syslogfacility", "requesttty", "ignoreunknown", "protocol", "useroaming":
+		"enablesshkeysign", "fingerprinthash", "syslogfacility", "requesttty", "ignoreunknown", "protocol", "useroaming",
+		"warnweakcrypto", "proxyusefdpass", "permitremoteopen", "streamlocalbindmask", "streamlocalbindunlink", "canonicalizepermittedcnames":
 		return true
 	}
 	return false
@@ -159,11 +162,17 @@ func number(to *int, word string) bool {
 	return err == nil
 }
 
-func seconds(to *time.Duration, word string) bool {
-	if strings.Trim(word, "0123456789") == "" {
-		word += "s"
+// interval reads OpenSSH's times, such as 90, 1h30 and 1w. The fractions of its newest releases are left to ssh.
+func interval(to *time.Duration, word string) bool {
+	units := map[string]int{"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+	total, valid := 0, word != ""
+	for valid && word != "" {
+		rest := strings.TrimLeft(word, "0123456789")
+		unit, n := rest[:min(1, len(rest))], 0
+		valid = number(&n, word[:len(word)-len(rest)]) && units[unit] > 0
+		total, word = total+n*units[unit], rest[len(unit):]
+		valid = valid && total <= math.MaxInt32
 	}
-	d, err := time.ParseDuration(word)
-	*to = d
-	return err == nil && d >= 0
+	*to = time.Duration(total) * time.Second
+	return valid
 }

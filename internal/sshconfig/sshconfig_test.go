@@ -50,7 +50,7 @@ func TestAgreesWithSSH(t *testing.T) {
 		"Match originalhost w1 user bob", "Match canonical host *.x", "Match localuser " + me.Username, "# Port 9", "",
 		"HostName real", "HostName %h.X", "User bob", `  user = "carol"`, "Port 2222", "Port=23 # why", "HostKeyAlias Other",
 		"StrictHostKeyChecking accept-new", "StrictHostKeyChecking YES", "IdentityFile /a", `IdentityFile "/b c"`, "IdentitiesOnly yes",
-		"UserKnownHostsFile /k/%h-%p-%r-%n /k2", "ConnectTimeout 1m", "ConnectTimeout 7",
+		"UserKnownHostsFile /k/%h-%p-%r-%n /k2", "ConnectTimeout 1m", "ConnectTimeout 7", "ConnectTimeout 1H30", "ConnectTimeout 1w1d",
 	}
 	proptest.Check(t, func(t *rapid.T) {
 		write := func(name string, choices []string) {
@@ -109,6 +109,8 @@ func TestNothingIsIgnored(t *testing.T) {
 		"ForwardAgent yes":                       "forwardagent",
 		"ControlMaster auto\nControlPath ~/%C":   "controlpath",
 		"SomethingNew yes":                       "somethingnew",
+		"ConnectTimeout 500ms":                   "connecttimeout",
+		"WarnWeakCrypto no":                      "",
 		"Port eighty":                            "port",
 		"IdentityFile \"open":                    "a line",
 		"IdentityFile ~bob/key":                  "the path",
@@ -148,7 +150,7 @@ func TestGlob(t *testing.T) {
 }
 
 func FuzzConfig(f *testing.F) {
-	f.Add("Host w*\nHostName %h.x\nMatch !final user=a\nIdentityFile ~/%r${X}\nEscapeChar none")
+	f.Add("Host w*\nHostName %h.x\nMatch !final user=a\nIdentityFile ~/%r${X}\nEscapeChar none\nConnectTimeout 1h30")
 	local := home(f, ".ssh/config", "")
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(strings.ToLower(text), "include") { // it could name any file
@@ -157,7 +159,7 @@ func FuzzConfig(f *testing.F) {
 		if err := os.WriteFile(local.Home+"/.ssh/config", []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if h := load(t, local).For("w"); h.Lacking == "" && (h.Port < 1 || h.Port > 65535 || h.User == "" || h.HostName == "" || h.Strictness == "") {
+		if h := load(t, local).For("w"); h.Lacking == "" && (h.Port < 1 || h.Port > 65535 || h.User == "" || h.HostName == "" || h.Strictness == "" || h.ConnectTimeout < 0) {
 			t.Fatalf("got %+v", h)
 		}
 	})

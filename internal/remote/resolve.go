@@ -1,0 +1,61 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+
+	"sagent/internal/hint"
+	"sagent/internal/sshconfig"
+)
+
+// location is where a host is, or why that is not known.
+type location struct {
+	addresses []net.IP
+	fallback  string // the other address, if it was used
+	err       error
+}
+
+func (c *Client) resolve(ctx context.Context, host sshconfig.Host) location {
+	lookUp := func(name string) ([]net.IP, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.connectTimeout(host))
+		defer cancel()
+		return c.resolver.LookupIP(ctx, strings.Replace(host.Network, "tcp", "ip", 1), name)
+	}
+	addresses, err := lookUp(host.HostName)
+	if err == nil || ctx.Err() != nil {
+		return location{addresses: addresses, err: context.Cause(ctx)}
+	}
+	if c.Address != nil && strings.EqualFold(host.HostName, host.Alias) {
+		if fallback := c.Address(ctx, host.Alias); fallback != "" {
+			if addresses, err = lookUp(fallback); err == nil {
+				return location{addresses: addresses, fallback: fallback}
+			}
+		}
+	}
+	problem := "the name does not resolve"
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && !dns.IsNotFound {
+		problem += ", since the name server does not answer"
+	}
+	err = hint.With(errors.New(problem), "use a name that `sinfo -N` lists")
+	if hasNameModules("/etc/nsswitch.conf") {
+		err = forSSH{err}
+	}
+	return location{err: err}
+}
+
+// hasNameModules is true where the C library has sources of host names that Go lacks.
+func hasNameModules(nsswitch string) bool {
+	text, _ := sshconfig.ReadFile(nsswitch) // without it there are none
+	for line := range strings.Lines(text) {
+		line, _, _ = strings.Cut(line, "#")
+		if sources, ok := strings.CutPrefix(strings.TrimSpace(line), "hosts:"); ok {
+			return slices.ContainsFunc(strings.Fields(sources), func(source string) bool {
+				return !strings.ContainsAny(source, "[]=") && !slices.Contains([]string{"files", "dns", "myhostname"}, source)
+			})
+		}
+	}
+	return false
+}
