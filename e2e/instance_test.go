@@ -135,6 +135,10 @@ func (s site) commands(i int) {
 	s.login.fails(alice(il+"--timeout 2 -c 'timeout 100 "+marker+"; true'"), 124)
 	host.await(markerGone)
 
+	// A control master keeps the connection when its client has gone.
+	s.login.fails(alice(fmt.Sprintf("trap 'ssh -qO exit -S cm worker-%d' EXIT; ", i)+il+"-o ControlMaster=auto -o ControlPath=cm -o ControlPersist=100 --timeout 3 -- "+marker+
+		" || echo $? >&2; until "+il+"-c "+quote(markerGone)+"; do sleep 0.1; done"), 0, "124")
+
 	// As with ssh, what is put in the background goes on.
 	s.login.sh(alice(il + "-c '" + marker + " >/dev/null 2>&1 &'"))
 	s.login.prints(alice(il+"-c '(sleep 2; echo late) &'"), "late")
@@ -207,15 +211,15 @@ func (s site) units(i int) {
 	host.await(`journalctl SAGENT_USER=alice -o json | grep -F 'true\nSAGENT_USER=mallory'`)
 	host.prints("journalctl -q SAGENT_USER=mallory", "")
 
+	// This is UTF-8 to all but systemd.
+	s.login.fails(alice(il+`-- printf $'\xef\xbf\xbf'`), 0, "only commands in UTF-8")
+
 	// An upgrade of the host's packages does this.
 	s.login.fails(alice(il+"-c 'systemctl daemon-reexec; sleep 1; exit 7'"), 7)
 
 	// What holds the output open is still part of the command.
 	s.login.fails(alice(il+"--timeout 2 -c '"+marker+" &'"), 124)
 	host.await(markerGone + " && " + unitsGone)
-	// A control master keeps the connection when its client has gone.
-	s.login.fails(alice(fmt.Sprintf("trap 'ssh -qO exit -S cm worker-%d' EXIT; ", i)+il+"-o ControlMaster=auto -o ControlPath=cm -o ControlPersist=100 --timeout 3 -- "+marker+
-		" || echo $? >&2; until "+il+"-c "+quote(markerGone)+"; do sleep 0.1; done"), 0, "124")
 	host.sh(`printf '#!/bin/nope\n' >/tmp/a; echo true >/tmp/b; chmod +x /tmp/[ab]`)
 	s.login.fails(alice(il+"-- /tmp/a"), 126, "/bin/nope")
 	s.login.fails(alice(il+"-- /tmp/b"), 126, "no #! line")

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Soperator's way in, for a worker without sagent. It runs as root:
-# RECORD SESSION_PID shell|command|argv WORD... It keeps to the rules of route.sh.
-record=$1; session=$2; kind=$3; shift 3;
+# RECORD SESSION_PID OUTPUT shell|command|argv WORD... It keeps to the rules of route.sh.
+record=$1; session=$2; output=$3; kind=$4; shift 4;
 root=/run/nvidia/driver; ns=/proc/1/ns;
 fail() { echo "sagent: cannot reach the host: $1" >&2; echo "hint: $2" >&2; exit 255; };
 shared() { [ "$(readlink "$root$ns/$1")" = "$(readlink "/proc/self/ns/$1")" ]; };
@@ -29,10 +29,19 @@ if [ -t 0 ]; then
 	enter "$@"; exit;
 fi;
 # Without a terminal nothing says that the connection is gone. sshd has made
-# this session for this command alone.
+# this session for this command alone. A shared connection outlives its client,
+# and then sshd only closes its end of the output.
 (
 	trap "" TERM;
-	while kill -0 "$session" && kill -0 $$; do sleep 1; done;
+	reader=; pipe=$(readlink "$output");
+	for open in "/proc/$session/fd/"*; do
+		if [ -p "$open" ] && [ "$(readlink "$open")" = "$pipe" ]; then reader=$open; fi;
+	done;
+	while kill -0 "$session" && kill -0 $$; do
+		# Until this side lets go of the pipe, sshd has no other reason to.
+		[ -z "$reader" ] || [ "$(readlink "$reader")" = "$pipe" ] || { [ "$(readlink "$output")" = "$pipe" ] && break; };
+		sleep 1;
+	done;
 	kill -0 $$ && { kill -TERM 0; pkill -TERM -s 0; sleep 5; pkill -KILL -s 0; kill -KILL 0; };
 ) >/dev/null 2>&1 &
 enter "$@";

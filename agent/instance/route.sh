@@ -23,4 +23,4 @@ $sudo chroot / true </dev/null || {
 	echo "hint: $USER needs sudo on the worker; if it asks for a password, pass -t" >&2;
 	exit 255;
 };
-exec $sudo chroot / sh -c "$chain" sh "$USER entered from $from" $PPID "$kind" "$@";
+exec $sudo chroot / sh -c "$chain" sh "$USER entered from $from" $PPID /proc/$$/fd/1 "$kind" "$@";

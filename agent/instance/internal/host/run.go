@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
@@ -60,7 +61,8 @@ func (h *Host) runAsUnit(ctx context.Context, p program, user string) (int, erro
 		return 0, noUnit{fmt.Errorf("the host's systemd does not answer: %w", err)}
 	}
 	defer m.Close()
-	if !utf8.ValidString(strings.Join(p.argv, " ")) {
+	noCharacter := func(r rune) bool { return unicode.Is(unicode.Noncharacter_Code_Point, r) }
+	if text := strings.Join(p.argv, " "); !utf8.ValidString(text) || strings.ContainsFunc(text, noCharacter) {
 		return 0, noUnit{errors.New("systemd takes only commands in UTF-8")}
 	}
 	return h.onTerminal(p, func(p program) (int, error) { return m.run(ctx, p, user) })

@@ -16,6 +16,7 @@ import (
 
 const (
 	managerName = "org.freedesktop.systemd1"
+	managerPath = "/org/freedesktop/systemd1"
 
 	busSocket = "/run/dbus/system_bus_socket"
 	// ownSocket works also where the bus is broken or absent. It is the second
@@ -131,7 +132,7 @@ func (m *manager) job(queue func(context.Context, chan<- string) (int, error)) e
 func (m *manager) watch(unit string) {
 	if !m.direct {
 		_ = m.bus.AddMatchSignal(dbus.WithMatchObjectPath(unitPath(unit)))
-		m.bus.Object(managerName, "/org/freedesktop/systemd1").Go(managerName+".Manager.Subscribe", dbus.FlagNoReplyExpected, nil)
+		m.bus.Object(managerName, managerPath).Go(managerName+".Manager.Subscribe", dbus.FlagNoReplyExpected, nil)
 	}
 }
 
@@ -139,14 +140,14 @@ func unitPath(name string) dbus.ObjectPath {
 	return dbus.ObjectPath("/org/freedesktop/systemd1/unit/" + systemd.PathBusEscape(name))
 }
 
-// ask calls a method of a unit that returns one value.
-func ask[T any](m *manager, unit, method string, args ...any) (value T, err error) {
+// ask calls a method that returns one value.
+func ask[T any](m *manager, path dbus.ObjectPath, method string, args ...any) (value T, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
 	defer cancel()
-	err = m.bus.Object(managerName, unitPath(unit)).CallWithContext(ctx, method, 0, args...).Store(&value)
+	err = m.bus.Object(managerName, path).CallWithContext(ctx, method, 0, args...).Store(&value)
 	return value, err
 }
 
 func property[T any](m *manager, unit, kind, name string) (T, error) {
-	return ask[T](m, unit, "org.freedesktop.DBus.Properties.Get", managerName+"."+kind, name)
+	return ask[T](m, unitPath(unit), "org.freedesktop.DBus.Properties.Get", managerName+"."+kind, name)
 }

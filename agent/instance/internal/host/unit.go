@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -16,56 +15,10 @@ import (
 	"sagent/internal/hint"
 )
 
-func setting[T any](name string, value T) systemd.Property {
-	return systemd.Property{Name: name, Value: dbus.MakeVariant(value)}
-}
-
-// service describes a unit that also starts on a host that is stuck in its
-// boot, and that never stays behind as failed.
-func service(description, path string, argv []string, stdin *os.File) []systemd.Property {
-	type command struct {
-		Path          string
-		Argv          []string
-		IgnoreFailure bool
-	}
-	escaped := make([]string, len(argv))
-	for i, word := range argv {
-		escaped[i] = strings.ReplaceAll(word, "$", "$$") // or systemd would expand it
-	}
-	return []systemd.Property{
-		systemd.PropDescription(description),
-		setting("ExecStart", []command{{path, escaped, true}}),
-		setting("StandardInputFileDescriptor", dbus.UnixFD(stdin.Fd())),
-		setting("DefaultDependencies", false),
-		setting("CollectMode", "inactive-or-failed"),
-		setting("TimeoutStopUSec", uint64(grace.Microseconds())),
-	}
-}
-
-func (m *manager) settings(p program, user string) []systemd.Property {
-	settings := append(service(fmt.Sprintf("Entry of %+q through sagent", user), p.path, p.argv, p.stdio[0]),
-		setting("StandardOutputFileDescriptor", dbus.UnixFD(p.stdio[1].Fd())),
-		setting("StandardErrorFileDescriptor", dbus.UnixFD(p.stdio[2].Fd())),
-		setting("Environment", p.env),
-		setting("WorkingDirectory", p.dir),
-		setting("IgnoreSIGPIPE", false),
-		setting("SendSIGHUP", true),
-		systemd.PropRemainAfterExit(true), // until its status has been read
-	)
-	if !p.shell {
-		// As with ssh, what a command leaves in the background goes on.
-		settings = append(settings, setting("KillMode", "process"))
-	}
-	if m.version >= 243 {
-		settings = append(settings, setting("OOMPolicy", "continue"))
-	}
-	return settings
-}
-
 // run starts the program as a transient unit, and removes the unit afterwards.
 func (m *manager) run(ctx context.Context, p program, user string) (int, error) {
-	name := "sagent-entry-" + strings.ToLower(rand.Text()[:10])
-	unit, settings := name+".service", m.settings(p, user)
+	u := m.newUnits()
+	unit, settings := u.service, m.settings(p, user, u)
 
 	// This process can die without a word, as when its pod is deleted. A second
 	// unit then reads the end of a pipe, and takes the first one with it.
@@ -77,12 +30,14 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	defer theirs.Close()
 	defer lifeline.Close()
 	if sh, err := there(m.host, func() (string, error) { return lookPath("sh") }); err == nil {
-		argv := []string{"sh", "-c", "read -r line || systemctl kill " + unit}
-		others = append(others, systemd.PropertyCollection{Name: name + "-lifeline.service", Properties: service("Lifeline of "+unit, sh, argv, theirs)})
-		settings = append(settings, systemd.PropBindsTo(others[0].Name))
+		argv := []string{"sh", "-c", "read -r line || " + u.lastResort()}
+		others = append(others, systemd.PropertyCollection{Name: u.lifeline, Properties: service("Lifeline of "+unit, sh, argv, theirs)})
+		settings = append(settings, systemd.PropBindsTo(u.lifeline))
 	}
 	defer func() {
-		m.stop(unit)
+		if m.stop(unit); u.holder != unit {
+			m.stop(u.holder)
+		}
 		_, _ = lifeline.WriteString("done\n") // the pipe has room, and a reader
 		for _, other := range others {
 			m.stop(other.Name)
@@ -92,7 +47,7 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	if err := m.start(ctx, unit, settings, others); err != nil {
 		return 0, err
 	}
-	all := m.familyOf(unit)
+	all := m.familyOf(u.holder)
 	status, err := m.await(ctx, unit)
 	if err == nil {
 		err = all.awaitOutput(ctx, p)
@@ -184,7 +139,7 @@ func (m *manager) familyOf(unit string) family {
 			Cgroup  string
 			PID     uint32
 			Command string
-		}](m, unit, managerName+".Service.GetProcesses")
+		}](m, managerPath, managerName+".Manager.GetUnitProcesses", unit)
 		for _, p := range processes {
 			pids = append(pids, int(p.PID))
 		}
