@@ -47,6 +47,8 @@ func (s site) selectors() {
 	both := lab.InstanceID(1) + "," + lab.InstanceID(0)
 	for flags, want := range map[string]string{
 		"-p main":                            "worker-0 worker-1",
+		"--all":                              "worker-0 worker-1",
+		"--all -x <(echo worker-0)":          "worker-1",
 		"-p secret":                          "worker-1",
 		"-p secret,main -x worker-0":         "worker-1",
 		"-j " + job:                          "worker-1",

@@ -3,8 +3,10 @@
 // carries there. On the worker it enters the host.
 package instance
 
+import "sagent/internal/fleet"
+
 // NotReached is the exit status when the host was not reached, as it is ssh's.
-const NotReached = 255
+const NotReached = fleet.NotReached
 
 // Request is what to do on a host. Without Command and Argv it is a login shell.
 type Request struct {

@@ -2,6 +2,7 @@ package instance
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,4 +49,27 @@ func TestCheckWorker(t *testing.T) {
 			t.Errorf("%q was accepted", name)
 		}
 	}
+}
+
+func TestAListIsReadHoweverItWasSaved(t *testing.T) {
+	proptest.Check(t, func(t *rapid.T) {
+		want := rapid.SliceOfN(rapid.StringMatching(`[a-z]{1,3}-[0-9]{1,2}`), 1, 5).Draw(t, "names")
+		text := rapid.SampledFrom([]string{"", "\uFEFF", "# drained on Monday\n"}).Draw(t, "start")
+		for _, name := range want {
+			text += name + rapid.SampledFrom([]string{"\n", "\r\n", "\r", ",", "\u00A0", "\n\n\t", " # café, again\n"}).Draw(t, "end")
+		}
+		if got, err := parseList("f", []byte(text)); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("%q gave %q, %v", text, got, err)
+		}
+	})
+}
+
+func FuzzList(f *testing.F) {
+	f.Add([]byte("w[0-3,07] # why\r\nroot@x,y"))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		names, _ := parseList("f", text)
+		if again, err := parseList("f", []byte(strings.Join(names, "\n"))); err != nil || !slices.Equal(again, names) {
+			t.Fatalf("%q reads back as %q, %v", names, again, err)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -103,6 +104,14 @@ func inSlurm(ctx context.Context, partitions, states []string) (found []string, 
 	}
 	if len(partitions) > 0 {
 		nodes = keep(found, nodes, true)
+	}
+	return nodes, err
+}
+
+func everyNode(ctx context.Context) ([]string, error) {
+	nodes, err := slurm.NodesIn(ctx, "", "")
+	if err == nil && len(nodes) == 0 {
+		err = hint.With(errors.New("no partition has a node"), "see sinfo")
 	}
 	return nodes, err
 }

@@ -14,7 +14,10 @@ import (
 // Selection chooses workers. The values of one field add up, and the fields
 // narrow one another, except that Workers wins over Instances. Each value may be a list.
 type Selection struct {
+	// Among Workers and Exclude, a value with a slash names a file of such lists, as it does for srun.
 	Workers, Instances, Jobs, Partitions, States, Exclude []string
+	// All stands for every node that sinfo lists.
+	All bool
 }
 
 // SelectionError is a mistake in how a Selection is written.
@@ -52,6 +55,7 @@ func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 		{s.Instances != nil, func() ([]string, error) { return withIDs(ctx, s.Instances) }},
 		{s.Jobs != nil, func() ([]string, error) { return ofJobs(ctx, items(s.Jobs)) }},
 		{s.Partitions != nil || s.States != nil, func() ([]string, error) { return inSlurm(ctx, items(s.Partitions), items(s.States)) }},
+		{s.All, func() ([]string, error) { return everyNode(ctx) }},
 	} {
 		if !selector.given {
 			continue
@@ -60,7 +64,9 @@ func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if narrowed {
+		if len(found) == 0 && s.Workers != nil && !narrowed {
+			return nil, mistake("put a name or a host list on each line", "%s names no worker", strings.Join(s.Workers, ", "))
+		} else if narrowed {
 			found = keep(nodes, found, true)
 		}
 		nodes, narrowed = found, true
@@ -70,14 +76,14 @@ func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 
 // check refuses an empty selector: an unset variable must not widen the selection.
 func (s Selection) check() error {
-	given := false
+	given := s.All
 	for i, values := range [][]string{s.Workers, s.Instances, s.Jobs, s.Partitions, s.States} {
 		if given = given || values != nil; values != nil && len(items(values)) == 0 {
 			return mistake("pass -w WORKER or -i INSTANCE_ID, or check the variable that it came from", "%s is empty", []string{"-w", "-i", "-j", "-p", "--state"}[i])
 		}
 	}
 	if !given {
-		return mistake("pass -w WORKER or -i INSTANCE_ID, or choose with -j, -p or --state", "no %s is named", "worker")
+		return mistake("pass -w WORKER or -i INSTANCE_ID, or choose with -j, -p, --state or --all", "no %s is named", "worker")
 	}
 	for _, id := range items(s.Jobs) {
 		if strings.Trim(id, "0123456789_+") != "" || id[0] < '0' || id[0] > '9' {
@@ -117,7 +123,11 @@ func plain(text string) string {
 
 func expand(lists []string) (names []string, err error) {
 	for _, list := range lists {
-		more, err := slurm.ExpandHosts(plain(list))
+		read := expandOne
+		if strings.Contains(list, "/") && !strings.HasPrefix(list, "-") {
+			read = readList
+		}
+		more, err := read(plain(list))
 		if names = append(names, more...); err == nil && len(names) > slurm.HostLimit {
 			err = slurm.ErrTooManyHosts
 		}
@@ -125,12 +135,17 @@ func expand(lists []string) (names []string, err error) {
 			return nil, SelectionError{err}
 		}
 	}
+	return names, nil
+}
+
+func expandOne(list string) ([]string, error) {
+	names, err := slurm.ExpandHosts(strings.TrimSpace(list))
 	for _, name := range names {
 		if err := CheckWorker(name); err != nil {
-			return nil, SelectionError{err}
+			return nil, err
 		}
 	}
-	return names, nil
+	return names, err
 }
 
 // keep returns the nodes that are among others, or those that are not. A user's name does not count.

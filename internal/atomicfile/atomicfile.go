@@ -97,12 +97,17 @@ func (s *Staged) syncDir() {
 
 // blame names the target, since the temporary name means nothing to a reader.
 func (s *Staged) blame(err error) error {
+	return &fs.PathError{Op: "write", Path: filepath.Join(s.dir.Name(), s.name), Err: Cause(err)}
+}
+
+// Cause returns the error of a file operation without the file's name.
+func Cause(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
+		return e.Err
 	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
-		err = e.Err
+		return e.Err
 	}
-	return &fs.PathError{Op: "write", Path: filepath.Join(s.dir.Name(), s.name), Err: err}
+	return err
 }
 
 // WriteIn replaces name, which is relative to dir. A symlink at name is

@@ -6,7 +6,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,15 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sagent/internal/cli/prolog"
-	"sagent/internal/hint"
-	"sagent/internal/printable"
 	"sagent/internal/version"
-)
-
-const (
-	exitFailed  = 1
-	exitUsage   = 2
-	exitWarning = 3
 )
 
 // alias is another name of the binary, from the scripts that it replaces.
@@ -47,6 +38,9 @@ func Main() int {
 	root := commandFor(name)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
+	}
 	ran, err := root.ExecuteC()
 	status := report(os.Stderr, ran, err)
 	if asked, _ := ran.Flags().GetBool("help"); name == instanceLoginScript && (asked || errors.As(err, new(usageError))) {
@@ -78,6 +72,7 @@ tasks are bound, takes admins to the hosts under workers, and manages users.`,
 		Example: `  sagent daemon --controller slurm.example.com --slurm-key /etc/slurm-auth/slurm.key
   sagent status
   sagent createuser alice --ssh-key-file alice.pub
+  sagent instance-login --all --output-dir logs -c dmesg
   sagent help daemon`,
 		Args: noCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -85,9 +80,7 @@ tasks are bound, takes admins to the hosts under workers, and manages users.`,
 				printVersion(cmd, nil)
 				return nil
 			}
-			cmd.SetOut(cmd.ErrOrStderr())
-			_ = cmd.Help()
-			return exitStatus(exitUsage)
+			return showCommands(cmd, nil)
 		},
 	}
 	// cobra's own flag would need a template, which adds 2 MB to the binary.
@@ -97,14 +90,16 @@ tasks are bound, takes admins to the hosts under workers, and manages users.`,
 	root.AddCommand(daemonCommand(), statusCommand(), taskInfoCommand(""), instanceLoginCommand(""), enterHostCommand(),
 		createUserCommand(""), userCommand(), jailCommand(), doctorCommand(), installCommand(), versionCommand())
 	root.SetHelpCommand(helpCommand())
+	addCompletionCommand(root)
 	return root
 }
 
 func helpCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "help [COMMAND]",
-		Short:   "Explain a command",
-		Example: "  sagent help daemon",
+		Use:               "help [COMMAND]",
+		Short:             "Explain a command",
+		Example:           "  sagent help daemon",
+		ValidArgsFunction: completeTopics,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, rest, _ := cmd.Root().Find(args) // what it cannot find is in rest
 			if err := noCommand(topic, rest); err != nil {
@@ -129,48 +124,3 @@ func versionCommand() *cobra.Command {
 func printVersion(cmd *cobra.Command, _ []string) {
 	fmt.Fprintln(cmd.OutOrStdout(), "sagent", version.Version)
 }
-
-// exitStatus ends the program with nothing more to say.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
-// statusError is an error with an exit status of its own.
-type statusError struct {
-	error
-	status int
-}
-
-func (e statusError) Unwrap() error { return e.error }
-
-// report prints err with its hint, and returns the exit status.
-func report(w io.Writer, cmd *cobra.Command, err error) int {
-	if err == nil {
-		return 0
-	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		return int(status)
-	}
-	status, next := exitFailed, hint.Of(err)
-	if e, ok := errors.AsType[statusError](err); ok {
-		status = e.status
-	} else if errors.As(err, new(usageError)) {
-		if status = exitUsage; next == "" {
-			next = "see `" + cmd.CommandPath() + " --help`"
-		}
-	}
-	printError(w, err, next)
-	return status
-}
-
-func printError(w io.Writer, err error, next string) {
-	fmt.Fprintln(w, "sagent:", safe(err.Error()))
-	if next != "" {
-		fmt.Fprintln(w, "hint:", safe(next))
-	}
-}
-
-func printWarning(w io.Writer, err error) { fmt.Fprintln(w, "sagent: warning:", safe(err.Error())) }
-
-// safe keeps text from elsewhere on one line and out of the terminal's controls.
-func safe(text string) string { return printable.Line(strings.ReplaceAll(text, "\n", "; ")) }

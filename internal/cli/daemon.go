@@ -74,7 +74,7 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	flags.StringVar(&f.UserPIDs, "user-pids", "", "the `NUMBER` of processes and threads for each user")
 	flags.StringVar(&f.HealthAddr, "health-addr", "", "serve /livez, /readyz and /metrics on `[HOST]:PORT`")
 	flags.StringVar((*string)(&f.ReadyWhen), "ready-when", "", "be ready when `sshd|slurm` works (default sshd; slurm with --no-sshd)")
-	flags.DurationVar(&f.Grace, "grace", agent.DefaultGrace, "how long stopping may take")
+	flags.Var(durationOr(&f.Grace, agent.DefaultGrace), "grace", "how long stopping may take")
 	flags.Var(duration{&f.Drain}, "drain", "on SIGTERM, warn the people logged in and wait this long for them to leave")
 	flags.StringVar(&f.logFormat, "log-format", "text", "log as `text|json`")
 	flags.StringVar(&f.logLevel, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
@@ -89,24 +89,6 @@ func helperCommand() *cobra.Command {
 		Use: "helper", Hidden: true, DisableFlagParsing: true,
 		RunE: func(_ *cobra.Command, args []string) error { return asExecStatus(agent.Helper(args, os.Environ())) },
 	}
-}
-
-// duration is a flag that also takes bare seconds, as a pod's grace period is written.
-type duration struct{ to *time.Duration }
-
-func (d duration) Type() string { return "DURATION" }
-
-func (d duration) String() string { return strings.TrimPrefix(d.to.String(), "0s") }
-
-func (d duration) Set(text string) (err error) {
-	text = strings.ReplaceAll(strings.ToLower(text), " ", "")
-	if strings.Trim(text, "0123456789") == "" {
-		text += "s"
-	}
-	if *d.to, err = time.ParseDuration(strings.NewReplacer("min", "m", "sec", "s").Replace(text)); err != nil {
-		return errors.New("write it as 90s, 10m or 1h30m")
-	}
-	return nil
 }
 
 func (f *daemonFlags) run(cmd *cobra.Command) error {

@@ -35,7 +35,7 @@ type loginFlags struct {
 func instanceLoginCommand(name string) *cobra.Command {
 	f := loginFlags{parallel: new(64)}
 	cmd := &cobra.Command{
-		Use:   cmp.Or(name, "instance-login") + " (-w WORKERS | -i IDS | -j JOB | ...) [flags] [-c COMMAND | -- ARGV...]",
+		Use:   cmp.Or(name, "instance-login") + " (-w WORKERS | -i IDS | -j JOB | --all | ...) [flags] [-c COMMAND | -- ARGV...]",
 		Short: "Open a shell or run a command on the hosts under workers",
 		Long: `Open a root shell on the host under a worker pod, or run a command on the hosts
 under any number of them. You need SSH and sudo on the workers.
@@ -46,7 +46,8 @@ of them; 255 is for a host that was not reached.`,
   sagent instance-login -i i-0abc123 -c 'tar c /var/log' > logs.tar
   sagent instance-login -j 1234 --group -- uname -r
   sagent instance-login --state drain -x worker-7 -c 'dmesg | grep Xid'
-  sagent instance-login -w 'worker-[0-127]' --yes --output-dir rdma -c 'rdma stat -j'`,
+  sagent instance-login -w 'worker-[0-127]' --yes --json -c 'rdma stat -j'
+  sagent instance-login --all --output-dir logs -c 'journalctl --since -1h'`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := setArgv(cmd, &f.Request, args); err != nil {
@@ -60,11 +61,12 @@ of them; 255 is for a host that was not reached.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVarP(&f.Workers, "worker", "w", nil, "the `WORKERS`, as a Slurm host list: worker-[0-3,7]")
+	flags.StringArrayVarP(&f.Workers, "worker", "w", nil, "the `WORKERS`, as a Slurm host list: worker-[0-3,7]; with a slash, a file of them")
 	flags.StringArrayVarP(&f.Instances, "instance-id", "i", nil, "the workers with these instance `IDS` in Slurm; -w wins over it")
 	flags.StringArrayVarP(&f.Jobs, "job", "j", nil, "the nodes of this `JOB`")
 	flags.StringArrayVarP(&f.Partitions, "partition", "p", nil, "the nodes of this `PARTITION`")
 	flags.StringArrayVar(&f.States, "state", nil, "the nodes in this `STATE`, as sinfo takes it: drain, down, idle...")
+	flags.BoolVar(&f.All, "all", false, "every node that sinfo lists")
 	flags.StringArrayVarP(&f.Exclude, "exclude", "x", nil, "leave out these `WORKERS`")
 	flags.BoolVar(&f.list, "list", false, "print the selection, and connect to nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, fmt.Sprintf("do not ask above %d nodes", askAbove))
@@ -72,10 +74,10 @@ of them; 255 is for a host that was not reached.`,
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal, for top or for sudo's password")
 	flags.BoolVar(&f.group, "group", false, "fold equal outputs, and show how the others differ")
 	flags.BoolVar(&f.jsonLines, "json", false, "print a line of JSON for each node")
-	flags.StringVar(&f.outputDir, "output-dir", "", "write NODE.out and NODE.err in this `DIR`")
+	flags.StringVar(&f.outputDir, "output-dir", "", "keep each node's output in this `DIR`, as NODE.out and NODE.err")
 	flags.Var(decimal{&f.parallel}, "parallel", "how many nodes at a time")
-	flags.Var(seconds{&f.ssh.ConnectTimeout}, "connect-timeout", fmt.Sprintf("the `TIME` for each login (default: the ssh config's, or %s)", remote.DefaultConnectTimeout))
-	flags.Var(seconds{&f.timeout}, "timeout", "stop the command on a node after this `TIME`")
+	flags.Var(duration{&f.ssh.ConnectTimeout}, "connect-timeout", fmt.Sprintf("the `TIME` for each login (default: the ssh config's, or %s)", remote.DefaultConnectTimeout))
+	flags.Var(duration{&f.timeout}, "timeout", "stop the command on a node after this `TIME`")
 	flags.StringVarP(&f.ssh.ConfigFile, "ssh-config", "F", "", "read this `FILE` in place of ssh's usual configs")
 	flags.StringArrayVarP(&f.ssh.ConfigLines, "ssh-option", "o", nil, "a setting for ssh, as `KEYWORD=VALUE`; repeatable")
 	return cmd
@@ -87,9 +89,13 @@ func addRequestFlags(cmd *cobra.Command, r *instance.Request) {
 }
 
 func setArgv(cmd *cobra.Command, r *instance.Request, args []string) error {
+	next := "quote the whole command after -c, or put it after --"
+	if cmd.Flags().Lookup("worker") != nil {
+		next = "name workers with -w, and " + next
+	}
 	switch {
 	case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
-		return misuse(fmt.Sprintf("unexpected argument %q", args[0]), "name workers with -w, and quote the whole command after -c, or put it after --")
+		return unexpected(args[0], next)
 	case len(args) > 0 && r.Command != "":
 		return misuse("there is a command after -c and one after --", "give one of them")
 	case r.HostProc != "" && !strings.HasPrefix(r.HostProc, "/"):
@@ -107,6 +113,8 @@ func (f *loginFlags) check() error {
 	switch {
 	case *f.parallel < 1 || *f.parallel > parallelLimit:
 		return misuse(fmt.Sprint("bad --parallel ", *f.parallel), fmt.Sprint("use 1 to ", parallelLimit))
+	case f.timeout < 0 || f.ssh.ConnectTimeout < 0:
+		return misuse("a time limit is below zero", "write it as 90s, 10m or 1h30m")
 	case f.group && f.jsonLines:
 		return misuse("--group and --json both take standard output", "give one of them")
 	case len(f.Line()) > commandLimit:

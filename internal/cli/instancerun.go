@@ -120,6 +120,9 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	results, err := plan.Run(ctx)
+	if f.outputDir != "" && isTerminal(os.Stderr) {
+		fmt.Fprintf(os.Stderr, "sagent: each node's output is in %s, as NODE.out and NODE.err\n", safe(f.outputDir))
+	}
 	fmt.Fprint(os.Stderr, fleet.Summary(results))
 	switch {
 	case ctx.Err() != nil:

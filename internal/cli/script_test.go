@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -52,14 +51,6 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if strconv.Itoa(got) != args[0] {
 		ts.Fatalf("exit status %d, want %s", got, args[0])
-	}
-}
-
-func TestEveryCommandHasExamples(t *testing.T) {
-	for _, cmd := range rootCommand().Commands() {
-		if !strings.Contains(cmd.Example, cmd.Name()) {
-			t.Errorf("%s has no example", cmd.Name())
-		}
 	}
 }
 

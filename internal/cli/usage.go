@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -25,137 +23,74 @@ func misuse(message, next string) error {
 }
 
 func noArgs(_ *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return usageError{fmt.Errorf("unexpected argument %q", args[0])}
+	if len(args) == 0 {
+		return nil
 	}
-	return nil
+	return unexpected(args[0], "")
+}
+
+// unexpected refuses an argument. Without next, the hint points to the help.
+func unexpected(arg, next string) error {
+	if strings.IndexAny(arg, "\u2013\u2014\u2212") == 0 {
+		next = "an editor or a chat has changed its dashes; type them again"
+	}
+	return misuse(fmt.Sprintf("unexpected argument %q", arg), next)
 }
 
 func noCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	var names []string
-	for _, sub := range cmd.Commands() {
-		names = append(names, sub.Name())
-	}
 	next := "see `" + cmd.CommandPath() + " --help`"
-	if name := closest(args[0], names); name != "" {
-		next = "did you mean `" + cmd.CommandPath() + " " + name + "`?"
+	if meant := likelyCommand(cmd, args[0]); meant != nil {
+		next = "did you mean `" + meant.CommandPath() + "`?"
 	}
 	return misuse(fmt.Sprintf("unknown command %q", args[0]), next)
+}
+
+// showCommands answers a command that is only a name for those below it.
+func showCommands(cmd *cobra.Command, _ []string) error {
+	cmd.SetOut(cmd.ErrOrStderr())
+	_ = cmd.Help()
+	return exitStatus(exitUsage)
 }
 
 func flagError(cmd *cobra.Command, err error) error {
 	if keys.HoldsPrivate(err.Error()) { // it starts with dashes, like a flag
 		return misuse("an argument is a private key", "keep it secret, and give the .pub file")
 	}
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return usageError{err}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		return unknownFlag(cmd, unknown)
 	}
-	var names []string
-	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-	typed := unknown.GetSpecifiedName()
-	// "-controller" reads as a row of short flags.
-	if row := unknown.GetSpecifiedShortnames(); row != "" {
-		typed, _, _ = strings.Cut(row, "=")
-		err = fmt.Errorf("unknown flag: -%s", typed)
+	if bare, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
+		value, _ := pflag.UnquoteUsage(bare.GetFlag())
+		name := "--" + bare.GetFlag().Name
+		return misuse(name+" needs an argument", "write "+name+" "+value)
 	}
-	if name := closest(typed, names); name != "" {
-		return usageError{hint.With(err, "did you mean --"+name+"?")}
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		name, cause := "--"+bad.GetFlag().Name, errors.Unwrap(bad).Error()
+		if bad.GetFlag().Value.Type() == "bool" {
+			return misuse(fmt.Sprintf("bad %s %q", name, bad.GetValue()), "give "+name+" alone, or "+name+"=false")
+		} else if bad.GetFlag().Value.Type() == "int" {
+			cause = "not a number"
+		}
+		return misuse(fmt.Sprintf("bad %s %q: %s", name, bad.GetValue(), cause), "")
 	}
 	return usageError{err}
 }
 
-// closest returns the name that typed most likely stands for, or "".
-func closest(typed string, names []string) string {
-	typed = strings.ToLower(typed)
-	if len(typed) < 2 || len(typed) > 64 {
-		return ""
+func unknownFlag(cmd *cobra.Command, unknown *pflag.NotExistError) error {
+	typed, dashes := unknown.GetSpecifiedName(), "--"
+	// "-controller" reads as a row of short flags.
+	if row := unknown.GetSpecifiedShortnames(); row != "" {
+		typed, _, _ = strings.Cut(row, "=")
+		dashes = "-"
 	}
-	best, bestDistance := "", 2+len(typed)/4
-	for _, name := range names {
-		distance := editDistance(typed, name)
-		if len(typed) >= 3 && strings.Contains(name, typed) {
-			distance = min(distance, 1)
-		}
-		if distance < bestDistance {
-			best, bestDistance = name, distance
-		}
+	next := ""
+	if slices.ContainsFunc(cmd.Commands(), func(sub *cobra.Command) bool { return sub.Flags().Lookup(typed) != nil }) {
+		next = "put it after the command: " + cmd.CommandPath() + " COMMAND --" + typed
+	} else if name := likelyFlag(cmd, typed); name != "" {
+		next = "did you mean --" + name + "?"
 	}
-	return best
-}
-
-// editDistance is Levenshtein's. cobra has one, but only for commands.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			swap := diagonal
-			if a[i] != b[j] {
-				swap++
-			}
-			diagonal, row[j+1] = row[j+1], min(swap, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
-}
-
-// oneOf checks the value of a flag that has a few choices.
-func oneOf(flag, value string, choices ...string) error {
-	if slices.Contains(choices, value) {
-		return nil
-	}
-	return misuse(fmt.Sprintf("bad --%s %q", flag, value), "use one of: "+strings.Join(choices, ", "))
-}
-
-// decimal is a number flag. pflag's own would read a uid of 0401 as octal.
-type decimal struct{ to **int }
-
-func (d decimal) Type() string { return "N" }
-
-func (d decimal) String() string {
-	if *d.to == nil {
-		return ""
-	}
-	return strconv.Itoa(**d.to)
-}
-
-func (d decimal) Set(text string) error {
-	n, err := strconv.Atoi(text)
-	if err != nil {
-		return errors.New("not a number")
-	}
-	*d.to = &n
-	return nil
-}
-
-// seconds is a duration flag that takes a bare number as ssh, clush and pdsh do.
-type seconds struct{ to *time.Duration }
-
-func (s seconds) Type() string { return "TIME" }
-
-func (s seconds) String() string {
-	if *s.to == 0 {
-		return ""
-	}
-	return s.to.String()
-}
-
-func (s seconds) Set(text string) error {
-	if strings.Trim(text, "0123456789.") == "" {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return errors.New("not a time such as 30, 30s or 5m")
-	}
-	*s.to = d
-	return nil
+	return misuse("unknown flag: "+dashes+typed, next)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sagent/agent"
+	"sagent/internal/english"
 	"sagent/internal/hint"
 	"sagent/userctl"
 )
@@ -38,11 +39,7 @@ all or nothing, and safe beside other pods and shadow's own tools.`,
 			}
 			return misuse(fmt.Sprintf("unknown command %q", "user "+args[0]), next)
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cmd.SetOut(cmd.ErrOrStderr())
-			_ = cmd.Help()
-			return exitStatus(exitUsage)
-		},
+		RunE: showCommands,
 	}
 	cmd.Flags().SetInterspersed(false)
 	cmd.AddCommand(userListCommand(), userShowCommand(), userAddKeyCommand(), userRemoveKeyCommand(), userLockCommand(),
@@ -164,14 +161,7 @@ func summarizeChanges(n int, dryRun bool) string {
 	case n == 0:
 		return "Nothing to change."
 	case dryRun:
-		return "Dry run: " + counted(n, "change") + " would be made."
+		return "Dry run: " + english.Count(n, "change") + " would be made."
 	}
-	return "Made " + counted(n, "change") + "."
-}
-
-func counted(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
+	return "Made " + english.Count(n, "change") + "."
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sagent/internal/english"
 	"sagent/internal/hint"
 	"sagent/userctl"
 )
@@ -75,7 +76,7 @@ func (f *accountFlags) printProblems(cmd *cobra.Command, bad *userctl.TeamError)
 	if f.asJSON {
 		_ = printJSON(cmd.OutOrStdout(), changeReport{1, f.dryRun, userctl.Result{Changes: []userctl.Change{}, Warnings: []string{}}, bad.Problems})
 	}
-	return hint.With(fmt.Errorf("%s has %s, so nothing was changed", bad.File, counted(len(bad.Problems), "problem")), "correct the file, and apply it again")
+	return hint.With(fmt.Errorf("%s has %s, so nothing was changed", bad.File, english.Count(len(bad.Problems), "problem")), "correct the file, and apply it again")
 }
 
 // showProgress says nothing of a run that takes under a second. A terminal gets one line, which it keeps up to date.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
 )
 
@@ -22,19 +23,12 @@ func Files(dir string) (Sink, error) {
 		}
 	}
 	if err != nil {
-		return nil, hint.With(fmt.Errorf("cannot write to %s: %w", dir, bare(err)), "give --output-dir a directory of your own")
+		return nil, hint.With(fmt.Errorf("cannot write to %s: %w", dir, atomicfile.Cause(err)), "give --output-dir a directory of your own")
 	}
 	return files(dir), nil
 }
 
-// bare drops the file's name, so that nodes which fail alike read alike.
-func bare(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
-}
-
+// files names no file in its errors, so that nodes which fail alike read alike.
 type files string
 
 func (dir files) Open(node string) (Streams, error) {
@@ -42,7 +36,7 @@ func (dir files) Open(node string) (Streams, error) {
 	// An earlier run's files must not pass for this one's, and a link in their place is not followed.
 	for _, f := range []*file{stdout, stderr} {
 		if err := os.Remove(f.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return Streams{}, fmt.Errorf("not started, since its file cannot be replaced: %w", bare(err))
+			return Streams{}, fmt.Errorf("not started, since its file cannot be replaced: %w", atomicfile.Cause(err))
 		}
 	}
 	if _, err := stdout.Write(nil); err != nil {
@@ -71,12 +65,12 @@ func (f *file) Write(data []byte) (n int, err error) {
 	if err == nil {
 		n, err = f.open.Write(data)
 	}
-	return n, bare(err)
+	return n, atomicfile.Cause(err)
 }
 
 func (f *file) close() error {
 	if f.open == nil {
 		return nil
 	}
-	return bare(f.open.Close())
+	return atomicfile.Cause(f.open.Close())
 }

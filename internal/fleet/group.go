@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
+	"sagent/internal/english"
 	"sagent/internal/slurm"
 )
 
@@ -90,7 +91,7 @@ func (g *groups) Finish() error {
 	})
 	var usual []byte
 	for i, one := range all {
-		title := fmt.Sprintf("== %s (%s", slurm.FoldHosts(one.nodes), plural(len(one.nodes), "node"))
+		title := fmt.Sprintf("== %s (%s", slurm.FoldHosts(one.nodes), english.Count(len(one.nodes), "node"))
 		if one.status != 0 {
 			title += fmt.Sprint(", exit status ", one.status)
 		}

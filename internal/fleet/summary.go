@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"sagent/internal/english"
 	"sagent/internal/hint"
 	"sagent/internal/slurm"
 )
@@ -52,6 +53,6 @@ func Summary(results []Result) string {
 			fmt.Fprintf(&text, "hint: %s\n", oneLine(f.hint))
 		}
 	}
-	fmt.Fprintf(&text, "sagent: %d of %s failed: %s\n", len(failed), plural(len(results), "node"), slurm.FoldHosts(failed))
+	fmt.Fprintf(&text, "sagent: %d of %s failed: %s\n", len(failed), english.Count(len(results), "node"), slurm.FoldHosts(failed))
 	return text.String()
 }

@@ -40,10 +40,3 @@ func wholeRunes(text []byte) int {
 	}
 	return len(text)
 }
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
