@@ -260,7 +260,7 @@ func TestInstanceLoginRefusals(t *testing.T) {
 	})
 	s.run("pod settings", func(s site) {
 		w := s.workers[0]
-		w.sh("sagent enter-host --check")
+		w.prints("sagent enter-host --check", "The host can be entered. Its processes are in /proc.")
 		w.fails("unshare --map-root-user sagent enter-host -- hostname", 255, "user namespace of its own", "hostUsers: true")
 		w.fails("setpriv --bounding-set -sys_admin sagent enter-host -- hostname", 255, "SYS_ADMIN")
 		// The PID 1 of a container beside this one, with nothing in common.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -29,8 +30,10 @@ kubectl exec. It needs root.`,
 			var err error
 			if !check {
 				status, err = instance.Enter(r, session, func(err error) { printWarning(os.Stderr, err) })
-			} else if _, err = instance.CheckHost(r.HostProc); err != nil {
+			} else if r.HostProc, err = instance.CheckHost(r.HostProc); err != nil {
 				status = instance.NotReached
+			} else {
+				fmt.Fprintln(cmd.OutOrStdout(), "The host can be entered. Its processes are in", safe(r.HostProc)+".")
 			}
 			if err != nil {
 				return statusError{err, status}

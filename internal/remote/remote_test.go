@@ -60,6 +60,32 @@ func TestChoose(t *testing.T) {
 	}
 }
 
+func FuzzChoose(f *testing.F) {
+	f.Add("^b,a*")
+	f.Fuzz(func(t *testing.T, list string) {
+		got := choose(list, []string{"a1", "a2", "b"}, []string{"old"})
+		if len(slices.Compact(slices.Sorted(slices.Values(got)))) != len(got) || (strings.HasPrefix(list, "-") && slices.Contains(got, "old")) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func FuzzEscape(f *testing.F) {
+	f.Add("a\r~~.\n~.")
+	f.Fuzz(func(t *testing.T, typed string) {
+		read := func(keys io.Reader) (string, error) {
+			var got strings.Builder
+			_, err := io.Copy(&got, &escapeReader{from: keys, escape: '~'})
+			return got.String(), err
+		}
+		whole, wholeErr := read(strings.NewReader(typed))
+		apart, apartErr := read(iotest.OneByteReader(strings.NewReader(typed)))
+		if whole != apart || !errors.Is(wholeErr, apartErr) || (!strings.Contains(typed, "~") && whole != typed) {
+			t.Errorf("got %q at once, and %q key by key", whole, apart)
+		}
+	})
+}
+
 func TestEscape(t *testing.T) {
 	for typed, want := range map[string]string{"~.x": "!", "a\r~.": "a\r!", "a~.": "a~.", "~~.": "~.", "\r~/x": "\r~/x", "~\r~.": "~\r!"} {
 		for _, keys := range []io.Reader{strings.NewReader(typed), iotest.OneByteReader(strings.NewReader(typed))} {
@@ -75,12 +101,20 @@ func TestEscape(t *testing.T) {
 }
 
 func TestNameModules(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "nsswitch.conf")
 	for text, want := range map[string]bool{"hosts: files [NOTFOUND=return] dns # ldap": false, "passwd: sss\nhosts:\tfiles ldap dns": true, "": false} {
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil || hasNameModules(path) != want {
-			t.Errorf("wrong about %q: %v", text, err)
+		if hasNameModules(text) != want {
+			t.Errorf("wrong about %q", text)
 		}
 	}
+}
+
+func FuzzNameModules(f *testing.F) {
+	f.Add("hosts: files [NOTFOUND=return] ldap")
+	f.Fuzz(func(t *testing.T, text string) {
+		if hasNameModules("#"+strings.ReplaceAll(text, "\n", "\n#")) || hasNameModules(text) != hasNameModules("passwd: sss\n"+text) {
+			t.Error("a comment or another database counts")
+		}
+	})
 }
 
 func TestRelayDoesNotWaitForAProcessThatStays(t *testing.T) {

@@ -40,7 +40,7 @@ func (c *Client) resolve(ctx context.Context, host sshconfig.Host) location {
 		problem += ", since the name server does not answer"
 	}
 	err = hint.With(errors.New(problem), "use a name that `sinfo -N` lists")
-	if hasNameModules("/etc/nsswitch.conf") {
+	if nsswitch, _ := sshconfig.ReadFile("/etc/nsswitch.conf"); hasNameModules(nsswitch) { // without the file there are none
 		err = forSSH{err}
 	}
 	return location{err: err}
@@ -48,8 +48,7 @@ func (c *Client) resolve(ctx context.Context, host sshconfig.Host) location {
 
 // hasNameModules is true where the C library has sources of host names that Go lacks.
 func hasNameModules(nsswitch string) bool {
-	text, _ := sshconfig.ReadFile(nsswitch) // without it there are none
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(nsswitch) {
 		line, _, _ = strings.Cut(line, "#")
 		if sources, ok := strings.CutPrefix(strings.TrimSpace(line), "hosts:"); ok {
 			return slices.ContainsFunc(strings.Fields(sources), func(source string) bool {

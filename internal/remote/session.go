@@ -39,7 +39,7 @@ func (c *Client) session(ctx context.Context, conn *ssh.Client, host sshconfig.H
 	case errors.As(err, new(*ssh.ExitMissingError)), errors.Is(err, io.EOF):
 		return 0, hint.With(errors.New("the connection was lost"), "the command may have run, in whole or in part")
 	}
-	return 0, fmt.Errorf("sshd did not run the command: %w", err)
+	return 0, hint.With(fmt.Errorf("sshd did not run the command: %w", err), "see sshd's log on the node; MaxSessions and PermitTTY can refuse it")
 }
 
 func (c *Client) run(conn *ssh.Client, host sshconfig.Host, cmd Command, end context.CancelCauseFunc) error {

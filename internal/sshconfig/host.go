@@ -71,7 +71,7 @@ func (c *Config) For(target string) Host {
 	var seen []string
 	for _, d := range active {
 		// The first value wins.
-		if d.keyword = newName(d.keyword); !addsUp(d.keyword) && slices.Contains(seen, d.keyword) {
+		if d.keyword = newName(d.keyword); leavesOpen(d) || (!addsUp(d.keyword) && slices.Contains(seen, d.keyword)) {
 			continue
 		}
 		seen = append(seen, d.keyword)

@@ -23,6 +23,11 @@ func addsUp(keyword string) bool {
 	return keyword == "identityfile" || keyword == "certificatefile" || keyword == "sendenv"
 }
 
+// leavesOpen is true for a time of "none", after which a later line still counts.
+func leavesOpen(d directive) bool {
+	return (d.keyword == "connecttimeout" || d.keyword == "serveraliveinterval") && d.values[0] == "none"
+}
+
 // set reports whether the line is honoured.
 func (h *Host) set(d directive) bool {
 	value := d.values
@@ -72,10 +77,10 @@ func (h *Host) set(d directive) bool {
 	case "requiredrsasize":
 		return number(&h.RSABits, word)
 	case "connecttimeout":
-		return word == "none" || interval(&h.ConnectTimeout, word)
+		return interval(&h.ConnectTimeout, word)
 	case "serveraliveinterval":
 		h.AliveInterval = new(time.Duration)
-		return word == "none" || interval(h.AliveInterval, word)
+		return interval(h.AliveInterval, word)
 	case "serveralivecountmax":
 		return number(&h.AliveCount, word)
 	case "escapechar":
@@ -92,14 +97,27 @@ func (h *Host) set(d directive) bool {
 			}
 		}
 	case "setenv":
-		h.Env = value
-		return !strings.ContainsAny(strings.Join(value, ""), "%$")
+		return h.setEnv(value)
 	default:
 		if list := h.algorithms(d.keyword); list != nil {
 			*list = value[0]
 			return true
 		}
 		return changesNothing(d.keyword, word)
+	}
+	return true
+}
+
+// setEnv keeps the first value of each name.
+func (h *Host) setEnv(entries []string) bool {
+	for _, entry := range entries {
+		name, _, ok := strings.Cut(entry, "=")
+		if !ok || strings.ContainsAny(entry, "%$") {
+			return false
+		}
+		if !slices.ContainsFunc(h.Env, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") }) {
+			h.Env = append(h.Env, entry)
+		}
 	}
 	return true
 }

@@ -51,6 +51,7 @@ func TestAgreesWithSSH(t *testing.T) {
 		"HostName real", "HostName %h.X", "User bob", `  user = "carol"`, "Port 2222", "Port=23 # why", "HostKeyAlias Other",
 		"StrictHostKeyChecking accept-new", "StrictHostKeyChecking YES", "IdentityFile /a", `IdentityFile "/b c"`, "IdentitiesOnly yes",
 		"UserKnownHostsFile /k/%h-%p-%r-%n /k2", "ConnectTimeout 1m", "ConnectTimeout 7", "ConnectTimeout 1H30", "ConnectTimeout 1w1d",
+		"ConnectTimeout none", "SetEnv A=1 B=2 A=3", "SetEnv A=4",
 	}
 	proptest.Check(t, func(t *rapid.T) {
 		write := func(name string, choices []string) {
@@ -78,6 +79,9 @@ func TestAgreesWithSSH(t *testing.T) {
 			"identitiesonly " + map[bool]string{true: "yes", false: "no"}[h.IdentitiesOnly],
 			strings.Replace(fmt.Sprint("connecttimeout ", h.ConnectTimeout.Seconds()), " 0", " none", 1),
 			"identityfile " + strings.Join(h.IdentityFiles, "\nidentityfile "),
+		}
+		if h.Env != nil {
+			got = append(got, "setenv "+strings.Join(h.Env, "\nsetenv "))
 		}
 		for _, line := range got {
 			if !strings.Contains(string(output), "\n"+line+"\n") || h.Lacking != "" {

@@ -156,3 +156,16 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzStored(f *testing.F) {
+	f.Add(`no-pty,,from="10.0.0.0/8, a",permitlisten="1"`)
+	f.Fuzz(func(t *testing.T, options string) {
+		if key, usable := Stored(options + " " + small.Public.String()); usable && key == nil {
+			t.Error("no key is usable")
+		} else if usable && !strings.ContainsAny(key.String(), "\r\n") {
+			if again, usable := Stored(key.String()); !usable || again.Fingerprint() != key.Fingerprint() {
+				t.Errorf("%q does not read back", key)
+			}
+		}
+	})
+}

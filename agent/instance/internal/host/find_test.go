@@ -3,7 +3,6 @@ package host
 import (
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"testing"
 
@@ -47,12 +46,5 @@ func TestChoose(t *testing.T) {
 		if (err == nil) != (tc.want[0] == '/') || !strings.Contains(got, tc.want) {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
-	}
-}
-
-func TestInherited(t *testing.T) {
-	got := inherited([]string{"TERM=xterm", "LC_ALL=C", "LD_PRELOAD=x", "LANG=a\x1b", "LC_x y=1", "SUDO_USER=alice", "PATH=/tmp"})
-	if want := []string{"TERM=xterm", "LC_ALL=C"}; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sagent/internal/hint"
 )
 
 // searchPath has the places of Flatcar and NixOS too.
@@ -28,6 +30,8 @@ type NotRun struct {
 	error
 	Status int
 }
+
+func (e NotRun) Unwrap() error { return e.error }
 
 // resolve runs on the host's thread.
 func resolve(e Entry) (p program, err error) {
@@ -73,7 +77,7 @@ func lookPath(name string) (string, error) {
 			places = append(places, dir+"/"+name)
 		}
 	}
-	failure := NotRun{fmt.Errorf("the host has no program %q", name), 127}
+	failure := NotRun{hint.With(fmt.Errorf("the host has no program %q", name), "what follows -- is a program and its arguments; give a line for the shell to -c"), 127}
 	for _, place := range places {
 		info, err := os.Stat(place)
 		if err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
@@ -94,14 +98,19 @@ func checkFormat(path string) error {
 	defer file.Close()
 	start := make([]byte, 256) // as much as the kernel looks at
 	n, _ := file.Read(start)
-	line, _, _ := strings.Cut(string(start[:n]), "\n")
-	if rest, isScript := strings.CutPrefix(line, "#!"); isScript {
-		interpreter, _, _ := strings.Cut(strings.TrimLeft(strings.ReplaceAll(rest, "\t", " "), " "), " ")
+	if interpreter, isScript := interpreterOf(string(start[:n])); isScript {
 		if _, err := os.Stat(interpreter); err != nil {
 			return NotRun{fmt.Errorf("%q on the host needs %q, which is not there", path, interpreter), 126}
 		}
-	} else if !strings.HasPrefix(line, "\x7fELF") {
+	} else if !strings.HasPrefix(string(start), "\x7fELF") {
 		return NotRun{fmt.Errorf("%q on the host has no #! line; run it with -c", path), 126}
 	}
 	return nil
+}
+
+// interpreterOf reads a #! line as the kernel does, to which a carriage return is part of the name.
+func interpreterOf(start string) (path string, isScript bool) {
+	rest, isScript := strings.CutPrefix(start, "#!")
+	rest = strings.TrimLeft(rest, " \t")
+	return rest[:strings.IndexAny(rest+"\n", " \t\n\x00")], isScript
 }
