@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"sagent/internal/hint"
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/disk"
 	"sagent/userctl/internal/journal"
@@ -339,4 +340,29 @@ func TestANewPasswordDoesNotUndoALockThatWasCutOff(t *testing.T) {
 	_, err := Manager{Root: root}.Recover(t.Context())
 	check(t, err)
 	contains(t, read(t, root, "etc/shadow"), "bob:$new:2:::::1:\n")
+}
+
+func TestAHomeThatCannotBeMadeHoldsUpNoLaterChange(t *testing.T) {
+	readOnly := func(_, path string) error {
+		if strings.Contains(path, "/home/") {
+			return syscall.EROFS
+		}
+		return nil
+	}
+	for home, fault := range map[string]disk.Fault{"/home/alice": readOnly, "/home/" + strings.Repeat("x", 250): nil} {
+		m, r := Manager{Root: teamRoot(t, map[string]string{"home/other": ""}), fault: fault}, ownRequest()
+		r.Home = home
+		if _, _, err := m.Create(t.Context(), r); hint.Of(err) == "" || m.Unfinished() {
+			t.Errorf("got %v; unfinished: %t", err, m.Unfinished())
+		}
+	}
+
+	// This volume turned read-only after the kill.
+	root := teamRoot(t, nil)
+	if _, _, err := (Manager{Root: root, fault: killAt(".sagent-committed")}).Create(t.Context(), ownRequest()); err == nil {
+		t.Fatal("it was not killed")
+	}
+	result, err := Manager{Root: root, fault: readOnly}.Lock(t.Context(), "bob")
+	check(t, err)
+	contains(t, fmt.Sprint(result), "lock bob", "a home that it began is left")
 }

@@ -70,7 +70,7 @@ func (m Manager) survey(visit func(snapshot, policy, User)) error {
 	defer s.close()
 	p, err := readPolicy(s.root)
 	if err = cmp.Or(err, s.files.CheckLedger()); err != nil {
-		return err
+		return explain(err)
 	}
 	groups := memberships(s.files)
 	for row := range s.files.Passwd.Rows() {

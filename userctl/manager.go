@@ -8,13 +8,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"sync"
-	"syscall"
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/accounts"
@@ -63,8 +61,16 @@ type snapshot struct {
 	secrets bool
 }
 
+func (m Manager) open() (*disk.Dir, error) {
+	root, err := disk.Open(m.Root, m.fault)
+	if err != nil {
+		return nil, hint.With(err, "--root must name the top of a file system that you may enter")
+	}
+	return root, nil
+}
+
 func (m Manager) look() (s snapshot, err error) {
-	if s.root, err = disk.Open(m.Root, nil); err != nil {
+	if s.root, err = m.open(); err != nil {
 		return s, err
 	}
 	s.files, err = accounts.Read(s.root, true)
@@ -74,7 +80,7 @@ func (m Manager) look() (s snapshot, err error) {
 	if err != nil {
 		s.root.Close()
 	}
-	return s, err
+	return s, explain(err)
 }
 
 func (s snapshot) close() {
@@ -84,8 +90,9 @@ func (s snapshot) close() {
 
 // change runs plan on a fresh draft, perhaps twice, and commits the last one.
 // newHomes are the homes that it may make, with "" for one in the usual place.
-func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes ...string) (Result, error) {
-	root, err := disk.Open(m.Root, m.fault)
+func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes ...string) (_ Result, err error) {
+	defer func() { err = explain(err) }()
+	root, err := m.open()
 	if err != nil {
 		return Result{}, err
 	}
@@ -96,7 +103,7 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 	}
 	volumes, err := lockVolumes(ctx, root, newHomes)
 	if err != nil {
-		return Result{}, explain(err)
+		return Result{}, err
 	}
 	defer volumes.Release()
 	w, err := journal.Begin(ctx, root)
@@ -119,7 +126,7 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 	if err != nil && !errors.Is(err, journal.ErrUnfinished) {
 		result = Result{}
 	}
-	return result.withNotes(w.Notes...), explain(err)
+	return result.withNotes(w.Notes...), err
 }
 
 func lockVolumes(ctx context.Context, root *disk.Dir, newHomes []string) (accounts.Lock, error) {
@@ -134,20 +141,6 @@ func lockVolumes(ctx context.Context, root *disk.Dir, newHomes []string) (accoun
 		dirs[p.homes] = true
 	}
 	return accounts.LockVolumes(ctx, root, slices.Collect(maps.Keys(dirs)))
-}
-
-// explain gives the usual failures of a volume their next step.
-func explain(err error) error {
-	switch {
-	case hint.Of(err) != "":
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return hint.With(err, "make room on that volume, and try again")
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return hint.With(err, "run as root, on a volume that is writable and does not squash root")
-	case errors.Is(err, context.Canceled):
-		return fmt.Errorf("it was interrupted, and nothing has changed: %w", err)
-	}
-	return err
 }
 
 func rehearse(root *disk.Dir, directory *directory, plan func(*draft) error) (Result, error) {

@@ -178,6 +178,7 @@ func TestRefusals(t *testing.T) {
 		"comment has a colon":          {Name: "a", Comment: "x\nroot2::0:0::/:/bin/sh"},
 		"is unusual":                   {Name: "a@b"},
 		"has a space, colon":           {Name: "a:b", AllowBadNames: true},
+		"not a directory":              {Name: "a", Home: "/etc/passwd/a"},
 		"has a # or a semicolon":       {Name: "a;b", AllowBadNames: true},
 		"cannot start with .":          {Name: "..", AllowBadNames: true},
 		"taken for a uid":              {Name: "1000", AllowBadNames: true},

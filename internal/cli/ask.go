@@ -38,7 +38,7 @@ func newAsker(in *os.File, out, errOut io.Writer) asker {
 func (a asker) line() (string, error) {
 	text, err := a.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
-		return "", errors.New("a line of input is longer than 64 KiB")
+		return "", hint.With(errors.New("a line of input is longer than 64 KiB"), "give each answer on a line of its own")
 	}
 	if len(text) > 0 {
 		err = nil
@@ -145,7 +145,7 @@ func (a asker) password() (hash string, err error) {
 			return "", hint.With(errors.New("no password was given"), "give it twice, each time on a line of its own")
 		}
 		if hash, err = userctl.HashPassword(first); first != second {
-			err = errors.New("the passwords do not match")
+			err = hint.With(errors.New("the passwords do not match"), "give the same one twice")
 		}
 		if err == nil || !a.person {
 			return hash, err

@@ -147,6 +147,9 @@ func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err 
 func (b *Builder) Discard(tasks []Task) error {
 	err := inParallel(context.Background(), tasks, func(t Task) error {
 		err := b.beside(t, func(parent *disk.Dir, name string) error {
+			if !parent.Has(disk.Staged(name)) { // what kept it from being made, as a read-only volume, would fail this too
+				return nil
+			}
 			return parent.RemoveTree(context.Background(), disk.Staged(name))
 		})
 		if errors.Is(err, fs.ErrNotExist) {

@@ -33,7 +33,11 @@ func (w *Writer) discardStaged() error {
 		return err
 	}
 	w.Notes = append(w.Notes, "an earlier run was cut off, and none of its change was made")
-	return w.discard(*r)
+	// They are in nobody's way, and one home's volume must not hold up every account.
+	if err := w.builder.Discard(r.NewHomes); err != nil {
+		w.Notes = append(w.Notes, fmt.Sprintf("a home that it began is left, and may be deleted: %v", err))
+	}
+	return w.discard(record{})
 }
 
 func (w *Writer) finishCommitted(ctx context.Context) error {
