@@ -1,0 +1,37 @@
+{{/*
+Checks against the live cluster, for changes that Kubernetes would refuse when
+half of the upgrade has been applied. `helm template` sees no cluster, and passes.
+*/}}
+
+{{/* Takes (list $ SET). */}}
+{{- define "sagent.checkClusterIP" -}}
+{{- $namespace := (first .).Release.Namespace -}}
+{{- $set := last . -}}
+{{- $spec := $set.service.spec -}}
+{{- $type := $spec.type | default "ClusterIP" -}}
+{{- $wanted := $spec.clusterIP | default (first ($spec.clusterIPs | default list)) | default "" -}}
+{{- if and (eq $wanted "None") (ne $type "ClusterIP") -}}
+  {{- fail (printf "%s.service.spec has clusterIP: None and type: %s, but only a ClusterIP Service can be headless. Drop one of them." $set.path $type) -}}
+{{- end -}}
+{{- $live := lookup "v1" "Service" $namespace $set.name | dig "spec" "clusterIP" "" -}}
+{{- if and $live (ne $live $wanted) (or $wanted (eq $live "None")) (ne $type "ExternalName") -}}
+  {{- fail (printf `Kubernetes cannot change the clusterIP of Service %s from %s to %s in place. Nothing has been changed. To go on:
+  1. kubectl --namespace %s delete service %s
+  2. Run this helm command again.
+The pods keep running. Connections through the Service may drop, and a load balancer may get a new address.`
+    $set.name $live ($wanted | default "an assigned address") $namespace $set.name) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes (list $ NAME CLAIM-VALUES). */}}
+{{- define "sagent.checkClaim" -}}
+{{- $name := index . 1 -}}
+{{- $claim := index . 2 -}}
+{{- with (lookup "v1" "PersistentVolumeClaim" (first .).Release.Namespace $name).spec -}}
+  {{- $class := .storageClassName | default "" -}}
+  {{- if or (ne (toJson .accessModes) (toJson $claim.accessModes)) (and $claim.storageClassName (ne $class ($claim.storageClassName | default ""))) -}}
+    {{- fail (printf "Kubernetes cannot change the access modes (%s) or the storage class (%q) of the claim %s. Nothing has been changed. Make a new claim, copy the files to it, and name it in %s.existingClaim."
+      (join ", " .accessModes) $class $name $claim.path) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}

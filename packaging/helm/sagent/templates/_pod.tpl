@@ -1,0 +1,99 @@
+{{/* What every pod's spec has. Takes (list $ COMPONENT-VALUES). */}}
+{{- define "sagent.podBasics" -}}
+{{- $values := (first .).Values -}}
+{{- $own := last . -}}
+{{- $tolerations := concat ($values.tolerations | default list) ($own.tolerations | default list) -}}
+{{- if $own.tolerateControlPlane -}}
+  {{- $tolerations = append $tolerations (dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists" "effect" "NoSchedule") -}}
+{{- end -}}
+automountServiceAccountToken: false
+{{- /* A Service's variables could pass for settings, as SACKD_PORT would. */}}
+enableServiceLinks: false
+{{- $fields := pick $own "nodeSelector" "affinity" "topologySpreadConstraints" "priorityClassName" "hostAliases" -}}
+{{- range $field, $value := merge (dict "tolerations" (uniq $tolerations) "imagePullSecrets" $values.imagePullSecrets) $fields -}}
+  {{- if $value }}{{ dict $field $value | toYaml | nindent 0 }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* A list of arguments. Kubernetes would expand $(NAME), and takes $$ for $. */}}
+{{- define "sagent.argv" -}}
+{{- range . }}
+- {{ replace "$" "$$" . | toJson }}
+{{- end -}}
+{{- end -}}
+
+{{/* The daemon's arguments. Takes (list $ SET). None depends on what the daemon reloads by itself. */}}
+{{- define "sagent.daemonArgs" -}}
+{{- $root := first . -}}
+{{- $set := last . -}}
+{{- $args := list -}}
+{{- $controller := include "sagent.controller" $root | fromJson -}}
+{{- range $controller.hosts -}}
+  {{- $args = append $args (printf (ternary "--controller=[%s]:%d" "--controller=%s:%d" (contains ":" .)) . (int $controller.port)) -}}
+{{- end -}}
+{{- $args = concat $args (list
+  "--slurm-key=/etc/slurm-auth/slurm.key"
+  (printf "--slurm-user=%s" $root.Values.slurmUser.name)) -}}
+{{- if not (kindIs "invalid" $root.Values.slurmUser.uid) -}}
+  {{- $args = append $args (printf "--slurm-uid=%d" (int64 $root.Values.slurmUser.uid)) -}}
+{{- end -}}
+{{- $args = concat $args (list
+  (printf "--sshd-arg=-p%d" (int $set.sshPort))
+  (printf "--health-addr=:%d" (int $set.healthPort))
+  (printf "--drain=%ds" (int $set.drainSeconds))
+  "--grace=25s"
+  "--users=/etc/sagent/users.json"
+  (printf "--users-source=%s" $root.Release.Name)
+  "--users-prune") -}}
+{{- if $set.jail.enabled -}}
+  {{- $args = append $args "--jail=/mnt/jail" -}}
+{{- end -}}
+{{- if $set.hostKeys.existingSecret -}}
+  {{- $args = append $args "--host-key-dir=/etc/ssh-host-keys" -}}
+{{- else if not $set.jail.enabled -}}
+  {{- $args = append $args "--host-key-dir=/home/.ssh-host-keys" -}}
+{{- end -}}
+{{- range $kind, $limit := $set.limits -}}
+  {{- $args = append $args (printf "--user-%s=%s" $kind $limit) -}}
+{{- end -}}
+{{- include "sagent.argv" (concat $args ($set.extraArgs | default list)) -}}
+{{- end -}}
+
+{{/* The login container's environment, as JSON. Takes the set. */}}
+{{- define "sagent.env" -}}
+{{- $env := list -}}
+{{- with .sackdPort -}}
+  {{- /* Not --port, on which a sackd from before 25.05 exits. */ -}}
+  {{- $env = append $env (dict "name" "SACKD_PORT" "value" (int . | toString)) -}}
+{{- end -}}
+{{- range .env -}}
+  {{- $env = append $env (ternary (merge (dict "value" (.value | default "" | replace "$" "$$")) .) . (hasKey . "value")) -}}
+{{- end -}}
+{{- toJson $env -}}
+{{- end -}}
+
+{{/* The login container's security context. Takes the set. */}}
+{{- define "sagent.securityContext" -}}
+{{- /* For making homes, for sshd to become a user in a terminal, and for ending sessions. */ -}}
+{{- $needs := list "AUDIT_WRITE" "CHOWN" "DAC_OVERRIDE" "FOWNER" "KILL" "SETGID" "SETUID" "SYS_CHROOT" -}}
+{{- range .ports -}}
+  {{- if lt (int .containerPort) 1024 }}{{ $needs = append $needs "NET_BIND_SERVICE" }}{{ end -}}
+{{- end -}}
+{{- $context := dict "runAsUser" 0 "runAsGroup" 0 "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- if .jail.enabled -}}
+  {{- /* The default profiles refuse mount and pivot_root. Installing a package sets setgid bits and file capabilities. */ -}}
+  {{- $needs = concat $needs (list "SYS_ADMIN" "FSETID" "SETFCAP") -}}
+  {{- $_ := set $context "seccompProfile" (dict "type" "Unconfined") -}}
+  {{- $_ = set $context "appArmorProfile" (dict "type" "Unconfined") -}}
+{{- end -}}
+{{- $needs = concat $needs (dig "capabilities" "add" list .securityContext) -}}
+{{- $own := deepCopy .securityContext -}}
+{{- $_ := unset ($own.capabilities | default dict) "add" -}}
+{{- $_ = set $context "capabilities" (dict "drop" (list "ALL") "add" (uniq $needs | sortAlpha)) -}}
+{{- /* Nothing less gives a writable cgroup. */ -}}
+{{- if dig "privileged" (not (empty .limits)) $own -}}
+  {{- $context = dict "runAsUser" 0 "runAsGroup" 0 "privileged" true -}}
+{{- end -}}
+{{- include "sagent.overlay" (list $context $own) -}}
+{{- toYaml $context -}}
+{{- end -}}

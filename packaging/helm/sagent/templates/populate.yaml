@@ -1,0 +1,59 @@
+{{- define "sagent.populateSpec" -}}
+{{- $job := .Values.jail.populate -}}
+{{- $command := list "/opt/soperator_utils/sagent" "jail" "populate" "--from" "/" "--to" "/mnt/jail" -}}
+{{- if $job.overwrite -}}
+  {{- $command = append $command "--overwrite" -}}
+{{- else -}}
+  {{- /* An upgrade runs the Job again, and upkeep would take the GPU libraries from running workers. */ -}}
+  {{- $command = concat (list "/bin/sh" "-c" "test -e /mnt/jail/etc/soperator-jail-populated || exec \"$@\"" "sh") $command -}}
+{{- end -}}
+template:
+  metadata:
+    labels:
+      app.kubernetes.io/name: populate
+      app.kubernetes.io/instance: {{ include "sagent.name" (list . "populate") | toJson }}
+  spec:
+    {{- include "sagent.podBasics" (list . $job) | nindent 4 }}
+    restartPolicy: Never
+    containers:
+      - name: populate
+        image: {{ include "sagent.image" (list . $job.image "jail") | toJson }}
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        command: {{- include "sagent.argv" $command | trim | nindent 10 }}
+        {{- with $job.extraArgs }}
+        args: {{- include "sagent.argv" . | trim | nindent 10 }}
+        {{- end }}
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources: {{- toYaml $job.resources | nindent 10 }}
+        securityContext:
+          runAsUser: 0
+          runAsGroup: 0
+          allowPrivilegeEscalation: false
+          seccompProfile: {type: RuntimeDefault}
+          {{- /* To keep owners, modes, devices and file capabilities. */}}
+          capabilities:
+            drop: [ALL]
+            add: [CHOWN, DAC_OVERRIDE, FOWNER, FSETID, MKNOD, SETFCAP]
+        volumeMounts:
+          - {name: jail, mountPath: /mnt/jail}
+    volumes:
+      - name: jail
+        persistentVolumeClaim:
+          claimName: {{ include "sagent.jailClaim" . | toJson }}
+{{- end -}}
+
+{{- if .Values.jail.populate.enabled }}
+{{- $spec := include "sagent.populateSpec" . }}
+{{- $name := include "sagent.name" (list . "populate") }}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- /* A Job cannot be changed, so a changed one is a new one. It is no hook: `--wait` would wait for pods that wait for it. */}}
+  name: {{ printf "%s-%s" $name (sha256sum $spec | trunc 8) | toJson }}
+  namespace: {{ toJson .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: populate
+    app.kubernetes.io/instance: {{ toJson $name }}
+    {{- include "sagent.labels" . | nindent 4 }}
+spec: {{- $spec | nindent 2 }}
+{{- end }}

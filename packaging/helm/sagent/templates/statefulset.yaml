@@ -1,0 +1,142 @@
+{{- range $set := include "sagent.loginsets" . | fromJson }}
+{{- $image := include "sagent.image" (list $ $set.image "login") }}
+{{- $sssdSecret := ternary $set.name $set.sssd.secretRef.name (not (empty $set.sssd.conf)) }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {{- include "sagent.metadata" (list $ $set) | nindent 2 }}
+spec:
+  {{- /* These three can never change, so no value reaches them. */}}
+  serviceName: {{ $set.name | toJson }}
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {{- include "sagent.selector" $set | nindent 6 }}
+  replicas: {{ int $set.replicas }}
+  updateStrategy:
+    {{- if eq $set.updateStrategy.type "OnDelete" }}
+    type: OnDelete
+    {{- else }}
+    {{- toYaml $set.updateStrategy | nindent 4 }}
+    {{- end }}
+  template:
+    metadata:
+      labels: {{- merge (include "sagent.selector" $set | fromYaml) $set.podLabels | toYaml | nindent 8 }}
+      {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "login") $set.podAnnotations }}
+      {{- with $set.sssd.conf }}
+      {{- /* sssd reads its config only when it starts. */}}
+      {{- $_ := set $annotations "checksum/sssd" (include "sagent.text" . | sha256sum) }}
+      {{- end }}
+      annotations: {{- toYaml $annotations | nindent 8 }}
+    spec:
+      {{- include "sagent.podBasics" (list $ $set) | nindent 6 }}
+      {{- /* The drain, --grace, and time to exit. */}}
+      terminationGracePeriodSeconds: {{ add (int $set.drainSeconds) 25 5 }}
+      {{- if $set.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- with $set.workerSearchDomain }}
+      dnsConfig:
+        searches: [{{ toJson . }}]
+      {{- end }}
+      {{- $ownHomes := not (or $set.jail.enabled $set.homes.existingClaim) }}
+      {{- if or $ownHomes $set.initContainers }}
+      initContainers:
+        {{- if $ownHomes }}
+        {{- /* Some provisioners hand over a volume in which any user could rename another's home, or the host keys. */}}
+        - name: close-homes
+          image: {{ toJson $image }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          command: [find, /home, -maxdepth, "0", -user, root, -exec, chmod, go-w, "{}", +]
+          resources: {{- toYaml $set.resources | nindent 12 }}
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: homes, mountPath: /home}
+        {{- end }}
+        {{- with $set.initContainers }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- end }}
+      containers:
+        - name: login
+          image: {{ toJson $image }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          command: [/opt/soperator_utils/sagent, daemon]
+          args: {{- include "sagent.daemonArgs" (list $ $set) | trim | nindent 12 }}
+          {{- with include "sagent.env" $set | fromJsonArray }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports: {{- toYaml $set.ports | nindent 12 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: {{ int $set.healthPort }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- /* A restart ends every session, so a busy pod gets five minutes. */}}
+          livenessProbe:
+            httpGet: {path: /livez, port: {{ int $set.healthPort }}}
+            periodSeconds: 30
+            timeoutSeconds: 20
+            failureThreshold: 10
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{- toYaml $set.resources | nindent 12 }}
+          securityContext: {{- include "sagent.securityContext" $set | nindent 12 }}
+          {{- /* None has a subPath, with which Kubernetes would never update it. */}}
+          volumeMounts:
+            - {name: run, mountPath: /run}
+            - {name: slurm-key, mountPath: /etc/slurm-auth, readOnly: true}
+            - {name: config, mountPath: /etc/sagent, readOnly: true}
+            - {name: sshd-config, mountPath: /etc/ssh/sshd_config.d, readOnly: true}
+            {{- if $set.jail.enabled }}
+            - {name: jail, mountPath: /mnt/jail}
+            {{- else }}
+            - {name: homes, mountPath: /home}
+            {{- end }}
+            {{- if $set.hostKeys.existingSecret }}
+            - {name: host-keys, mountPath: /etc/ssh-host-keys, readOnly: true}
+            {{- end }}
+            {{- if $sssdSecret }}
+            - {name: sssd, mountPath: /etc/sssd, readOnly: true}
+            {{- end }}
+            {{- with $set.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: run
+          emptyDir: {medium: Memory}
+        - name: slurm-key
+          secret:
+            secretName: {{ toJson $.Values.slurmKeyRef.name }}
+            defaultMode: 256 # 0400
+            items:
+              - {key: {{ toJson $.Values.slurmKeyRef.key }}, path: slurm.key}
+        - name: config
+          configMap:
+            name: {{ toJson $set.name }}
+            items:
+              - {key: users.json, path: users.json}
+              - {key: root_authorized_keys, path: root_authorized_keys}
+        - name: sshd-config
+          configMap:
+            name: {{ toJson $set.name }}
+            items:
+              - {key: extra.conf, path: extra.conf}
+              - {key: root.conf, path: root.conf}
+        - name: {{ ternary "jail" "homes" $set.jail.enabled }}
+          persistentVolumeClaim:
+            claimName: {{ toJson $set.claim }}
+        {{- with $set.hostKeys.existingSecret }}
+        - name: host-keys
+          secret:
+            secretName: {{ toJson . }}
+            defaultMode: 256 # 0400
+        {{- end }}
+        {{- with $sssdSecret }}
+        - name: sssd
+          secret:
+            secretName: {{ toJson . }}
+            defaultMode: 256 # 0400
+            items:
+              - {key: {{ ternary $set.sssd.secretRef.key "sssd.conf" (empty $set.sssd.conf) | toJson }}, path: sssd.conf}
+        {{- end }}
+        {{- with $set.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
+{{- end }}

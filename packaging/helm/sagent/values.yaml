@@ -1,0 +1,265 @@
+# docs/chart.md is the manual. An install needs the controller and slurmKeyRef.name.
+
+# Give externalConfig.host or service.
+controller:
+  externalConfig:
+    # A name or an address. Backups follow, after commas.
+    host: ""
+    port: 6817
+  # The Service of a controller in this cluster: NAME[.NAMESPACE][:PORT].
+  service: ""
+
+# The cluster's slurm.key, in a Secret of the release's namespace.
+slurmKeyRef:
+  name: ""
+  key: slurm.key
+
+# SlurmUser, as the controller has it. Slinky's uid is 401. null keeps the image's.
+slurmUser:
+  name: slurm
+  uid: null
+
+# SlurmdPort of slurm.conf.
+slurmdPort: 6818
+
+image:
+  # What stands before /login and /jail.
+  registry: ghcr.io/sagent-project
+  pullPolicy: IfNotPresent
+# Each is {name: SECRET}.
+imagePullSecrets: []
+
+# For every pod. A component's own are added.
+tolerations: []
+
+# Each entry takes the keys of loginsetDefaults.
+loginsets:
+  login:
+    enabled: true
+
+# Maps merge with a set's own. Lists are replaced, except that tolerations,
+# extraIngress and extraEgress add up.
+loginsetDefaults:
+  enabled: true
+  replicas: 1
+  # By default REGISTRY/login at the chart's appVersion. A digest wins over the tag.
+  image:
+    repository: ""
+    tag: ""
+    digest: ""
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
+  # These four change without a restart.
+  # Entries of a team file: name, uid, gid, groups, gecos, shell, home, ssh_keys, internal_ssh.
+  users: []
+  # The gids of shared groups, by name.
+  groupIds: {}
+  # The text of an authorized_keys file.
+  rootSshAuthorizedKeys: ""
+  # Lines of sshd_config. They win over the built-in ones.
+  extraSshdConfig: ""
+
+  # Give the text of sssd.conf, or a Secret that holds it.
+  sssd:
+    conf: ""
+    secretRef:
+      name: ""
+      key: sssd.conf
+
+  hostKeys:
+    # Holds ssh_host_ed25519_key, ssh_host_ecdsa_key or ssh_host_rsa_key.
+    # Without it, a key is made once and kept in the jail or beside the homes.
+    existingSecret: ""
+
+  # The volume at /home, for a set without a jail.
+  homes:
+    existingClaim: ""
+    size: 10Gi
+    storageClassName: ""
+    accessModes: [ReadWriteOnce]
+
+  jail:
+    enabled: false
+    # Another jail than the release's.
+    existingClaim: ""
+
+  # For each user, such as 8Gi, 50% and 4096. Any of them makes the container privileged.
+  userLimits:
+    memory: ""
+    cpu: ""
+    pids: ""
+
+  # How long a pod that is to stop waits for its sessions.
+  drainSeconds: 0
+  # The StatefulSet's. With OnDelete no upgrade ends a session.
+  updateStrategy:
+    type: RollingUpdate
+  # With neither number, one pod may be unavailable.
+  podDisruptionBudget:
+    enabled: false
+    minAvailable: null
+    maxUnavailable: null
+
+  service:
+    annotations: {}
+    labels: {}
+    # A whole ServiceSpec. Its ports merge with port 22.
+    spec: {}
+
+  # Use the node's address, which a cluster outside can call back.
+  hostNetwork: false
+  # null is 22, or 2222 with hostNetwork.
+  sshPort: null
+  # null is slurmdPort. Slurm before 25.05 uses that whatever this says.
+  sackdPort: null
+  # Probes and /metrics.
+  healthPort: 6880
+  # Completes the workers' short names, such as slurm-workers-slurm.slurm.svc.cluster.local.
+  workerSearchDomain: ""
+
+  networkPolicy:
+    enabled: true
+    extraIngress: []
+    extraEgress: []
+
+  tolerateControlPlane: false
+  # More arguments of `sagent daemon`. Each entry is one, and nothing in it is expanded.
+  extraArgs: []
+
+  # These are as in a pod's spec.
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  hostAliases: []
+  initContainers: []
+  volumes: []
+  podLabels: {}
+  podAnnotations: {}
+  # These are as in a container's.
+  env: []
+  ports: []
+  volumeMounts: []
+  securityContext: {}
+
+# The release's jail, for the sets that have jail.enabled.
+jail:
+  existingClaim: ""
+  size: 50Gi
+  storageClassName: ""
+  accessModes: [ReadWriteMany]
+  # The Job that fills it.
+  populate:
+    enabled: false
+    # Refresh a filled jail, now and whenever the Job changes.
+    overwrite: false
+    # By default REGISTRY/jail at the chart's appVersion.
+    image:
+      repository: ""
+      tag: ""
+      digest: ""
+    extraArgs: []
+    resources: {}
+    tolerateControlPlane: false
+    tolerations: []
+    nodeSelector: {}
+    affinity: {}
+
+# Needs the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+networkPolicy:
+  # Without this there is no policy at all.
+  enabled: false
+  # Rules for every policy.
+  extraIngress: []
+  extraEgress: []
+  # SrunPortRange of slurm.conf, such as 60001-63000. Without it, srun gets all of TCP.
+  srunPortRange: ""
+  # Lets login pods and workers reach public addresses.
+  allowInternet: false
+
+  # The rest of the Slurm cluster. Pods are found by their namespace (by default
+  # the release's) and their labels app.kubernetes.io/name and /instance; machines
+  # outside by cidrs. `enabled` gives those pods a policy of their own.
+  controller:
+    enabled: false
+    namespace: ""
+    name: slurmctld
+    instance: ""
+    cidrs: []
+    extraIngress: []
+    extraEgress: []
+  nodesets:
+    enabled: false
+    namespace: ""
+    name: slurmd
+    # By instance label. Each takes enabled, extraIngress and extraEgress.
+    instances: {}
+    cidrs: []
+    extraIngress: []
+    extraEgress: []
+  accounting:
+    enabled: false
+    namespace: ""
+    name: slurmdbd
+    instance: ""
+    cidrs: []
+    extraIngress: []
+    extraEgress: []
+  restapi:
+    enabled: false
+    namespace: ""
+    name: slurmrestd
+    instance: ""
+    cidrs: []
+    extraIngress: []
+    extraEgress: []
+  operator:
+    enabled: false
+    namespace: ""
+    name: slurm-operator
+    instance: ""
+    cidrs: []
+    extraIngress: []
+    extraEgress: []
+  webhook:
+    enabled: false
+    namespace: ""
+    name: slurm-operator-webhook
+    instance: ""
+    cidrs: []
+    extraIngress: []
+    extraEgress: []
+
+  # Lists of NetworkPolicyPeer.
+  peers:
+    # Empty is anywhere, on their ports only.
+    users: []
+    dns: []
+    directory: []
+    database: []
+    kubernetesApi: []
+    # Empty is nobody.
+    monitoring: []
+    # Login nodes besides this release's pods, and the nodes under those with hostNetwork.
+    otherLogins: []
+
+  # Each is a number or a list of them.
+  ports:
+    workerSsh: 22
+    accounting: 6819
+    restapi: 6820
+    database: 3306
+    directory: [389, 636]
+    dns: 53
+    kubernetesApi: [443, 6443]
+    webhook: 9443
+    operatorMetrics: 8080
