@@ -115,3 +115,27 @@ func TestPopulate(t *testing.T) {
 		pod.prints("cd /tiny/volume; find hosts secrets volume -empty", "hosts\nsecrets\nvolume")
 	})
 }
+
+// A Helm upgrade runs the Job again, in a new container of the same image.
+func TestPopulateFromAContainersOwnRoot(t *testing.T) {
+	c := newCluster(t)
+	const populate = "mkdir -p /shared/jail; OVERWRITE=1 sagent jail populate --from / --to /shared/jail --keep-gpu-mounts 2>&1"
+	job := func(name string) node {
+		return c.adopt(c.Start(t.Context(), lab.Spec{
+			Name: name, Flags: []string{"--cap-drop", "ALL", "--cap-add", "CHOWN,DAC_OVERRIDE,FOWNER,FSETID,SETFCAP"},
+			Command: []string{"tini", "--", "sleep", "infinity"},
+		}))
+	}
+	first := job("first")
+	said := first.sh(populate)
+	contains(t, said, "Filled /shared/jail")
+	lacks(t, said, "refused", "/dev", "/proc", "/etc/hosts")
+	first.prints("cd /shared/jail; stat -c '%a %G' usr/bin/chage; find proc shared etc/hosts -empty", "2755 shadow\nproc\nshared\netc/hosts")
+	first.sh("sagent createuser alice --root /shared/jail --without-external-ssh; touch /shared/jail/etc/gpu_libs_installed.flag")
+
+	second := job("second")
+	contains(t, second.sh(populate), "already has this image")
+	second.sh("echo changed >>/etc/issue")
+	contains(t, second.sh(populate), "0 of the source's files added, 1 replaced, 0 adjusted")
+	second.sh("cd /shared/jail; grep ^alice: etc/passwd; ls home/alice/.ssh/id_ecdsa etc/gpu_libs_installed.flag")
+}
