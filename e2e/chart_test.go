@@ -1,0 +1,161 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"sagent/e2e/lab"
+)
+
+const (
+	leastValues = `controller: {externalConfig: {host: controller}}
+slurmKeyRef: {name: mirrored, key: cluster.key}
+`
+	// policyValues guards every pod. What follows it is still under networkPolicy.
+	policyValues = `networkPolicy:
+  enabled: true
+  controller: {enabled: true, instance: slurm}
+  nodesets: {enabled: true, instances: {slurm-worker-a: {}, slurm-worker-b: {}}}
+  peers:
+    dns: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}}]
+`
+	// unlisted is a port that no flow names.
+	unlisted = 9999
+)
+
+// TestChartLoginPod runs what the smallest install renders.
+func TestChartLoginPod(t *testing.T) {
+	c := newCluster(t)
+	r := c.render(leastValues)
+	// The workers share the pod's homes, and know its user by the same uid.
+	c.laptop.sh("rmdir /shared/home; ln -s " + r.Logins[0].Claim() + " /shared/home; useradd --prefix /shared -u 1000 -G sudo -s /bin/bash -M alice")
+	controller, login := c.controller(), r.login()
+	workers := c.workers(login)
+	login.sh("cp /shared/etc/ssh_known_hosts /etc/ssh/")
+	c.demo(login)
+	c.laptop.prints(aliceRuns("ls /etc/slurm-auth; cat /etc/slurm-auth/slurm.key 2>&1 || true; sudo id -un"),
+		"slurm.key\ncat: /etc/slurm-auth/slurm.key: Permission denied\nroot")
+
+	login.sh("sagent user remove alice --delete-home --force")
+	shut := []crossing{{c.laptop, login}, {c.laptop, controller}, {c.laptop, workers[0]}, {login, c.laptop}, {login, controller}, {workers[0], controller}}
+	c.render(leastValues+policyValues).worksUnderPolicies(login, controller, workers, shut)
+	r.enforce(login, controller, workers)
+
+	c.behindNAT(login, controller)
+	r.upgradeRestartsNothing(controller, login)
+}
+
+// TestChartJail fills a jail with the chart's Job, and narrows the policies to SrunPortRange.
+func TestChartJail(t *testing.T) {
+	c := newCluster(t)
+	r := c.render(leastValues + policyValues + `  srunPortRange: 60001-60100
+jail: {populate: {enabled: true}}
+loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$ x"}]}}
+`)
+	c.laptop.sh("echo SrunPortRange=60001-60100 >>/shared/slurm/slurm.conf")
+	job := r.run("populate", r.Jobs[0])
+	job.exits(0)
+	lacks(t, job.log(), "refused")
+	login := r.login()
+	login.prints(`echo "$NOTE"`, "$(HOME) $$ x")
+
+	c.laptop.sh(`cd /shared; ln -s ` + r.Logins[0].Claim() + ` jail; rmdir home; ln -s jail/home home; cp etc/ssh_known_hosts jail/etc/ssh/
+groupadd --prefix /shared/jail --system --force slurm; usermod --prefix /shared/jail --gid slurm slurm
+ln -sf /shared/jail/etc/{passwd,group,shadow,gshadow} etc/`)
+	controller := c.controller()
+	workers := c.workers(login)
+	r.worksUnderPolicies(login, controller, workers, []crossing{{workers[0], login}, {controller, login}, {login, workers[0]}, {controller, workers[1]}})
+	c.laptop.prints(aliceRuns("test -e /etc/soperator-jail-populated; sudo dpkg --configure -a; "+rootless), "0")
+}
+
+func (c cluster) demo(login node) {
+	c.t.Helper()
+	var shown strings.Builder
+	if err := c.Demo(c.t.Context(), login.Node, &shown); err != nil {
+		c.t.Fatalf("%v\n%s", err, &shown)
+	}
+}
+
+// crossing is a connection to the unlisted port.
+type crossing struct{ from, to node }
+
+func (x crossing) connect() string {
+	return fmt.Sprintf("timeout 1 bash -c ': <>/dev/tcp/%s/%d'", x.to.Address, unlisted)
+}
+
+func (r release) worksUnderPolicies(login, controller node, workers []node, shut []crossing) {
+	r.t.Helper()
+	for _, x := range shut {
+		x.to.sh(fmt.Sprintf(`setsid -f perl -MIO::Socket -e '$s = IO::Socket::INET->new(LocalPort => %d, Listen => 9) or exit; 1 while $s->accept' &>/dev/null`, unlisted))
+		x.from.await(x.connect())
+	}
+	r.enforce(login, controller, workers)
+	for _, x := range shut {
+		x.from.fails(x.connect(), 124)
+	}
+	r.demo(login)
+
+	screen := r.terminal().types("srun --pty -w worker-1 sh -c 'echo $SLURMD_NODENAME $(tty)'\n").endsWith("0")
+	contains(r.t, screen, "worker-1 /dev/pts/")
+	r.laptop.prints(aliceRuns("sbatch -Q -N2 --wait -o out --wrap 'srun hostname | sort'; cat out"), "worker-0\nworker-1")
+	// The controller calls back an srun that had to wait.
+	contains(r.t, r.laptop.sh(aliceRuns("srun --begin now+2 hostname 2>&1")), "has been allocated resources", "worker-")
+	login.takesPushFrom(controller)
+	login.sh("sagent doctor controller sackd srun")
+}
+
+// upgradeRestartsNothing changes what the daemon reloads by itself, and then replaces the pod.
+func (r release) upgradeRestartsNothing(controller, login node) {
+	r.t.Helper()
+	session, key := r.connect("cat"), lab.NewKey()
+	r.setSecret(key)
+	next := r.render(leastValues + fmt.Sprintf(`loginsets:
+  login:
+    users: [{name: bob, uid: 2000001, ssh_keys: [%[1]q]}]
+    rootSshAuthorizedKeys: %[1]q
+    extraSshdConfig: SetEnv SITE=north
+`, r.laptop.sh("cat /shared/laptop.pub")))
+	r.laptop.fails(sshAs("root@login", "true"), 255, "Permission denied")
+	next.project(next.Logins[0])
+	login.awaitStatus(`"waiting":true`)
+	r.rotateController(controller, key)
+	login.awaitStatus(`"waiting":false`)
+	r.laptop.await(sshAs("bob@login", `test "$SITE $(id -u)" = "north 2000001"; sinfo; echo kept >notes`))
+	r.laptop.prints(sshAs("root@login", "id -un"), "root")
+	session.isAlive()
+	session.endsWell()
+
+	login.signal("TERM")
+	login.exits(0)
+	check(r.t, login.Remove(r.t.Context()))
+	r.laptop.sh("rm -r /shared/pods")
+	next.login()
+	// The laptop has the first pod's host key, and would refuse another.
+	r.laptop.await(sshAs("bob@login", "grep kept notes"))
+}
+
+// behindNAT makes others see the pod at a gateway's address, and reach it at neither.
+func (c cluster) behindNAT(login, controller node) {
+	c.t.Helper()
+	gateway := c.NewAddress()
+	check(c.t, c.InNetworkOf(c.t.Context(), login.Node, "ip", "address", "add", gateway.String()+"/32", "dev", "eth0"))
+	check(c.t, c.InNetworkOf(c.t.Context(), login.Node, "nft", fmt.Sprintf(`table ip nat {
+chain out { type nat hook postrouting priority 100; oif eth0 ip daddr != %[1]s snat to %[2]s; }
+chain in { type filter hook input priority 0; iif eth0 ip saddr != %[1]s ct state new meta l4proto tcp reject with tcp reset; }
+}`, c.laptop.Address, gateway)))
+
+	c.laptop.prints(aliceRuns("sbatch -Q --wait -o nat --wrap 'echo it ran'; cat nat"), "it ran")
+	pushes := strings.Count(login.log(), "reconfigure requested by")
+	controller.sh("echo PartitionName=later >>$SLURM_CONF; scontrol reconfigure")
+	login.await("grep PartitionName=later /run/slurm/conf/slurm.conf")
+	equal(c.t, "pushes", strings.Count(login.log(), "reconfigure requested by"), pushes)
+
+	login.await(lab.WorkersIdle)
+	said := login.Shell(c.t.Context(), "sagent doctor srun")
+	equal(c.t, "the doctor's status", said.Status, 1)
+	contains(c.t, said.Stdout, fmt.Sprintf("behind NAT: it is %s, but worker-0 sees it as %s", login.Address, gateway), "hostNetwork", "sbatch")
+	lacks(c.t, c.laptop.Shell(c.t.Context(), aliceRuns("timeout -s KILL 3 srun hostname")).Stdout, "worker-")
+}
