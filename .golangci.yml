@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, vm, gpu]
+  build-tags: [e2e, vm, gpu, helm, kube, dist]
 linters:
   default: standard
   enable:

@@ -22,8 +22,18 @@ endif
 demo: bin/lab ## watch a user log in and run a job on real Slurm
 	@bin/lab demo
 
-test: bin/lab ## run the unit and end-to-end tests
+test: bin/lab ## run the unit, chart and end-to-end tests
 	@bin/lab test
+
+.PHONY: helm-validate test-kube test-race
+helm-validate: ## lint and render the chart with Helm, and test each of its features
+	CGO_ENABLED=0 go test -tags helm -count=1 ./packaging/helm
+
+test-kube: ## install and upgrade the chart; needs kube-apiserver, etcd and kubectl
+	CGO_ENABLED=0 go test -tags helm,kube -count=1 -run '^TestKube' ./packaging/helm
+
+test-race: ## run the unit tests under the race detector
+	CGO_CFLAGS='-O2 -w' go test -race ./...
 
 test-vm: bin/lab ## try each finding and its fix on an emulated two-socket machine
 	@bin/lab test-vm

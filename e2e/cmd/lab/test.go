@@ -25,7 +25,7 @@ func test(ctx context.Context, l *lab.Lab) error {
 	} else if labErr != nil {
 		return labErr
 	}
-	err = goTest(ctx, packages...)
+	err = errors.Join(goTest(ctx, packages...), makeTarget(ctx, "helm-validate"))
 	if labErr == nil {
 		err = errors.Join(err, goTest(ctx, "-tags=e2e", "-count=1", "-parallel=3", "-timeout=20m", "./e2e"))
 	}
@@ -74,6 +74,12 @@ func bench(ctx context.Context, l *lab.Lab) error {
 
 func goTest(ctx context.Context, args ...string) error {
 	cmd := withoutCgo(exec.CommandContext(ctx, "go", append([]string{"test"}, args...)...))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
+func makeTarget(ctx context.Context, name string) error {
+	cmd := exec.CommandContext(ctx, "make", "--no-print-directory", name)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
 }
