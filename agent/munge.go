@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	mungeSocket = "/run/munge/munge.socket.2"
+	mungeSocket = sackd.MungeSocket
 	// noMunge is one more state of the controller.
 	noMunge sackd.Code = "no-munge"
 

@@ -21,7 +21,7 @@ const (
 	stateDir    = "/run/sagent"
 	defaultKey  = "/etc/slurm/slurm.key"
 	defaultJWKS = "/etc/slurm/slurm.jwks"
-	localConf   = "/etc/slurm/slurm.conf"
+	localConf   = sackd.LocalConf
 )
 
 // plan is the settings, checked and with every default filled in.
@@ -114,27 +114,11 @@ func (p *plan) settleSackd() (err error) {
 	}
 	p.sackd = sackd.Config{
 		Path: p.env.find("sackd"), Scontrol: p.env.find("scontrol"),
-		Options: options, Controllers: controllers, KeyFile: p.chooseKey(options),
-		Env: p.env.forChildren(), StateDir: stateDir + "/sackd",
+		Options: options, Controllers: controllers,
+		KeyFile: cmp.Or(sackd.NamedKey(p.SlurmKey, p.SlurmJWKS, options, p.env.get), sackd.KeyIn(sackd.ConfDir)),
+		Env:     p.env.forChildren(), StateDir: stateDir + "/sackd",
 	}
 	return nil
-}
-
-// chooseKey takes the nearest setting. Within one, a JWKS wins, as in Slurm.
-func (p *plan) chooseKey(options sackd.Options) sackd.KeyFile {
-	for _, f := range []sackd.KeyFile{
-		{Path: p.SlurmJWKS, JWKS: true}, {Path: p.SlurmKey},
-		{Path: options.JWKSFile, JWKS: true}, {Path: options.KeyFile},
-		{Path: p.env.get("SLURM_SACK_JWKS"), JWKS: true}, {Path: p.env.get("SLURM_SACK_KEY")},
-	} {
-		if f.Path != "" {
-			return f
-		}
-	}
-	if exists(defaultJWKS) {
-		return sackd.KeyFile{Path: defaultJWKS, JWKS: true}
-	}
-	return sackd.KeyFile{Path: defaultKey}
 }
 
 func (p *plan) settleSSHD() (err error) {

@@ -165,6 +165,16 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 		controller.on(t).sh("sed -i /=backup/d $SLURM_CONF")
 	})
 
+	t.Run("a job that cannot start", func(t *testing.T) {
+		login := login.on(t)
+		login.sh("scontrol update PartitionName=main Default=no")
+		login.doctor(doctor+" srun --run-job").says("srun", "skipped: the controller refuses the job", "No partition")
+		login.sh("scontrol update PartitionName=main Default=yes; sbatch --nodes 2 --exclusive --output /dev/null --wrap 'sleep 600'")
+		login.await("squeue --noheader --states running | grep .")
+		login.doctor(doctor+" srun --run-job").says("srun", "skipped: no node is free")
+		login.sh("scancel --user root")
+	})
+
 	t.Run("RouteTree", func(t *testing.T) {
 		controller.on(t).sh("echo TopologyParam=RouteTree >>$SLURM_CONF; scontrol reconfigure")
 		login.on(t).await(doctor + " srun | grep 'no NAT, but .* cannot safely be asked'")
@@ -210,6 +220,8 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		c.setSecret(lab.NewKey())
 		login.awaitStatus(`"waiting":true`)
 		login.doctor(doctor, "key").says("key", "has not accepted yet").passes("controller", "clock")
+		// Meanwhile another key can still be tried.
+		login.doctor(doctor+" key --slurm-key /cluster/slurm.key").says("key", "/cluster/slurm.key")
 		c.setSecret(c.Key)
 		login.awaitStatus(`"waiting":false`)
 	})

@@ -262,6 +262,7 @@ func TestWhatCannotBeSummarized(t *testing.T) {
 	}
 	for want, log := range map[string]io.Reader{
 		"it is compressed":                  strings.NewReader("\xfd7zXZ\x00\x00"),
+		"gzip: invalid header":              strings.NewReader("\x1f\x8b and then no gzip"),
 		"found no task records":             strings.NewReader("hello\n"),
 		"only damaged ones, as on line 2":   strings.NewReader("\nSLURM_TASK_INFO {\"sche"),
 		"more than 10000 steps that differ": strings.NewReader(steps.String()),

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"slices"
 	"strings"
 
 	"sagent/internal/slurm"
@@ -17,13 +16,13 @@ func checkBinding(n *node) Result {
 
 func judgeBinding(s slurm.Settings) Result {
 	var lacks, steps []string
-	if !hasOption(s.TaskPluginParam, "Autobind=Cores") {
+	if !mentions(s.TaskPluginParam, "Autobind=Cores") {
 		lacks, steps = append(lacks, "Autobind=Cores"), append(steps, "put Autobind=Cores in TaskPluginParam")
 	}
-	if !hasOption(s.SelectTypeParameters, "CR_ONE_TASK_PER_CORE") {
+	if !mentions(s.SelectTypeParameters, "CR_ONE_TASK_PER_CORE") {
 		lacks, steps = append(lacks, "CR_ONE_TASK_PER_CORE"), append(steps, "add CR_ONE_TASK_PER_CORE to SelectTypeParameters")
 	}
-	if !strings.Contains(s.TaskPlugin, "affinity") {
+	if !mentions(s.TaskPlugin, "affinity") {
 		lacks, steps = append(lacks, "task/affinity"), append(steps, "add task/affinity to TaskPlugin")
 	}
 	if lacks != nil {
@@ -33,7 +32,8 @@ func judgeBinding(s slurm.Settings) Result {
 	return ok("the controller has Autobind=Cores and CR_ONE_TASK_PER_CORE")
 }
 
-// hasOption looks in a setting's comma-separated list, in any case.
-func hasOption(list, option string) bool {
-	return slices.ContainsFunc(strings.Split(list, ","), func(o string) bool { return strings.EqualFold(strings.TrimSpace(o), option) })
+// mentions does not go by commas. Slurm itself finds many options by their text
+// alone, and from 25.05 prints no comma after SlurmdSpecOverride.
+func mentions(setting, option string) bool {
+	return strings.Contains(strings.ToLower(setting), strings.ToLower(option))
 }

@@ -24,8 +24,8 @@ func checkClock(n *node) Result {
 	}
 	theirs, err := afterContact(n, func() (time.Time, error) { return ask(n, n.slurm.Clock) })
 	lifetime := n.conf.Lifetime()
-	if n.munge {
-		lifetime = max(lifetime, 5*time.Minute) // munged's own default
+	if n.munge && authOption(n.conf.Value("AuthInfo"), "ttl") == "" {
+		lifetime = 5 * time.Minute // munged's own default
 	}
 	return clockFacts{c, time.Until(theirs), lifetime, err}.judge()
 }

@@ -20,8 +20,7 @@ const portOpen sackd.Code = "port-open"
 
 func (n *node) makeContact() contact {
 	controllers := n.controllers()
-	rotating := n.daemon != nil && n.daemon.Key.Waiting
-	if key, err := n.key(); err == nil && controllers != nil && !n.munge && !n.sackd.UsesTLS() && !rotating {
+	if key, err := n.key(); err == nil && controllers != nil && !n.munge && !n.sackd.UsesTLS() && !n.rotating() {
 		version, _ := n.version() // the versions check tells
 		e := sackd.Examine(n.ctx, controllers, key, version)
 		// A node with a slurm.conf of its own needs no config from the controller.
@@ -44,7 +43,7 @@ func (n *node) hearsay(controllers []sackd.Address) sackd.Problem {
 		return p
 	}
 	// Where another check fails for the cause, scontrol would add nothing.
-	if n.munge && !listens(mungeSocket) || !n.munge && !exists(sackd.Socket) {
+	if n.munge && !listens(n.mungeSocket()) || !n.munge && !exists(sackd.Socket) {
 		return sackd.Problem{Code: portOpen, Message: p.Message}
 	}
 	_, err := n.settings()

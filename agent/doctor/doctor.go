@@ -109,7 +109,10 @@ func runAll(ctx context.Context, n *node, chosen []check) Report {
 	for i, c := range chosen {
 		all.Go(func() {
 			done := make(chan Result, 1)
-			go func() { done <- c.run(n) }()
+			go func() {
+				n.look()
+				done <- c.run(n)
+			}()
 			select {
 			case r.Checks[i] = <-done:
 			case <-ctx.Done():

@@ -37,10 +37,18 @@ func TestAHungCheckFailsAlone(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	hang := make(chan Result)
 	defer close(hang)
+	n := &node{look: func() {}}
 	quick := check{"quick", func(*node) Result { return warning("odd", "mend it") }}
-	if r := runAll(ctx, nil, []check{quick}); r.State != Warning || r.Checks[0].Name != "quick" {
+	if r := runAll(ctx, n, []check{quick}); r.State != Warning || r.Checks[0].Name != "quick" {
 		t.Errorf("got %+v", r)
 	}
-	r := runAll(ctx, nil, []check{{"hung", func(*node) Result { giveUp(); return <-hang }}})
+	r := runAll(ctx, n, []check{{"hung", func(*node) Result { giveUp(); return <-hang }}})
 	expect(t, []verdict{{r.Checks[0], r.State, "did not finish"}, {r.Checks[0], Failed, "hangs"}})
+}
+
+func TestAVolumeThatHangsFromTheStartFailsTheChecks(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	n := &node{look: func() { giveUp(); <-t.Context().Done() }}
+	r := runAll(ctx, n, []check{{"any", func(*node) Result { return ok("") }}})
+	expect(t, []verdict{{r.Checks[0], Failed, "did not finish"}})
 }

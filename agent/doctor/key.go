@@ -10,25 +10,26 @@ import (
 	"sagent/agent/internal/sackd"
 )
 
-const mungeSocket = "/run/munge/munge.socket.2"
-
 type keyFacts struct {
 	path    string
 	err     error // from reading it
 	contact contact
 	// waiting means that the daemon still uses an earlier key.
 	waiting bool
+	// onTrial means that only a direct contact tells about this key.
+	onTrial bool
 	// exposed means that people log in here and can read it. refused is a mode that Slurm itself does not take.
 	exposed, refused bool
 }
 
 func checkKey(n *node) Result {
 	if n.munge {
-		return judgeMunge(listens(mungeSocket))
+		return judgeMunge(n.mungeSocket(), listens(n.mungeSocket()))
 	}
-	f := keyFacts{path: n.keyFile().Path, contact: n.contact(), waiting: n.daemon != nil && n.daemon.Key.Waiting}
+	f := keyFacts{path: n.keyFile.Path, contact: n.contact(), waiting: n.rotating(), onTrial: n.keyOnTrial}
 	_, f.err = n.key()
 	switch {
+	case f.onTrial:
 	case !n.seesFiles() || !n.root && errors.Is(f.err, fs.ErrPermission):
 		if f.err = nil; n.daemon != nil && n.daemon.Key.Error != nil {
 			f.err = errors.New(*n.daemon.Key.Error)
@@ -43,8 +44,12 @@ func checkKey(n *node) Result {
 
 func (f keyFacts) judge() Result {
 	switch {
+	case f.onTrial && errors.Is(f.err, fs.ErrPermission):
+		return unchecked(f.err.Error(), asRoot)
 	case f.err != nil:
 		return failure(f.err, "put the controller's key in "+f.path)
+	case f.onTrial && !f.contact.direct && f.contact.Code != "":
+		return skipped(noContact + " with " + f.path + " from here")
 	case f.contact.Code == sackd.KeyRejected:
 		return f.contact.failure()
 	case f.refused:
@@ -60,11 +65,11 @@ func (f keyFacts) judge() Result {
 	return ok("the controller accepts " + f.path)
 }
 
-func judgeMunge(listening bool) Result {
+func judgeMunge(socket string, listening bool) Result {
 	if !listening {
-		return failed("no munged answers on "+mungeSocket, "run munged with the cluster's munge.key, and share /run/munge with this container")
+		return failed("no munged answers on "+socket, "run munged with the cluster's munge.key, and share "+filepath.Dir(socket)+" with this container")
 	}
-	return ok("munged answers on " + mungeSocket)
+	return ok("munged answers on " + socket)
 }
 
 func listens(socket string) bool {

@@ -17,7 +17,10 @@ func TestKey(t *testing.T) {
 		{keyFacts{contact: good, waiting: true}.judge(), Failed, "finish the rotation"},
 		{keyFacts{contact: good, exposed: true}.judge(), Warning, "defaultMode"},
 		{keyFacts{contact: met(sackd.TimedOut)}.judge(), Skipped, "cannot be asked"},
-		{judgeMunge(true), OK, "munged answers"},
-		{judgeMunge(false), Failed, "/run/munge"},
+		{keyFacts{path: "k", contact: good, onTrial: true}.judge(), Skipped, "cannot be asked with k"},
+		{keyFacts{path: "k", contact: contact{good.Examination, true}, onTrial: true}.judge(), OK, "accepts k"},
+		{keyFacts{contact: good, onTrial: true, err: os.ErrPermission}.judge(), Skipped, "as root"},
+		{judgeMunge(sackd.MungeSocket, true), OK, "munged answers"},
+		{judgeMunge(sackd.MungeSocket, false), Failed, "/run/munge"},
 	})
 }

@@ -45,11 +45,11 @@ func checkSackd(n *node) Result {
 	if f.silent = err != nil; f.silent {
 		return f.judge()
 	}
-	f.otherKey = f.contact.direct && !client.Key.Signed(token) && !n.keyFile().JWKS // a set has several good keys
+	f.otherKey = f.contact.direct && !client.Key.Signed(token) && !n.keyFile.JWKS // a set has several good keys
 	f.stale = f.contact.Served.Stale()
 	if n.child("sackd") != nil && n.slurm.Conf == "" {
-		if f.shadow = os.Getenv("SLURM_CONF"); f.shadow == "" && exists(localConf) {
-			f.shadow = localConf
+		if f.shadow = os.Getenv("SLURM_CONF"); f.shadow == "" && exists(sackd.LocalConf) {
+			f.shadow = sackd.LocalConf
 		}
 	}
 	settings, err := afterContact(n, n.settings)
@@ -72,7 +72,7 @@ func (f sackdFacts) judge() Result {
 	case f.contact.Code == sackd.UIDMismatch:
 		return f.contact.failure()
 	case f.shadow != "" && !strings.HasPrefix(f.shadow, sackd.RunDir+"/"):
-		return failed("Slurm's commands read "+f.shadow+" in place of the controller's config", "remove "+localConf+", and unset SLURM_CONF")
+		return failed("Slurm's commands read "+f.shadow+" in place of the controller's config", "remove "+sackd.LocalConf+", and unset SLURM_CONF")
 	case !f.contact.answers():
 		return ok("it answers on " + sackd.Socket)
 	case f.otherKey:

@@ -17,7 +17,7 @@ func TestSackd(t *testing.T) {
 		{sackdFacts{silent: true, child: starting}.judge(), Failed, "until the controller accepts it"},
 		{sackdFacts{silent: true, child: starting, contact: good}.judge(), Failed, "it is starting"},
 		{sackdFacts{contact: met(sackd.UIDMismatch)}.judge(), Failed, "is uid-mismatch"},
-		{sackdFacts{contact: good, shadow: localConf}.judge(), Failed, "in place of"},
+		{sackdFacts{contact: good, shadow: sackd.LocalConf}.judge(), Failed, "in place of"},
 		{sackdFacts{contact: good, otherKey: true}.judge(), Failed, "another key"},
 		{sackdFacts{contact: good, stale: []string{"slurm.conf"}}.judge(), Failed, "slurm.conf differs"},
 		{sackdFacts{contact: good, commandErr: errors.New("scontrol failed")}.judge(), Failed, "scontrol failed"},

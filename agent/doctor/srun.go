@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
-	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"sagent/agent/internal/sackd"
@@ -70,7 +67,7 @@ func (n *node) tryCallbacks() Result {
 		return skipped("no worker is up")
 	case !n.munge && keyErr != nil:
 		return unchecked("asking a worker takes the key", asRoot+"; or "+withJob)
-	case n.munge || n.sackd.UsesTLS() || n.daemon != nil && n.daemon.Key.Waiting:
+	case n.munge || n.sackd.UsesTLS() || n.rotating():
 		return unchecked("a worker cannot be asked under MUNGE or TLS, or while the key changes", withJob)
 	}
 	f := srunFacts{make([]callback, len(workers)), parsePorts(settings.SrunPortRange)}
@@ -85,7 +82,7 @@ func (n *node) tryCallbacks() Result {
 // mayRelay holds where slurmrpc's Relay is known to be harmless.
 func mayRelay(s slurm.Settings) bool {
 	version, known := slurmrpc.ParseVersion("slurm " + s.Version)
-	return known && version <= slurmrpc.Newest && s.CredType == "cred/slurm" && !hasOption(s.TopologyParam, "RouteTree")
+	return known && version <= slurmrpc.Newest && isSlurmPlugin(s.CredType) && !mentions(s.TopologyParam, "RouteTree")
 }
 
 func tryCallback(ctx context.Context, client slurmrpc.Client, w slurm.Slurmd, ports portRange, relay bool) callback {
@@ -155,37 +152,10 @@ func judgeJob(err error) Result {
 	switch {
 	case errors.Is(err, slurm.ErrNoRoom):
 		return unchecked(err.Error(), "try again when a node of the default partition is free")
+	case errors.Is(err, slurm.ErrRefused):
+		return unchecked(err.Error(), "run this as a user who can run `srun true` without more flags")
 	case err != nil:
 		return failed("a job did not run: "+err.Error(), "let the workers and the controller reach this pod on srun's ports (SrunPortRange, or all of TCP), with no NAT between them")
 	}
 	return ok("a job ran, and its output came back")
-}
-
-// portRange is SrunPortRange. The zero value is any port.
-type portRange struct{ first, last uint16 }
-
-func parsePorts(text string) (r portRange) {
-	if _, err := fmt.Sscanf(text, "%d-%d", &r.first, &r.last); err != nil || r.first == 0 || r.last < r.first {
-		return portRange{}
-	}
-	return r
-}
-
-func (r portRange) String() string {
-	if r.first == 0 {
-		return "all TCP ports (or those of an SrunPortRange)"
-	}
-	return fmt.Sprintf("TCP ports %d-%d", r.first, r.last)
-}
-
-// listen starts at a random port, as srun does.
-func (r portRange) listen() (l net.Listener, err error) {
-	count := int(r.last-r.first) + 1
-	start := rand.N(count)
-	for i := range count {
-		if l, err = net.Listen("tcp", ":"+strconv.Itoa(int(r.first)+(start+i)%count)); !errors.Is(err, syscall.EADDRINUSE) {
-			return l, err
-		}
-	}
-	return nil, fmt.Errorf("%s are all in use", r)
 }

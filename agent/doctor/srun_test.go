@@ -2,15 +2,11 @@ package doctor
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"sagent/agent/internal/slurmrpc"
-	"sagent/internal/proptest"
 	"sagent/internal/slurm"
 )
 
@@ -34,6 +30,7 @@ func TestSrun(t *testing.T) {
 		{after(callback{listenErr: errors.New("all in use")}), Failed, "widen SrunPortRange"},
 		{judgeJob(nil), OK, "a job ran"},
 		{judgeJob(slurm.ErrNoRoom), Skipped, "try again"},
+		{judgeJob(slurm.ErrRefused), Skipped, "as a user who"},
 		{judgeJob(errors.New("hung")), Failed, "no NAT"},
 	})
 }
@@ -43,32 +40,12 @@ func TestNoRelayWhereItCouldHarmAWorker(t *testing.T) {
 		{Version: "24.11.5", CredType: "cred/slurm", TopologyParam: "RoutePart"}:           true,
 		{Version: "24.11.5", CredType: "cred/slurm", TopologyParam: "Dragonfly,routetree"}: false,
 		{Version: "24.11.5", CredType: "cred/munge"}:                                       false,
+		{Version: "23.11.9", CredType: "auth/slurm"}:                                       true,
+		{Version: "24.11.5", CredType: "cred/slurm", TopologyParam: "Dragonfly RouteTree"}: false,
 		{Version: "39.05.0", CredType: "cred/slurm"}:                                       false,
 	} {
 		if mayRelay(settings) != want {
 			t.Errorf("%+v: want %t", settings, want)
 		}
-	}
-}
-
-func TestPortRanges(t *testing.T) {
-	proptest.Check(t, func(t *rapid.T) {
-		want := portRange{rapid.Uint16().Draw(t, "first"), rapid.Uint16().Draw(t, "last")}
-		got := parsePorts(fmt.Sprintf("%d-%d", want.first, want.last))
-		if want.first == 0 || want.last < want.first {
-			want = portRange{}
-		}
-		if got != want {
-			t.Fatalf("got %v, want %v", got, want)
-		}
-	})
-	taken, err := portRange{}.listen()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer taken.Close()
-	port := netip.MustParseAddrPort(taken.Addr().String()).Port()
-	if _, err := (portRange{port, port}).listen(); err == nil {
-		t.Error("a full range gave a port")
 	}
 }

@@ -3,18 +3,16 @@ package cli
 import (
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
+	"sagent/agent"
 	"sagent/agent/doctor"
 )
 
@@ -103,13 +101,14 @@ func daemonSettingFlags(s *doctor.Options) *pflag.FlagSet {
 
 // adoptDaemonSettings gives each flag that was left out the running daemon's value, or that of its variable.
 func adoptDaemonSettings(flags *pflag.FlagSet, s *doctor.Options) error {
-	args, env := runningDaemon()
+	args, env := agent.Invocation()
 	var given []string
 	flags.VisitAll(func(f *pflag.Flag) {
 		if f.Changed {
 			given = append(given, f.Name)
 		}
 	})
+	ownKey, ownJWKS := s.SlurmKey, s.SlurmJWKS
 	// The daemon has accepted these, and its own flags know which of them take a value.
 	_ = daemonCommand().Flags().ParseAll(args, func(f *pflag.Flag, value string) error {
 		if flags.Lookup(f.Name) == nil || slices.Contains(given, f.Name) {
@@ -125,31 +124,14 @@ func adoptDaemonSettings(flags *pflag.FlagSet, s *doctor.Options) error {
 		}
 	}
 	s.Env = os.Environ()
-	if err := applyVariables(flags); err != nil || s.Auth == "" {
+	err := applyVariables(flags)
+	if ownKey != "" || ownJWKS != "" { // the daemon's JWKS must not win over a key that is to be tried
+		s.SlurmKey, s.SlurmJWKS = ownKey, ownJWKS
+	}
+	if err != nil || s.Auth == "" {
 		return err
 	}
 	return oneOf("auth", strings.TrimPrefix(strings.ToLower(string(s.Auth)), "auth/"), "slurm", "munge")
-}
-
-// runningDaemon returns the arguments and the variables of the daemon here, as far as the caller may see them.
-func runningDaemon() (args, env []string) {
-	conn, err := net.DialTimeout("unix", "/run/sagent/status.sock", time.Second)
-	if err != nil {
-		return nil, nil
-	}
-	defer conn.Close()
-	var peer *unix.Ucred
-	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	}
-	if peer == nil {
-		return nil, nil
-	}
-	read := func(name string) []string {
-		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", peer.Pid, name)) // the status has the main settings too
-		return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
-	}
-	return read("cmdline")[1:], read("environ")
 }
 
 func printChecks(w io.Writer, r doctor.Report) error {

@@ -123,26 +123,10 @@ func parseSlurmds(output string) (all []Slurmd) {
 func isUp(state string) bool {
 	for part := range strings.SplitSeq(strings.ToLower(state), "+") {
 		switch strings.TrimRight(part, "*~#!%$@^-") {
-		case "down", "unknown", "future", "not_responding", "powered_down", "powering_down", "powering_up", "reboot_issued":
+		case "down", "unknown", "future", "not_responding", "powered_down", "powering_down", "powering_up", "reboot_issued",
+			"external": // from 25.05, a node without slurmd
 			return false
 		}
 	}
 	return !strings.Contains(state, "*")
-}
-
-// ErrNoRoom means that no node could start a job at once.
-var ErrNoRoom = errors.New("no node is free")
-
-// TryJob runs a job of one short task, which proves that its node can connect back.
-func (c Cluster) TryJob(ctx context.Context) error {
-	const word = "connected"
-	output, err := c.run(ctx, "srun", "--job-name=sagent-doctor", "--immediate=5", "--ntasks=1", "--time=1", "--chdir=/", "--input=none",
-		"--mpi=none", "--export=NONE", "/bin/echo", word)
-	switch {
-	case err != nil && strings.Contains(err.Error(), "Unable to allocate resources"):
-		return fmt.Errorf("%w: %w", ErrNoRoom, err)
-	case err == nil && !strings.Contains(output, word):
-		return errors.New("the job's output did not arrive")
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,11 +27,26 @@ func TestClusterOutputReadsBack(t *testing.T) {
 			return fmt.Sprintf("%s|%s|%d|%s|\n", name, want.Host, want.Port, state)
 		}
 		up := line(want.Node, rapid.SampledFrom([]string{"idle", "mixed+drain", "allocated+cloud"}).Draw(t, "up"))
-		away := line("Away", rapid.SampledFrom([]string{"down", "idle*", "idle+not_responding", "idle~+cloud+powered_down"}).Draw(t, "away"))
+		away := line("Away", rapid.SampledFrom([]string{"down", "idle*", "idle+not_responding", "idle~+cloud+powered_down", "idle+external"}).Draw(t, "away"))
 		if got := parseSlurmds(away + up + up); !slices.Equal(got, []Slurmd{want}) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
+}
+
+func TestWhyAJobDidNotStart(t *testing.T) {
+	for why, want := range map[string]error{
+		"Requested nodes are busy":                                   ErrNoRoom,
+		"Immediate execution impossible, insufficient priority":      ErrNoRoom,
+		"No partition specified or system default partition":         ErrRefused,
+		"Invalid account or account/partition combination specified": ErrRefused,
+		"Unable to contact slurm controller (connect failure)":       nil,
+	} {
+		got := explainStart(errors.New("srun failed: srun: error: Unable to allocate resources: " + why))
+		if errors.Is(got, ErrNoRoom) != errors.Is(want, ErrNoRoom) || errors.Is(got, ErrRefused) != errors.Is(want, ErrRefused) {
+			t.Errorf("%s gave %v", why, got)
+		}
+	}
 }
 
 func FuzzClusterOutput(f *testing.F) {

@@ -3,6 +3,7 @@
 package summary
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -134,7 +135,7 @@ func (b *Builder) Read(name string, log io.Reader) error {
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("cannot summarize %s: %w", name, textfile.Plain(err))
+		return hint.With(fmt.Errorf("cannot summarize %s: %w", name, textfile.Plain(err)), cmp.Or(hint.Of(err), "check that the log is whole, and copy it again if not"))
 	}
 	return nil
 }
