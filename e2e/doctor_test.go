@@ -217,11 +217,12 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		login := login.on(t)
 		login.doctor("{ cat "+lab.KeyPath+"; echo; } >/dev/shm/key; "+doctor+" --slurm-key /dev/shm/key", "key").says("key", "stray final newline")
 		login.doctor(doctor+" --slurm-key /nowhere", "key").says("key", "/nowhere does not exist")
+		login.sh("install -m 600 " + lab.KeyPath + " /dev/shm/old")
 		c.setSecret(lab.NewKey())
 		login.awaitStatus(`"waiting":true`)
 		login.doctor(doctor, "key").says("key", "has not accepted yet").passes("controller", "clock")
 		// Meanwhile another key can still be tried.
-		login.doctor(doctor+" key --slurm-key /cluster/slurm.key").says("key", "/cluster/slurm.key")
+		login.doctor(doctor+" key --slurm-key /dev/shm/old").says("key", "ok: the controller accepts /dev/shm/old")
 		c.setSecret(c.Key)
 		login.awaitStatus(`"waiting":false`)
 	})
