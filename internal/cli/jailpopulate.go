@@ -69,7 +69,7 @@ OVERWRITE=1 in the environment does that once for each source image.`,
 	f.BoolVar(&opt.DryRun, "dry-run", false, "list the changes, and make none")
 	f.IntVar(&opt.Jobs, "jobs", 0, "copy `N` files at once (default: 2 for each CPU, or 64 on a network volume)")
 	f.BoolVar(&opt.NoFlush, "no-flush", false, "do not wait for the disk; for a volume that ends with the machine")
-	f.DurationVar(&opt.Wait, "wait", 10*time.Minute, "wait this long for the volume")
+	f.Var(durationOr(&opt.Wait, 10*time.Minute), "wait", "wait this long for the volume")
 	f.BoolVar(&opt.Mounted, "require-mount", false, "wait until --to is a mount point (default for "+soperatorVolume+")")
 	return cmd
 }

@@ -129,7 +129,7 @@ func TestStoredLinesAreReadAsSSHDDoes(t *testing.T) {
 	a := small.Public.String()
 	for line, want := range map[string]string{
 		a + "\r\n": "usable", `	 command="a b",no-pty	` + a: "usable", "alice: " + a: "ignored", "\ufeff" + a: "none",
-		"# " + a: "none", strings.ReplaceAll(a, " ", "\u00a0"): "none", "": "none",
+		"# " + a: "none", strings.ReplaceAll(a, " ", "\u00a0"): "none", "": "none", "ssh-ed25519 " + a: "ignored",
 	} {
 		got := "none"
 		if key, usable := Stored(line); usable && key.Fingerprint() == small.Public.Fingerprint() && key.Comment() == "a@laptop" {
@@ -162,7 +162,7 @@ func FuzzStored(f *testing.F) {
 	f.Fuzz(func(t *testing.T, options string) {
 		if key, usable := Stored(options + " " + small.Public.String()); usable && key == nil {
 			t.Error("no key is usable")
-		} else if usable && !strings.ContainsAny(key.String(), "\r\n") {
+		} else if usable && !strings.ContainsAny(options, "\r\n") {
 			if again, usable := Stored(key.String()); !usable || again.Fingerprint() != key.Fingerprint() {
 				t.Errorf("%q does not read back", key)
 			}

@@ -17,7 +17,7 @@ func Stored(line string) (key *Public, usable bool) {
 		return nil, false
 	}
 	key = &Public{strings.Join(found, ","), parsed, strings.Map(plainRune, comment)}
-	if !strings.HasPrefix(line, parsed.Type()+" ") && !strings.HasPrefix(line, parsed.Type()+"\t") {
+	if len(found) > 0 || strings.HasPrefix(line, ",") {
 		var options []string
 		if options, line, err = cutOptions(line); err == nil {
 			err = checkOptions(options)
