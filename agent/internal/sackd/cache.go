@@ -65,3 +65,18 @@ func cached(dir *os.Root, f slurmrpc.File) bool {
 	_, err = content.ReadFrom(file)
 	return err == nil && bytes.Equal(content.Bytes(), f.Content)
 }
+
+// Stale names the files of a served config that the cache lacks or has otherwise.
+func (c Conf) Stale() (names []string) {
+	dir, err := os.OpenRoot(Cache)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	for _, f := range c {
+		if !cached(dir, f) {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}

@@ -7,10 +7,13 @@ import (
 	"time"
 )
 
+// fetchFailed is what sackd says before it sleeps for ten seconds. Before Slurm 24.11 it exits instead.
+const fetchFailed = "Failed to load configs from slurmctld"
+
 // retryNoise marks the lines that sackd repeats for each failed fetch. The
 // watch gives their cause once, in plain words.
 var retryNoise = []string{
-	"Failed to load configs from slurmctld",
+	fetchFailed,
 	"failed to fetch remote configs",
 	"getaddrinfo",
 	"slurm_set_addr",

@@ -27,9 +27,16 @@ func TestConfNamesItsControllers(t *testing.T) {
 	})
 }
 
+func TestOlderSettingsAndScripts(t *testing.T) {
+	c := Conf{{Content: []byte("ControlMachine=a ControlAddr=10.0.0.1\nBackupController=b")}, {Executable: true, Content: []byte("SlurmctldPort=1\n")}}
+	if got := c.Controllers(); !slices.Equal(got, []Address{{"10.0.0.1", defaultPort}, {"b", defaultPort}}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestReadConfFollowsIncludesEvenInACircle(t *testing.T) {
 	dir := t.TempDir()
-	if err := errors.Join(os.WriteFile(dir+"/slurm.conf", []byte("include gone.conf\nInclude more.conf\n"), 0o644),
+	if err := errors.Join(os.WriteFile(dir+"/slurm.conf", []byte("ClusterName=More\ninclude gone.conf\nInclude %c.conf# why\n"), 0o644),
 		os.WriteFile(dir+"/more.conf", []byte("AuthType=auth/slurm\ninclude "+dir+"/slurm.conf\n"), 0o644)); err != nil {
 		t.Fatal(err)
 	}

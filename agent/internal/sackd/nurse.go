@@ -23,7 +23,7 @@ const (
 type nurse struct {
 	reload bool // sackd has yet to read a new key or config
 	// hurried means that sackd was restarted for this return of the controller.
-	// A second restart could cut off a fetch that is merely slow.
+	// Unless it says that it has failed, a second restart could cut off a fetch that is merely slow.
 	hurried     bool
 	silentSince time.Time
 	// staleChecks counts the checks in a row at which sackd had another key.
@@ -52,7 +52,7 @@ func (w *watch) examine(ctx context.Context) error {
 	n.hurried = false
 	ctx, cancel := context.WithTimeout(ctx, sackTimeout)
 	defer cancel()
-	token, err := slurmrpc.SackToken(ctx, socketPath, w.client.Version)
+	token, err := slurmrpc.SackToken(ctx, Socket, w.client.Version)
 	if err != nil && n.silentSince.IsZero() {
 		n.silentSince = time.Now()
 		return nil
@@ -79,7 +79,7 @@ func (w *watch) examine(ctx context.Context) error {
 // since a restarted sackd serves nothing until it has fetched its config.
 func (w *watch) tendWithController(ctx context.Context) {
 	switch seen := w.Service.Status(); {
-	case seen.State == supervise.Starting && !w.nurse.hurried && time.Since(seen.Since) > fetchTime:
+	case seen.State == supervise.Starting && (w.asleep.Load() || !w.nurse.hurried && time.Since(seen.Since) > fetchTime):
 		// Left alone, it would try again only after ten seconds.
 		w.nurse.hurried, w.nurse.reload = true, false
 		w.Service.Restart(seen)

@@ -47,6 +47,10 @@ type Problem struct {
 	Hint    string
 }
 
+func answering(a Address) Problem {
+	return Problem{Code: OK, Message: "the controller at " + a.String() + " answers"}
+}
+
 var errStandby = errors.New("standby")
 
 // describe puts a failed request into words.

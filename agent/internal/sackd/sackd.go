@@ -26,9 +26,12 @@ import (
 
 const (
 	// RunDir is where Slurm's clients look for sackd's socket and config cache.
-	RunDir     = "/run/slurm"
-	cacheName  = "conf"
-	socketPath = RunDir + "/sack.socket"
+	RunDir = "/run/slurm"
+	// Socket is where a sackd or a slurmd gives out credentials.
+	Socket = RunDir + "/sack.socket"
+	// Cache holds the controller's config.
+	Cache     = RunDir + "/" + cacheName
+	cacheName = "conf"
 )
 
 // User is the account that sackd runs as.
@@ -85,6 +88,8 @@ type Sackd struct {
 	cancel context.CancelFunc
 
 	reloadAsked atomic.Bool
+	// asleep means that this run of sackd has failed to fetch its config, and waits to try again.
+	asleep atomic.Bool
 
 	mu     sync.Mutex
 	status Status
@@ -98,9 +103,9 @@ func Start(cfg Config, reaper *supervise.Reaper, log *slog.Logger) (*Sackd, erro
 		log.Warn("ended the sackd that an earlier daemon left running")
 	}
 	// A second server would take the socket from a slurmd, and so from its jobs.
-	if conn, err := net.DialTimeout("unix", socketPath, time.Second); err == nil {
+	if conn, err := net.DialTimeout("unix", Socket, time.Second); err == nil {
 		_ = conn.Close()
-		return nil, hint.With(errors.New("another sackd or a slurmd already serves "+socketPath),
+		return nil, hint.With(errors.New("another sackd or a slurmd already serves "+Socket),
 			"stop that one first; a node that runs slurmd needs no sackd")
 	}
 	s := &Sackd{
@@ -116,6 +121,7 @@ func Start(cfg Config, reaper *supervise.Reaper, log *slog.Logger) (*Sackd, erro
 		s.configFetched()
 		close(s.usable)
 	})
+	chatter := newChatter()
 	var err error
 	s.Service, err = reaper.Supervise(supervise.Spec{
 		Name: "sackd",
@@ -129,7 +135,12 @@ func Start(cfg Config, reaper *supervise.Reaper, log *slog.Logger) (*Sackd, erro
 		OnReady:      func() { becomeUsable(); s.poke() },
 		StopSignal:   syscall.SIGINT,
 		KillGroup:    true,
-		Level:        newChatter().level,
+		Level: func(line string) slog.Level {
+			if strings.Contains(line, fetchFailed) {
+				s.asleep.Store(true)
+			}
+			return chatter.level(line)
+		},
 	}, log)
 	if err != nil {
 		return nil, err
@@ -142,6 +153,7 @@ func Start(cfg Config, reaper *supervise.Reaper, log *slog.Logger) (*Sackd, erro
 
 // prepare runs before each start, so a restart also mends a cleared /run.
 func (s *Sackd) prepare() error {
+	s.asleep.Store(false)
 	if err := os.MkdirAll(s.cfg.StateDir, 0o755); err != nil {
 		return err
 	}
@@ -154,7 +166,7 @@ func (s *Sackd) prepare() error {
 	}
 	// sackd clears the cache too, but cannot clear one that another uid wrote.
 	// A dead socket would pass for a live one in a readiness test.
-	if err := errors.Join(os.RemoveAll(filepath.Join(RunDir, cacheName)), os.RemoveAll(socketPath)); err != nil {
+	if err := errors.Join(os.RemoveAll(Cache), os.RemoveAll(Socket)); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -232,6 +244,6 @@ func (s *Sackd) configFetched() { s.update(func(s *Status) { s.ConfigFetched = t
 func (s *Sackd) Stop(ctx context.Context) {
 	s.cancel()
 	s.Service.Stop(ctx)
-	_ = os.Remove(socketPath)
+	_ = os.Remove(Socket)
 	_ = os.RemoveAll(s.cfg.StateDir)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"sagent/agent/internal/slurmrpc"
 	"sagent/agent/internal/supervise"
@@ -24,7 +26,7 @@ func (s *Sackd) localVersion(ctx context.Context) slurmrpc.Version {
 // remoteUser asks the controller who its Slurm user is. The served config has
 // only the name, which each machine resolves for itself.
 func (s *Sackd) remoteUser(ctx context.Context) (slurmUser, bool) {
-	return parseSlurmUser(s.scontrol(ctx, filepath.Join(RunDir, cacheName, "slurm.conf"), "show", "config"))
+	return parseSlurmUser(s.scontrol(ctx, Cache+"/slurm.conf", "show", "config"))
 }
 
 func (s *Sackd) scontrol(ctx context.Context, conf string, args ...string) string {
@@ -42,4 +44,22 @@ func (s *Sackd) scontrol(ctx context.Context, conf string, args ...string) strin
 		s.log.Debug(err.Error(), "output", output)
 	}
 	return output
+}
+
+// slurmUser is the controller's SlurmUser.
+type slurmUser struct {
+	name string
+	uid  int
+}
+
+// parseSlurmUser finds "SlurmUser = slurm(64030)" in `scontrol show config`.
+func parseSlurmUser(output string) (slurmUser, bool) {
+	for line := range strings.Lines(output) {
+		if f := strings.Fields(line); len(f) == 3 && f[0] == "SlurmUser" {
+			name, id, _ := strings.Cut(strings.TrimSuffix(f[2], ")"), "(")
+			uid, err := strconv.Atoi(id)
+			return slurmUser{name, uid}, err == nil
+		}
+	}
+	return slurmUser{}, false
 }

@@ -141,6 +141,9 @@ func TestBadJWKS(t *testing.T) {
 		`"alg": "HS256"`:        list(entry("a", `,"alg":"RS256"`)),
 		"shorter than 16":       list(entry("a", `,"k":"c2hvcnQ"`)),
 		"not base64":            list(entry("a", `,"k":"!`+secret+`"`)),
+		`needs "kty"`:           list(strings.Replace(entry("a", ""), "kty", "KTY", 1)),
+		"is missing":            strings.Replace(list(entry("a", "")), "keys", "Keys", 1),
+		"not a number":          list(entry("a", `,"exp":"`+secret+`"`)),
 		"larger than":           strings.Repeat("x", maxKeySize+1),
 	} {
 		_, err := readKey(t, content, true)

@@ -46,7 +46,7 @@ type finding struct {
 	accepted      Key
 	inChargeSince int64
 	fetched       bool
-	files         []slurmrpc.File
+	files         Conf
 	clockAhead    time.Duration
 }
 

@@ -3,8 +3,10 @@ package sackd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -81,6 +83,10 @@ func (w *watch) run(ctx context.Context) {
 		w.update(func(s *Status) { s.Code, s.Message = Unwatched, reason })
 	}
 
+	if err := tooOld(w.version, w.cfg); err != nil {
+		w.log.Error(err.Error(), "hint", hint.Of(err))
+	}
+
 	findings := make(chan finding)
 	ticker := time.NewTicker(calmInterval)
 	defer ticker.Stop()
@@ -124,7 +130,7 @@ func (w *watch) run(ctx context.Context) {
 func (w *watch) glance() []controller {
 	answered := w.answered
 	w.answered = nil
-	if answered == nil || w.nurse.worried() || time.Since(w.lastThorough) >= thoroughInterval {
+	if answered == nil || w.nurse.worried() || w.Service.Status().State != supervise.Running || time.Since(w.lastThorough) >= thoroughInterval {
 		return nil
 	}
 	return []controller{*answered}
@@ -147,6 +153,18 @@ func (w *watch) whyUnwatched() string {
 		return "Slurm " + w.version.String() + " is too new for this sagent"
 	}
 	return ""
+}
+
+// tooOld names a setting that this Slurm's sackd cannot use, which its own errors would not.
+func tooOld(local slurmrpc.Version, cfg Config) error {
+	switch {
+	case local != slurmrpc.V2311:
+	case cfg.KeyFile.JWKS:
+		return hint.With(errors.New("the sackd of Slurm 23.11 cannot use a slurm.jwks"), "pass --slurm-key, or use Slurm 24.05 or later")
+	case slices.ContainsFunc(cfg.Controllers, func(a Address) bool { return strings.Contains(a.Host, ":") }):
+		return hint.With(errors.New("the sackd of Slurm 23.11 cannot fetch its config from an IPv6 address"), "use IPv4, or a later Slurm")
+	}
+	return nil
 }
 
 func (w *watch) plan(controllers []controller) survey {
@@ -189,17 +207,17 @@ func (w *watch) apply(ctx context.Context, f finding) {
 		w.takeConfig(ctx, f)
 	}
 	w.tendWithController(ctx)
-	w.report(cmp.Or(w.skew, w.user, Problem{Code: OK, Message: "the controller at " + f.controller.String() + " answers"}))
+	w.report(cmp.Or(w.skew, w.user, answering(f.controller.Address)))
 }
 
 func (w *watch) takeConfig(ctx context.Context, f finding) {
-	w.client.Lifetime, w.skew = credentialLifetime(f.files), Problem{}
+	w.client.Lifetime, w.skew = f.files.Lifetime(), Problem{}
 	if f.clockAhead.Abs() > w.client.Lifetime {
 		w.skew = clockProblem(f.controller.Address, f.clockAhead)
 	}
 	if w.Service.Status().State != supervise.Running {
 		// A wrong name is fatal to sackd, so scontrol cannot be asked about it.
-		if name := cmp.Or(confValue(f.files, "SlurmUser"), "root"); name != w.cfg.User.Name && w.cfg.User.UID != 0 {
+		if name := cmp.Or(f.files.Value("SlurmUser"), "root"); name != w.cfg.User.Name && w.cfg.User.UID != 0 {
 			w.user = uidProblem(slurmUser{name: name}, w.cfg.User)
 		}
 		return

@@ -111,13 +111,16 @@ func TestUpdateCache(t *testing.T) {
 	}
 }
 
-func conf(text string) []slurmrpc.File { return []slurmrpc.File{{Content: []byte(text)}} }
+func conf(text string) Conf { return Conf{{Content: []byte(text)}} }
 
 func TestCredentialLifetime(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		seconds := rapid.IntRange(1, 1<<20).Draw(t, "seconds")
-		form := rapid.SampledFrom([]string{"AuthInfo=ttl=%d", " authinfo = use_client_ids,ttl=%d # x\r", `AUTHINFO="ttl=%d"`}).Draw(t, "form")
-		if got := credentialLifetime(conf(fmt.Sprintf(form, seconds) + "\n#AuthInfo=ttl=1\n")); got != time.Duration(seconds)*time.Second {
+		form := rapid.SampledFrom([]string{
+			"AuthInfo=ttl=%d", " authinfo = use_client_ids,ttl=%d # x\r", `AUTHINFO="ttl=%d"`,
+			"AuthInfo=ttl=%ds", `MailProg="/a b" AuthType=auth/slurm AuthInfo=ttl=%d Epilog=/e`, "AuthInfo=use_client_ids,\\ # why\nttl=%d",
+		}).Draw(t, "form")
+		if got := conf(fmt.Sprintf(form, seconds) + "\n#AuthInfo=ttl=1\n").Lifetime(); got != time.Duration(seconds)*time.Second {
 			t.Fatalf("got %s", got)
 		}
 	})
@@ -126,11 +129,27 @@ func TestCredentialLifetime(t *testing.T) {
 func FuzzSlurmConf(f *testing.F) {
 	f.Add("AuthInfo=ttl=0\nSlurmUser = slurm(401)\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if got := credentialLifetime(conf(text)); got <= 0 {
+		if got := conf(text).Lifetime(); got <= 0 {
 			t.Errorf("a lifetime of %s", got)
+		}
+		for _, name := range includes(text) {
+			if name == "" || strings.ContainsAny(name, "# \n") {
+				t.Errorf("an Include of %q", name)
+			}
 		}
 		if user, ok := parseSlurmUser(text); ok && !strings.Contains(text, user.name+"(") {
 			t.Errorf("invented %v", user)
 		}
 	})
+}
+
+func TestWhatTheOldestSlurmLacks(t *testing.T) {
+	for want, cfg := range map[string]Config{"slurm.jwks": {KeyFile: KeyFile{JWKS: true}}, "IPv6": {Controllers: []Address{{"fd00::1", 1}}}} {
+		if err := tooOld(slurmrpc.V2311, cfg); err == nil || !strings.Contains(err.Error(), want) || tooOld(slurmrpc.V2411, cfg) != nil {
+			t.Errorf("for %s, got %v", want, err)
+		}
+	}
+	if err := tooOld(slurmrpc.V2311, Config{Controllers: []Address{{"ctl", 1}}}); err != nil {
+		t.Error(err)
+	}
 }

@@ -126,7 +126,8 @@ func SackToken(ctx context.Context, socket string, v Version) (string, error) {
 }
 
 func exchange(ctx context.Context, network, address string, request []byte) (frame []byte, peer string, err error) {
-	dialer := net.Dialer{KeepAlive: -1}
+	// With the shared resolver, a request would wait on a lookup from before the name server came back.
+	dialer := net.Dialer{KeepAlive: -1, Resolver: &net.Resolver{}}
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
 		return nil, "", err

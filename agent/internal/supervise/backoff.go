@@ -7,8 +7,8 @@ import (
 
 const (
 	firstDelay = 100 * time.Millisecond
-	// maxDelay keeps recovery within five seconds of a fault's end.
-	maxDelay = 4 * time.Second
+	// maxDelay leaves time to start, and still recover within five seconds of a fault's end.
+	maxDelay = 3 * time.Second
 	// stableAfter is how long a run must last to end a crash loop.
 	stableAfter = 10 * time.Second
 )

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 
+	"sagent/internal/hint"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -38,7 +40,7 @@ type Reaper struct {
 func NewReaper() (*Reaper, error) {
 	if os.Getpid() != 1 {
 		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-			return nil, fmt.Errorf("cannot become a subreaper: %w", err)
+			return nil, hint.With(fmt.Errorf("cannot become a subreaper: %w", err), "allow prctl in the seccomp profile, or run the daemon as PID 1")
 		}
 	}
 	r := &Reaper{children: map[int]*Process{}, ping: make(chan struct{})}

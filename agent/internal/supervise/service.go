@@ -2,11 +2,14 @@ package supervise
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
+
+	"sagent/internal/hint"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,7 +85,7 @@ func (r *Reaper) Supervise(spec Spec, log *slog.Logger) (*Service, error) {
 	if spec.NotifySocket != "" {
 		var err error
 		if s.notify, err = listenNotify(spec.NotifySocket, spec.Command.User); err != nil {
-			return nil, err
+			return nil, hint.With(fmt.Errorf("cannot open %s's notify socket: %w", spec.Name, err), "make /run writable, and give the container the capability CHOWN")
 		}
 		s.spec.Command.Env = append(slices.Clone(spec.Command.Env), "NOTIFY_SOCKET="+spec.NotifySocket)
 		go s.notify.onReadable(s.readNotifications)

@@ -242,3 +242,13 @@ func FuzzParseNotification(f *testing.F) {
 		}
 	})
 }
+
+func FuzzWithoutTime(f *testing.F) {
+	f.Add("[2026-01-02T03:04:05.678] error: x")
+	f.Add("(2026-01-02  3:04:05): [sssd] x")
+	f.Fuzz(func(t *testing.T, line string) {
+		if got := withoutTime(line); !strings.HasSuffix(line, got) || (got != line && !strings.ContainsAny(line[:1], "[(")) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
