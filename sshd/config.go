@@ -2,14 +2,10 @@ package sshd
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
-	"strconv"
 	"strings"
 
-	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
 	"sagent/internal/sshconfig"
 	"sagent/internal/textfile"
@@ -103,13 +99,22 @@ func (c *Config) addConfig(etcDir, origin string, text []byte, depth int) error 
 			f.refs[i] = ref
 		case (keyword == "hostkey" || keyword == "hostcertificate") && len(values) == 1 && len(c.files) < maxFiles:
 			// sshd only warns of a key that it cannot read, so that line stays as it is.
-			if text, err := textfile.ReadFile(values[0], maxFileSize); err == nil {
-				f.refs[i] = reference{keyword, []int{c.add(values[0], text)}}
+			path := keyPath(values[0])
+			if text, err := textfile.ReadFile(path, maxFileSize); err == nil {
+				f.refs[i] = reference{keyword, []int{c.add(path, text)}}
 				c.hasKey = c.hasKey || keyword == "hostkey"
 			}
 		}
 	}
 	return nil
+}
+
+// keyPath is where root's sshd, whose working directory is /, would look for a key.
+func keyPath(value string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		return "/root/" + rest
+	}
+	return "/" + strings.TrimPrefix(value, "/")
 }
 
 // expand lists the files of an Include line as glob(3) does.
@@ -137,77 +142,3 @@ func (c *Config) NeedsHostKeys() bool { return !c.hasKey }
 
 // Equal reports whether nothing differs between two readings.
 func (c *Config) Equal(other *Config) bool { return reflect.DeepEqual(c, other) }
-
-// Stage writes the config into dir, an absolute path that it creates.
-func (c *Config) Stage(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	for i, f := range c.files {
-		lines := slices.Clone(f.lines)
-		for n, ref := range f.refs {
-			lines[n] = ref.line(dir)
-		}
-		if i == 0 {
-			if c.added > 0 {
-				lines = slices.Insert(lines, c.added-1, defaultChroot)
-			}
-			// At the top, since the file may end inside a Match block.
-			for _, key := range slices.Backward(c.ownKeys) {
-				lines = slices.Insert(lines, 0, reference{"HostKey", []int{key}}.line(dir))
-			}
-		}
-		text := []byte(strings.Join(lines, "\n") + "\n")
-		if err := atomicfile.Write(stagedPath(dir, i), text, atomicfile.Options{Mode: 0o600, Volatile: true}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r reference) line(dir string) string {
-	if len(r.files) == 0 {
-		return "# an Include that matches no file"
-	}
-	words := []string{r.keyword}
-	for _, i := range r.files {
-		words = append(words, sshconfig.Quote(stagedPath(dir, i)))
-	}
-	return strings.Join(words, " ")
-}
-
-func stagedPath(dir string, index int) string {
-	if index == 0 {
-		return filepath.Join(dir, stagedConfig)
-	}
-	return filepath.Join(dir, fmt.Sprintf("part%03d", index))
-}
-
-// Explain rewrites sshd's complaints about the copy in dir so that they name
-// the admin's own files and line numbers.
-func (c *Config) Explain(dir, output string) string {
-	var lines []string
-	for line := range strings.Lines(strings.TrimSpace(output)) {
-		if rest, ok := strings.CutPrefix(line, stagedPath(dir, 0)); ok {
-			if before, after, ok := strings.Cut(rest, " line "); ok && len(before) <= 1 {
-				digits, tail, _ := strings.Cut(after, ":")
-				if n, err := strconv.Atoi(digits); err == nil {
-					line = fmt.Sprintf("%s line %d:%s", stagedPath(dir, 0), c.ownLine(n), tail)
-				}
-			}
-		}
-		for i, f := range c.files {
-			line = strings.ReplaceAll(line, stagedPath(dir, i), f.origin)
-		}
-		lines = append(lines, strings.TrimSpace(line))
-	}
-	return strings.Join(lines, "; ")
-}
-
-// ownLine turns a line number of the staged main config into the admin's.
-func (c *Config) ownLine(n int) int {
-	if n -= len(c.ownKeys); c.added > 0 && n > c.added {
-		n--
-	}
-	return n
-}

@@ -2,6 +2,7 @@ package sshd
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -157,6 +158,28 @@ func FuzzSplitLine(f *testing.F) {
 		}
 		if words := strings.Fields(line); len(NewSource("", "", words).args) > len(words) {
 			t.Error("arguments were invented")
+		}
+	})
+}
+
+func TestKeyPathsAreSSHDs(t *testing.T) {
+	for value, want := range map[string]string{"/a/key": "/a/key", "a/key": "/a/key", "~/key": "/root/key"} {
+		if got := keyPath(value); got != want {
+			t.Errorf("%s: got %s", value, got)
+		}
+	}
+}
+
+func FuzzSSHDOutput(f *testing.F) {
+	f.Add("port 22\nlistenaddress [::]:22\nListenAddress 0.0.0.0:22 rdomain a\n")
+	f.Add("/d/sshd_config: line 3: Bad option\r\n/d/part001 line 1: no\n")
+	config := Config{files: []file{{origin: "main"}, {origin: "included"}}, ownKeys: []int{1}, added: 2}
+	f.Fuzz(func(t *testing.T, output string) {
+		if slices.ContainsFunc(Listeners(output), func(a netip.AddrPort) bool { return !a.IsValid() }) {
+			t.Error("a listener has no address")
+		}
+		if got := config.Explain("/d", output); strings.Contains(got, "\n") || strings.Contains(got, "/d/sshd_config") {
+			t.Errorf("got %q", got)
 		}
 	})
 }

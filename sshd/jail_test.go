@@ -52,3 +52,16 @@ func TestNoChrootClimbsOut(t *testing.T) {
 		}
 	})
 }
+
+func FuzzRewriteForJail(f *testing.F) {
+	f.Add(`chrootdirectory = "/j/../a b"`)
+	f.Add("Subsystem sftp /usr/lib/sftp-server -l INFO")
+	j := confinement{dirs: []string{"/j"}, sftpServer: "/lent"}
+	f.Fuzz(func(t *testing.T, line string) {
+		if keyword, values := sshconfig.SplitLine(j.rewrite(line)); keyword == "chrootdirectory" && len(values) == 1 {
+			if rest, ok := strings.CutPrefix(values[0], jailTop); !ok || (rest != "" && rest != path.Clean("/"+rest)) {
+				t.Errorf("it became %q", values)
+			}
+		}
+	})
+}

@@ -1,0 +1,87 @@
+package sshd
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sagent/internal/atomicfile"
+	"sagent/internal/sshconfig"
+)
+
+// Stage writes the config into dir, an absolute path that it creates.
+func (c *Config) Stage(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for i, f := range c.files {
+		lines := slices.Clone(f.lines)
+		for n, ref := range f.refs {
+			lines[n] = ref.line(dir)
+		}
+		if i == 0 {
+			if c.added > 0 {
+				lines = slices.Insert(lines, c.added-1, defaultChroot)
+			}
+			// At the top, since the file may end inside a Match block.
+			for _, key := range slices.Backward(c.ownKeys) {
+				lines = slices.Insert(lines, 0, reference{"HostKey", []int{key}}.line(dir))
+			}
+		}
+		text := []byte(strings.Join(lines, "\n") + "\n")
+		if err := atomicfile.Write(stagedPath(dir, i), text, atomicfile.Options{Mode: 0o600, Volatile: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r reference) line(dir string) string {
+	if len(r.files) == 0 {
+		return "# an Include that matches no file"
+	}
+	words := []string{r.keyword}
+	for _, i := range r.files {
+		words = append(words, sshconfig.Quote(stagedPath(dir, i)))
+	}
+	return strings.Join(words, " ")
+}
+
+func stagedPath(dir string, index int) string {
+	if index == 0 {
+		return filepath.Join(dir, stagedConfig)
+	}
+	return filepath.Join(dir, fmt.Sprintf("part%03d", index))
+}
+
+// Explain rewrites sshd's complaints about the copy in dir so that they name
+// the admin's own files and line numbers.
+func (c *Config) Explain(dir, output string) string {
+	var lines []string
+	for line := range strings.Lines(strings.TrimSpace(output)) {
+		if rest, ok := strings.CutPrefix(line, stagedPath(dir, 0)); ok {
+			if before, after, ok := strings.Cut(rest, " line "); ok && len(before) <= 1 {
+				digits, tail, _ := strings.Cut(after, ":")
+				if n, err := strconv.Atoi(digits); err == nil {
+					line = fmt.Sprintf("%s line %d:%s", stagedPath(dir, 0), c.ownLine(n), tail)
+				}
+			}
+		}
+		for i, f := range c.files {
+			line = strings.ReplaceAll(line, stagedPath(dir, i), f.origin)
+		}
+		lines = append(lines, strings.TrimSpace(line))
+	}
+	return strings.Join(lines, "; ")
+}
+
+// ownLine turns a line number of the staged main config into the admin's.
+func (c *Config) ownLine(n int) int {
+	if n -= len(c.ownKeys); c.added > 0 && n > c.added {
+		n--
+	}
+	return n
+}
