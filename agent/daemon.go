@@ -61,11 +61,18 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 	// A log reader that goes away must not end the pod. Ignoring the signal would pass on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	p, err := newPlan(s)
-	if err == nil {
-		err = p.needPrograms()
-	}
-	if err != nil {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var p *plan
+	switch outcome, err := unlessStopped(signals, cancel, func() (err error) {
+		if p, err = newPlan(s); err != nil {
+			return err
+		}
+		return p.needPrograms()
+	}); {
+	case outcome != finished:
+		return 0, nil
+	case err != nil:
 		return 0, err
 	}
 	if os.Geteuid() != 0 {
@@ -89,24 +96,28 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 	if d.reaper, err = supervise.NewReaper(); err != nil {
 		return 0, err
 	}
+	return d.serve(ctx, cancel, signals, health)
+}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+func (d *daemon) serve(ctx context.Context, cancel func(), signals <-chan os.Signal, health healthListeners) (int, error) {
 	d.greet()
 	answer := sync.OnceFunc(func() {
 		health.serve(d)
 		go d.tellSystemd(ctx)
 	})
-	if p.jail != nil {
+	if jail := d.plan.jail; jail != nil {
 		d.reaper.SwitchUser = switchUser // the way into the jail is through /proc
 		// Filling a jail can take longer than a liveness probe waits.
-		d.holdUp("waiting", "waiting for the jail at "+p.jail.Dir+" to be filled")
+		d.holdUp("waiting", "waiting for the jail at "+jail.Dir+" to be filled")
 		answer()
-		if d.jail, err = d.awaitJail(ctx, signals); d.jail == nil {
-			return 0, err
-		}
 	}
-	if err := d.start(ctx); err != nil {
+	switch outcome, err := unlessStopped(signals, cancel, func() error { return d.start(ctx) }); {
+	case outcome == abandoned:
+		d.log.Warn("stopping in the middle of the start, which hangs", "hint", "check that the pod's volumes answer")
+		return 0, nil
+	case outcome == interrupted:
+		return d.stop(syscall.SIGTERM), nil
+	case err != nil:
 		d.stop(syscall.SIGTERM)
 		return 0, err
 	}
@@ -130,6 +141,12 @@ func (d *daemon) greet() {
 
 func (d *daemon) start(ctx context.Context) (err error) {
 	p := d.plan
+	if p.jail != nil {
+		if d.jail, err = d.prepareJail(ctx); err != nil {
+			return err
+		}
+		go d.keepJail(ctx)
+	}
 	if p.Auth == AuthSlurm {
 		if p.sackd.User, err = d.slurmUser(); err != nil {
 			return err
@@ -189,10 +206,6 @@ func (d *daemon) loop(ctx context.Context, signals <-chan os.Signal) (int, error
 	}
 }
 
-func isStop(sig os.Signal) bool {
-	return sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT
-}
-
 // backServices are those that users' programs rely on.
 func (d *daemon) backServices() (all []*supervise.Service) {
 	if d.sackd != nil {
@@ -210,44 +223,4 @@ func (d *daemon) reload() {
 	if d.sshd != nil {
 		d.sshd.poke()
 	}
-}
-
-// sweepTime is all that stray processes get, so that one which ignores
-// SIGTERM does not hold the pod for the whole grace period.
-const sweepTime = 3 * time.Second
-
-// stop ends things in the reverse order of need: users' programs may talk to
-// Slurm and look up names until their last moment.
-func (d *daemon) stop(sig syscall.Signal) (status int) {
-	d.stopping.Store(true)
-	d.log.Info("stopping")
-	notifySystemd("STOPPING=1")
-	// Each stage has a share of the grace period, and what it leaves goes to the next.
-	began := time.Now()
-	until := func(percent int, stage func(context.Context)) {
-		ctx, cancel := context.WithDeadline(context.Background(), began.Add(d.plan.Grace/100*time.Duration(percent)))
-		defer cancel()
-		stage(ctx)
-	}
-	if main := d.main.Load(); main != nil {
-		until(85, func(ctx context.Context) { status = d.stopMain(ctx, main, sig) })
-	}
-	if d.sshd != nil {
-		until(90, d.sshd.stop)
-	}
-	if d.slurm == nil {
-		return status
-	}
-	until(94, func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, sweepTime)
-		defer cancel()
-		supervise.Sweep(ctx, d.backServices()...)
-	})
-	if d.sssd != nil {
-		until(97, d.sssd.Stop)
-	}
-	if d.sackd != nil {
-		until(100, d.sackd.Stop)
-	}
-	return status
 }

@@ -33,7 +33,7 @@ func (d *daemon) drain(ctx context.Context) <-chan struct{} {
 	until := time.Now().Add(d.plan.Drain)
 	d.drainUntil.Store(&until)
 	d.log.Info("draining; a second SIGTERM stops at once", "sessions", len(d.sessions()), "limit", d.plan.Drain.String())
-	notifySystemd(fmt.Sprintf("STOPPING=1\nEXTEND_TIMEOUT_USEC=%d", (d.plan.Drain + d.plan.Grace).Microseconds()))
+	notifyStopping(d.plan.Drain + d.plan.Grace)
 
 	ctx, cancel := context.WithDeadline(ctx, until)
 	type notice struct {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,10 +15,7 @@ import (
 	"sagent/internal/hint"
 )
 
-const (
-	statusSocket = stateDir + "/status.sock"
-	healthLimit  = 5 * time.Second
-)
+const healthLimit = 5 * time.Second
 
 // live fails only when the daemon itself is stuck. A restart of the pod would
 // end every session, and mends nothing else.
@@ -131,24 +127,5 @@ func verdict(check func(context.Context) error) http.HandlerFunc {
 			return
 		}
 		_, _ = fmt.Fprintln(w, "ok")
-	}
-}
-
-// serveStatus writes the status to whoever connects, and reads nothing from them.
-func (d *daemon) serveStatus(l net.Listener) {
-	for {
-		conn, err := l.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(time.Second)
-			continue
-		}
-		go func() {
-			defer conn.Close()
-			status := d.status(context.Background())
-			_ = conn.SetWriteDeadline(time.Now().Add(healthLimit))
-			_ = json.NewEncoder(conn).Encode(status)
-		}()
 	}
 }

@@ -10,21 +10,26 @@ import (
 
 	"sagent/agent/internal/jailfs"
 	"sagent/agent/internal/supervise"
+	"sagent/internal/hint"
 )
 
 // What a helper can do.
 const (
-	helpEnter = "enter" // DIR COMMAND...
-	helpView  = "view"  // DIR COMMAND...
-	helpAs    = "as"    // UID:GID COMMAND...
-	helpAdmit = "admit"
+	helpEnter   = "enter" // DIR COMMAND...
+	helpView    = "view"  // DIR COMMAND...
+	helpAs      = "as"    // UID:GID COMMAND...
+	helpAdmit   = "admit"
+	helpPrivsep = "add-privsep-user"
 )
+
+// ownExecutable is this binary, even after an upgrade has replaced its file.
+const ownExecutable = "/proc/self/exe"
 
 func helperArgv(program, help string) []string { return []string{program, "daemon", "helper", help} }
 
 // helped has a helper do what Go cannot do between fork and exec.
 func helped(c supervise.Command, help, how string) supervise.Command {
-	c.Path, c.Argv = "/proc/self/exe", slices.Concat(helperArgv("sagent", help), []string{how}, c.Argv)
+	c.Path, c.Argv = ownExecutable, slices.Concat(helperArgv("sagent", help), []string{how}, c.Argv)
 	return c
 }
 
@@ -41,6 +46,8 @@ func Helper(args, env []string) error {
 	switch {
 	case len(args) == 1 && args[0] == helpAdmit:
 		return admitSession(env)
+	case len(args) == 1 && args[0] == helpPrivsep:
+		return createPrivsepUser()
 	case len(args) < 3:
 	case args[0] == helpEnter:
 		return becomeInJail(args[1], args[2:], env)
@@ -52,12 +59,12 @@ func Helper(args, env []string) error {
 	case args[0] == helpAs:
 		var uid, gid int
 		if _, err := fmt.Sscanf(args[1], "%d:%d", &uid, &gid); err != nil {
-			return err
+			break
 		}
 		if err := cmp.Or(syscall.Setgroups(nil), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
-			return fmt.Errorf("cannot become uid %d: %w", uid, err)
+			return hint.With(fmt.Errorf("cannot become uid %d: %w", uid, err), "give the container the capabilities SETUID and SETGID")
 		}
 		return become(args[2], args[2:], env)
 	}
-	return errors.New("only the daemon calls this")
+	return hint.With(errors.New("only the daemon calls its helper"), "see `sagent daemon --help`")
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"sagent/agent/internal/jailfs"
+	"sagent/agent/internal/supervise"
 	"sagent/internal/hint"
 	"sagent/userctl"
 )
@@ -15,10 +17,8 @@ import (
 func (d *daemon) adoptAccounts(ctx context.Context, j *mountedJail) error {
 	p := d.plan
 	if !p.NoSSHD && lacksPrivsepUser() {
-		if err := addPrivsepUser(ctx); errors.Is(err, errNoRoot) {
+		if err := d.addPrivsepUser(ctx); err != nil {
 			return err
-		} else if err != nil {
-			return hint.With(fmt.Errorf("the jail lacks the user sshd: %w", err), "add it there with: useradd --system --shell /usr/sbin/nologin sshd")
 		}
 	}
 	var err error
@@ -38,34 +38,36 @@ func (d *daemon) adoptAccounts(ctx context.Context, j *mountedJail) error {
 	return nil
 }
 
-// privsepUser is the account without which sshd lets nobody in.
-const privsepUser = "sshd"
+const (
+	// privsepUser is the account without which sshd lets nobody in.
+	privsepUser       = "sshd"
+	checkJailAccounts = "check the jail's volume, and its account files with pwck"
+)
 
 func lacksPrivsepUser() bool {
 	account, _ := userctl.Lookup(jailRoot, privsepUser) // adding it says what is wrong with the files
 	return account == nil
 }
 
-var errNoRoot = hint.With(errors.New("the jail's /etc/passwd has no root, so the daemon leaves it alone"),
-	"if nothing is writing it, restore it, as from /etc/passwd-")
-
-// checkPasswd fails for a file that a redirection has emptied and not yet
-// filled. Replacing that one would lose every account that is still to come.
-func checkPasswd() error {
-	if root, err := userctl.Lookup(jailRoot, "root"); err != nil || root != nil {
+// addPrivsepUser uses a helper, since choosing a uid runs getent, and the reaper would take its status.
+func (d *daemon) addPrivsepUser(ctx context.Context) error {
+	if err := checkPasswd(privsepUser); err != nil {
 		return err
 	}
-	return errNoRoot
-}
-
-func addPrivsepUser(ctx context.Context) error {
-	if err := checkPasswd(); err != nil {
-		return err
-	}
-	_, err := userctl.Create(ctx, jailRoot, userctl.Request{Name: privsepUser, System: true, NoHome: true})
-	if !lacksPrivsepUser() { // another pod may have been first
+	output, err := d.reaper.Output(ctx, supervise.Command{
+		Path: ownExecutable, Argv: helperArgv("sagent", helpPrivsep), Env: d.plan.env.forChildren(), Dir: "/",
+	})
+	if err == nil || !lacksPrivsepUser() { // another pod may have been first
 		return nil
 	}
+	var said userRun
+	said.readComplaints(strings.NewReader(output), "")
+	return hint.With(errors.New("cannot add the user sshd to the jail: "+cmp.Or(said.failure, err.Error())),
+		"add it there with: useradd --system --shell /usr/sbin/nologin sshd")
+}
+
+func createPrivsepUser() error {
+	_, err := userctl.Create(context.Background(), jailRoot, userctl.Request{Name: privsepUser, System: true, NoHome: true})
 	return err
 }
 
@@ -78,7 +80,7 @@ func (d *daemon) jailSlurmUID() (int, error) {
 	}
 	account, err := userctl.Lookup(jailRoot, p.SlurmUser)
 	if err != nil {
-		return 0, fmt.Errorf("cannot look up the Slurm user in the jail: %w", err)
+		return 0, hint.With(fmt.Errorf("cannot look up the Slurm user in the jail: %w", err), checkJailAccounts)
 	}
 	if account != nil && (p.SlurmUID == nil || *p.SlurmUID == account.UID) {
 		return account.UID, nil
@@ -92,7 +94,7 @@ func (d *daemon) jailSlurmUID() (int, error) {
 	if uid == 0 {
 		return 0, nil
 	}
-	if err := checkPasswd(); err != nil {
+	if err := checkPasswd(p.SlurmUser); err != nil {
 		return 0, err
 	}
 	if _, err := userctl.SetServiceUID(jailRoot, p.SlurmUser, uid); err != nil {

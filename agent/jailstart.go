@@ -7,17 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"sagent/agent/internal/jailfs"
 	"sagent/agent/internal/supervise"
-	"sagent/agent/jail"
 	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
-	"sagent/internal/textfile"
 )
 
 const (
@@ -28,79 +25,12 @@ const (
 	viewDir      = stateDir + "/view"
 	// lentSFTP is the container's sftp-server in a jail that has none.
 	lentSFTP = stateDir + "/sftp-server"
-
-	markerInterval = 250 * time.Millisecond
 )
 
 // startupStep is what the start is waiting for.
 type startupStep struct{ jailState, reason string }
 
 func (d *daemon) holdUp(jailState, reason string) { d.startup.Store(&startupStep{jailState, reason}) }
-
-// awaitJail returns nil and no error if a signal stops the daemon first.
-func (d *daemon) awaitJail(ctx context.Context, signals <-chan os.Signal) (*mountedJail, error) {
-	var (
-		j    *mountedJail
-		err  error
-		done = make(chan struct{})
-	)
-	preparing, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		defer close(done)
-		j, err = d.prepareJail(preparing)
-	}()
-	for {
-		select {
-		case <-done:
-			if err != nil {
-				return nil, err
-			}
-			go j.keep(ctx, d.log)
-			return j, nil
-		case sig := <-signals:
-			if !isStop(sig) {
-				continue
-			}
-			d.log.Info("stopping")
-			cancel()
-			select {
-			case <-done:
-			case <-time.After(time.Second): // the volume may hang
-			}
-			return nil, nil
-		}
-	}
-}
-
-// awaitMarker calls waiting once if the jail is not filled yet, and again for each new fault.
-func awaitMarker(ctx context.Context, dir string, waiting func(error)) error {
-	for said := ""; ; {
-		filled, err := jail.Filled(dir)
-		if filled {
-			return nil
-		}
-		if err = unfilled(dir, err); err.Error() != said {
-			said = err.Error()
-			waiting(err)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(markerInterval):
-		}
-	}
-}
-
-func unfilled(dir string, err error) error {
-	switch {
-	case err != nil:
-		return hint.With(fmt.Errorf("cannot read the jail: %w", textfile.Plain(err)), "check its volume, and run as root")
-	case !exists(dir):
-		return hint.With(fmt.Errorf("the jail %s does not exist", dir), "mount the shared volume there")
-	}
-	return hint.With(fmt.Errorf("the jail %s is not filled", dir), "run `sagent jail populate`, which ends by writing etc/soperator-jail-populated")
-}
 
 func (d *daemon) prepareJail(ctx context.Context) (*mountedJail, error) {
 	p := d.plan
@@ -188,34 +118,6 @@ func (j *mountedJail) publish(forSSHD bool) error {
 	}
 	if err != nil {
 		return hint.With(fmt.Errorf("cannot prepare the jail's files: %w", err), "make /run writable")
-	}
-	return nil
-}
-
-var errTopMode = errors.New("its mode is not 0755")
-
-// checkTop says why sshd would refuse dir as a chroot, and so every login.
-func checkTop(dir string) error {
-	var stat syscall.Stat_t
-	switch err := syscall.Stat(dir, &stat); {
-	case err != nil:
-		return err
-	case stat.Uid != 0:
-		return fmt.Errorf("it belongs to uid %d", stat.Uid)
-	case stat.Mode&0o077 != 0o055:
-		return errTopMode
-	}
-	return nil
-}
-
-// closeTop mends the mode. Another owner may mean that this is the wrong volume.
-func closeTop(dir string) error {
-	err := checkTop(dir)
-	if errors.Is(err, errTopMode) {
-		err = syscall.Chmod(dir, 0o755)
-	}
-	if err != nil {
-		return hint.With(fmt.Errorf("sshd cannot use the jail %s: %w", dir, err), "give its top directory to root, with mode 0755")
 	}
 	return nil
 }

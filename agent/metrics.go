@@ -58,15 +58,15 @@ func (d *daemon) userFigures(open []SessionStatus) (all []userFigures) {
 		}
 	}
 	uids := slices.Sorted(maps.Keys(usage))
-	known := d.accountNames(slices.DeleteFunc(slices.Clone(uids), func(uid int) bool { return names[uid] != "" }))
+	known := d.namesOf(slices.DeleteFunc(slices.Clone(uids), func(uid int) bool { return names[uid] != "" }))
 	for _, uid := range uids {
 		all = append(all, userFigures{cmp.Or(names[uid], known[uid], strconv.Itoa(uid)), usage[uid]})
 	}
 	return all
 }
 
-// accountNames gives up on a jail that hangs, and leaves only one thread waiting for it.
-func (d *daemon) accountNames(uids []int) map[int]string {
+// namesOf gives up on a jail that hangs, and leaves only one thread waiting for it.
+func (d *daemon) namesOf(uids []int) map[int]string {
 	limit, found := time.After(2*time.Second), make(chan map[int]string, 1)
 	select {
 	case d.naming <- struct{}{}:

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"log/slog"
-	"net"
 	"strings"
 	"sync"
 	"time"
@@ -125,13 +124,4 @@ func (w *mungeWatch) Status() sackd.Status {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.status
-}
-
-// answers tells a live socket from one that a dead server left.
-func answers(socket string) bool {
-	conn, err := net.DialTimeout("unix", socket, time.Second)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil
 }

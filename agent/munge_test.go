@@ -17,3 +17,13 @@ func TestJudgePing(t *testing.T) {
 		}
 	}
 }
+
+func FuzzJudgePing(f *testing.F) {
+	f.Add("Slurmctld(primary) at a is DOWN\nSlurmctld(backup) at b is UP\n")
+	f.Fuzz(func(t *testing.T, output string) {
+		p := judgePing(output)
+		if p.Message == "" || p.Code.Fault() == (p.Hint == "") || (!p.Code.Fault() && !strings.Contains(output, "UP")) {
+			t.Errorf("got %+v", p)
+		}
+	})
+}

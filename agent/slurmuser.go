@@ -21,7 +21,7 @@ func (d *daemon) slurmUser() (sackd.User, error) {
 	}
 	account, err := userctl.Lookup("/", p.SlurmUser)
 	if err != nil {
-		return sackd.User{}, fmt.Errorf("cannot look up the Slurm user: %w", err)
+		return sackd.User{}, hint.With(fmt.Errorf("cannot look up the Slurm user: %w", err), "check /etc/passwd and /etc/group with pwck and grpck")
 	}
 	uid, asked := p.keyOwner(), p.SlurmUID != nil
 	if asked {

@@ -159,7 +159,7 @@ func (s *sshServer) use(staged stagedConfig) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := atomicfile.Symlink(staged.dir, sshdCurrent); err != nil {
-		return err
+		return hint.With(fmt.Errorf("cannot put the sshd config in use: %w", err), "check that /run has room")
 	}
 	s.inUse = staged
 	return nil

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,7 +47,7 @@ func startSSSD(p *plan, reaper *supervise.Reaper, log *slog.Logger) (*supervise.
 	return reaper.Supervise(supervise.Spec{
 		Name:       "sssd",
 		Command:    supervise.Command{Argv: p.sssdCommandLine(path), Env: p.env.forChildren(), Dir: "/"},
-		Prepare:    prepareSSSD,
+		Prepare:    func() error { return prepareSSSD(log) },
 		StopSignal: syscall.SIGTERM,
 		KillGroup:  true,
 	}, log)
@@ -58,15 +59,21 @@ func copySSSDConf(to string) error {
 	if err != nil {
 		return err
 	}
+	if text = textfile.Normalize(text); len(bytes.TrimSpace(text)) == 0 {
+		return errors.New(sssdConf + " is empty")
+	}
 	if err := os.MkdirAll(sssdDir, 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Write(to, textfile.Normalize(text), atomicfile.Options{Mode: 0o600, Volatile: true})
+	return atomicfile.Write(to, text, atomicfile.Options{Mode: 0o600, Volatile: true})
 }
 
-func prepareSSSD() error {
-	if err := copySSSDConf(sssdCopy); err != nil {
+func prepareSSSD(log *slog.Logger) error {
+	if err := copySSSDConf(sssdCopy); err != nil && !exists(sssdCopy) {
 		return err
+	} else if err != nil {
+		// Without sssd, the directory's users would be locked out.
+		log.Warn("sssd starts with its last config: "+err.Error(), "hint", "check "+sssdConf+", and that /run has room")
 	}
 	// sssd looks for snippets beside its config.
 	if err := atomicfile.Symlink("/etc/sssd/conf.d", sssdDir+"/conf.d"); err != nil {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -14,13 +15,19 @@ func notifySystemd(message string) {
 	_, _ = systemd.SdNotify(false, message)
 }
 
+// notifyStopping asks for the time that stopping may take, whatever the unit's TimeoutStopSec.
+func notifyStopping(limit time.Duration) {
+	const margin = 5 * time.Second
+	notifySystemd(fmt.Sprintf("STOPPING=1\nEXTEND_TIMEOUT_USEC=%d", (limit + margin).Microseconds()))
+}
+
 // tellSystemd reports readiness, and feeds the watchdog while the daemon is live.
 func (d *daemon) tellSystemd(ctx context.Context) {
 	if d.plan.env.get("NOTIFY_SOCKET") == "" {
 		return
 	}
 	if limit, err := systemd.SdWatchdogEnabled(false); err == nil && limit > 0 {
-		go d.feedWatchdog(ctx, max(limit/3, time.Second))
+		go d.feedWatchdog(ctx, max(limit/3, time.Millisecond))
 	}
 	for pause := 25 * time.Millisecond; !d.stopping.Load(); pause = min(2*pause, time.Second) {
 		err := d.ready(ctx)
@@ -29,7 +36,8 @@ func (d *daemon) tellSystemd(ctx context.Context) {
 			return
 		}
 		// A start that timed out for want of a controller would take sshd down with it.
-		notifySystemd(fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d\nSTATUS=%s", (30 * time.Second).Microseconds(), err))
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		notifySystemd(fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d\nSTATUS=%s", (30 * time.Second).Microseconds(), reason))
 		select {
 		case <-ctx.Done():
 			return

@@ -39,8 +39,9 @@ type UsersStatus struct {
 
 const (
 	teamInterval = 2 * time.Second
-	// A run can fail for what the file does not show, such as a held lock or a full disk.
-	teamRetry = 30 * time.Second
+	// A run can fail for what the file does not show, such as a held lock or a
+	// full disk. The pause before the next one doubles up to this.
+	maxTeamRetry = 30 * time.Second
 	// sssdWait bounds the wait for sssd, without which a directory user's name would seem free.
 	sssdWait   = 20 * time.Second
 	sssdSocket = "/var/lib/sss/pipes/nss"
@@ -97,26 +98,25 @@ func versionOf(path string) fileVersion {
 
 // follow polls, since a ConfigMap changes by a symlink swap above the file.
 func (w *teamWatch) follow(ctx context.Context) {
-	ticker := time.NewTicker(teamInterval)
-	defer ticker.Stop()
-	var tried *fileVersion
-	var retry time.Time // zero after a success
-	for {
+	var (
+		tried   *fileVersion
+		triedAt time.Time
+		pause   time.Duration // 0 after a success
+	)
+	every(ctx, teamInterval, func() {
 		version := versionOf(w.File)
-		if tried == nil || version != *tried || (!retry.IsZero() && time.Now().After(retry)) {
-			// Half of a file that is being written could prune the other half's users.
-			if time.Sleep(settleTime); versionOf(w.File) == version {
-				if tried, retry = &version, (time.Time{}); !w.apply(ctx) {
-					retry = time.Now().Add(teamRetry)
-				}
-			}
-		}
-		select {
-		case <-ctx.Done():
+		if tried != nil && version == *tried && (pause == 0 || time.Since(triedAt) < pause) {
 			return
-		case <-ticker.C:
 		}
-	}
+		// Half of a file that is being written could prune the other half's users.
+		if time.Sleep(settleTime); versionOf(w.File) != version {
+			return
+		}
+		if pause = min(max(2*pause, teamInterval/2), maxTeamRetry); w.apply(ctx) {
+			pause = 0
+		}
+		tried, triedAt = &version, time.Now()
+	})
 }
 
 func (w *teamWatch) recover(ctx context.Context) {

@@ -36,7 +36,7 @@ func (w *teamWatch) applyArgs() []string {
 // run uses a child. A large file then costs the daemon no memory, a hung
 // volume cannot stop it, and the child may run getent.
 func (w *teamWatch) run(ctx context.Context, args ...string) userRun {
-	command := supervise.Command{Path: "/proc/self/exe", Argv: slices.Concat([]string{"sagent", "user"}, args, []string{"--root", w.root}), Env: w.env, Dir: "/"}
+	command := supervise.Command{Path: ownExecutable, Argv: slices.Concat([]string{"sagent", "user"}, args, []string{"--root", w.root}), Env: w.env, Dir: "/"}
 	run := userRun{problems: []string{}, warnings: []string{}}
 	var readers sync.WaitGroup
 	null, err := os.Open(os.DevNull)

@@ -108,6 +108,16 @@ printf 'ClusterName=old\nSlurmctldHost=gone\n' >/shared/jail/etc/slurm/slurm.con
 	)
 }
 
+// The daemon's reaper takes the status of any child that it did not start itself.
+func TestDaemonLeavesGetentToAChild(t *testing.T) {
+	j := newCluster(t).withJail()
+	j.fill()
+	spy := j.script("/usr/local/bin/getent", `echo $PPID >>/tmp/askers; exec /usr/bin/getent "$@"`)
+	pod := j.pod(lab.Login{Flags: append(spy, "--volume", j.file("sssd.conf", localSSSD)+":/etc/sssd/sssd.conf:ro")})
+	pod.await("sagent status --ready")
+	pod.prints("grep -q ^sshd: /mnt/jail/etc/passwd; test -s /tmp/askers; grep -cx 1 /tmp/askers || true", "0")
+}
+
 func sessionsAreJailed(j jailed, login node) {
 	j.laptop.prints(aliceRuns("test ! -e /usr/sbin/sshd; pwd; cat /opt/site/proof; getent hosts controller | wc -l"), "/home/alice\nhooked\n1")
 	j.laptop.prints(aliceRuns(rootless), "0")
@@ -193,6 +203,11 @@ func lostMountsComeBack(j jailed, login node) {
 	// A slow `script >/etc/passwd` must find its file still in place.
 	j.laptop.sh("cd /shared/jail/etc; cp passwd passwd.whole; ln passwd passwd.open; : >passwd")
 	login.awaitStatus("/etc/passwd has no root")
+	j.laptop.sh("cd /shared/jail/etc; cat passwd.whole >passwd.open; rm passwd.whole passwd.open; " + aliceRuns("true"))
+
+	// So must one that has written root and then stalls.
+	j.laptop.sh("cd /shared/jail/etc; cp passwd passwd.whole; ln passwd passwd.open; head -n 3 passwd.whole >passwd")
+	login.awaitStatus("too, whom /etc/shadow has")
 	j.laptop.sh("cd /shared/jail/etc; cat passwd.whole >passwd.open; rm passwd.whole passwd.open; " + aliceRuns("true"))
 
 	// With any one of these, sshd refuses every login.
@@ -294,6 +309,14 @@ func badStartsSayWhy(j jailed, _ node) {
 	libs := j.laptop.sh("dirname /usr/lib/*/libz.so.1")
 	old := j.pod(lab.Login{Name: "old", Args: []string{"--jail-bind", libs + "/libz.so.1:" + libs + "/libresolv.so.2"}})
 	old.awaitStatus(`"state":"degraded","ready":true,"reasons":["Slurm's commands cannot run in the jail: `)
+
+	// A FUSE mount that nobody serves hangs as a dead network volume does.
+	dead := j.adopt(j.Start(j.t.Context(), lab.Spec{Name: "dead", Flags: append(j.jail.Flags(), "--device", "/dev/fuse"), Command: []string{"bash", "-ec", `
+exec 3<>/dev/fuse; mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 dead /srv
+exec sagent daemon --controller controller --slurm-key /cluster/slurm.key --jail /srv`}}))
+	dead.await(`grep -x sagent /proc/1/comm && grep -s '^State:.D' /proc/1/task/*/status`)
+	dead.signal("TERM")
+	dead.exits(0)
 
 	stuck := j.pod(lab.Login{Name: "stuck", Flags: j.script("/hook", "exec sleep 600"), Args: []string{"--jail-hook", "/hook"}})
 	stuck.awaitStatus("running the jail hook /hook")

@@ -44,7 +44,8 @@ type soakPod struct {
 	idle, last footprint
 }
 
-const soakSSSD = `[sssd]
+// localSSSD needs no directory server.
+const localSSSD = `[sssd]
 services = nss
 domains = lab
 [domain/lab]
@@ -119,7 +120,7 @@ func (s *soakCluster) startPod(name string) *soakPod {
 	p := &soakPod{etc: "/etc"}
 	login := lab.Login{Name: name, Bare: true, Flags: []string{
 		"--entrypoint", "/lab/soak-pod.sh", "--volume", s.Path("secret") + ":/etc/slurm-auth:ro", "--volume", s.Path("team") + ":/etc/team:ro",
-		"--volume", s.file("sssd.conf", soakSSSD) + ":/etc/sssd/sssd.conf:ro",
+		"--volume", s.file("sssd.conf", localSSSD) + ":/etc/sssd/sssd.conf:ro",
 	}, Args: []string{
 		"/opt/soperator_utils/sagent", "daemon", "--controller", "controller", "--slurm-key", lab.KeyPath,
 		"--users", "/etc/team/team.yaml", "--health-addr", ":8080",

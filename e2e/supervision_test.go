@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -205,4 +206,34 @@ func TestMainCommandOwnsTheTerminal(t *testing.T) {
 	// Fields 5 and 8 of stat are the process group and the terminal's foreground group.
 	login := c.start(lab.Login{Flags: []string{"--tty"}, Args: []string{"--no-sshd", "--", "awk", "{ exit $5 == $8 ? 9 : 1 }", "/proc/self/stat"}})
 	login.exits(9)
+}
+
+// Left alone, a sackd whose fetch has failed sleeps for ten seconds.
+func TestSackdThatFailedToFetchIsNotLeftAsleep(t *testing.T) {
+	c := newCluster(t)
+	_, login := c.working()
+	// Now only root finds the controller.
+	check(t, os.Chmod(c.Path("resolv.conf"), 0o600))
+	login.sh(fmt.Sprint("kill -9 ", login.child("sackd").PID))
+	login.await(`sagent status | grep -E '^sackd +starting .* ([3-9]|[1-9][0-9])$'`)
+	check(t, os.Chmod(c.Path("resolv.conf"), 0o644))
+	login.awaitSlurm()
+}
+
+func TestSSSDRestartsWithItsLastGoodConfig(t *testing.T) {
+	c := newCluster(t)
+	login := c.start(lab.Login{Flags: []string{"--volume", c.file("sssd.conf", localSSSD) + ":/etc/sssd/sssd.conf:ro"}})
+	const answers = "SSS_NSS_USE_MEMCACHE=NO getent -s sss passwd daemon"
+	login.await(answers)
+	c.file("sssd.conf", "")
+	login.sh(fmt.Sprint("kill -9 ", login.child("sssd").PID))
+	login.await(`sagent status | grep -E '^sssd +running .* 1$' && ` + answers)
+	login.loggedOnce("sssd starts with its last config: /etc/sssd/sssd.conf is empty")
+}
+
+func TestStatusGivesUpOnAFrozenDaemon(t *testing.T) {
+	login := newCluster(t).login()
+	login.await("sagent status --ready")
+	login.signal("STOP")
+	login.fails("sagent status", 1, "the daemon did not answer in time\nhint: ")
 }

@@ -57,13 +57,13 @@ func EnterView(dir, viewDir string) error {
 	}
 	// A program that renamed a file over one of the links would cut sshd off from the jail's.
 	if err := seal(filepath.Dir(viewDir), filepath.Base(viewDir), true, 0); err != nil {
-		return fmt.Errorf("%s: %w", viewDir, err)
+		return denied(fmt.Errorf("cannot protect %s: %w", viewDir, err))
 	}
 	if err := pivot(viewDir); err != nil {
 		return err
 	}
 	if err := unix.Mount("/"+jailName, "/", "", rbind, ""); err != nil {
-		return fmt.Errorf("cannot mount the jail for sshd: %w", err)
+		return denied(fmt.Errorf("cannot mount the jail for sshd: %w", err))
 	}
 	return nil
 }

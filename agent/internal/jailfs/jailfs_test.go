@@ -210,3 +210,14 @@ func TestLinkAccounts(t *testing.T) {
 		t.Errorf("with a home in the way: %v", err)
 	}
 }
+
+func FuzzUserSources(f *testing.F) {
+	f.Add("#passwd: sss\ngroup: sss\n passwd :files sss # why\r\n")
+	f.Fuzz(func(t *testing.T, nsswitch string) {
+		for _, source := range userSources(nsswitch) {
+			if !strings.Contains(nsswitch, "passwd") || strings.ContainsAny(source, "# \n") {
+				t.Errorf("got %q", source)
+			}
+		}
+	})
+}

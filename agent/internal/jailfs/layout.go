@@ -13,7 +13,6 @@ import (
 
 	"sagent/agent/internal/mounttable"
 	"sagent/internal/hint"
-	"sagent/internal/textfile"
 )
 
 // Spec says what a jail gets. Its paths are absolute, and the container's.
@@ -100,36 +99,6 @@ func present(readOnly bool, paths ...string) (all []Mount) {
 	return all
 }
 
-// sssd lets the jail's programs know directory users, even if it has no sssd packages.
-func (s Spec) sssd() []Mount {
-	const pipes, switches = "/var/lib/sss/pipes", "/etc/nsswitch.conf"
-	if s.SSSDConf == "" && !exists(pipes+"/nss") {
-		return nil
-	}
-	all := append(present(false, pipes), present(true, "/var/lib/sss/mc")...)
-	// It may hold the directory's password.
-	if info, err := os.Stat(s.SSSDConf); err == nil && info.Mode()&0o044 == 0 {
-		all = append(all, Mount{Source: s.SSSDConf, Target: "/etc/sssd/sssd.conf", ReadOnly: true})
-	}
-	if !asksSSSD(inside(s.Dir, switches)) && asksSSSD(switches) {
-		all = append(all, present(true, switches)...)
-	}
-	libs := newLibraries(s.Dir)
-	libs.need("libnss_sss.so.2", nil)
-	return append(all, libs.lent...)
-}
-
-func asksSSSD(nsswitch string) bool {
-	text, _ := textfile.ReadFile(nsswitch, 1<<20) // one that cannot be read asks nobody
-	for line := range strings.Lines(string(text)) {
-		line, _, _ = strings.Cut(line, "#")
-		if database, sources, _ := strings.Cut(line, ":"); strings.TrimSpace(database) == "passwd" {
-			return slices.Contains(strings.Fields(sources), "sss")
-		}
-	}
-	return false
-}
-
 // upperVolumes returns the outermost mounts below upper. Each takes along those inside it.
 func upperVolumes(upper string, table []mounttable.Entry) (all []Mount) {
 	below := slices.DeleteFunc(slices.Clone(table), func(e mounttable.Entry) bool {
@@ -142,33 +111,6 @@ func upperVolumes(upper string, table []mounttable.Entry) (all []Mount) {
 		}
 	}
 	return all
-}
-
-// resolveSecrets follows links. Of a Kubernetes Secret it names the whole
-// volume, in which each rotation makes a new file.
-func resolveSecrets(paths []string) (all []string) {
-	for _, path := range paths {
-		if exists(path) {
-			volume, _, _ := strings.Cut(resolved(path), "/..")
-			all = append(all, cmp.Or(volume, resolved(path)))
-		}
-	}
-	return all
-}
-
-// hide covers each secret that m would show.
-func hide(secrets []string, m Mount) (covers []Mount) {
-	for _, secret := range secrets {
-		c := Mount{Source: os.DevNull, vital: true}
-		if isDir(secret) {
-			c = Mount{kind: cover, vital: true}
-		}
-		if rest, ok := mounttable.Below(resolved(m.Source), secret); ok && m.kind == bind {
-			c.Target = m.Target + rest
-			covers = append(covers, c)
-		}
-	}
-	return covers
 }
 
 func within(dir, path string) bool {

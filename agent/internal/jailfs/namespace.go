@@ -86,12 +86,12 @@ func (n *Namespace) build(s Spec) error {
 		return hint.With(fmt.Errorf("cannot mount the jail: %w", err), "mount /proc")
 	}
 	n.Proc = "/proc/" + thread
-	if n.changes, err = unix.Open(n.Proc+"/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
-		return fmt.Errorf("cannot read the mounts: %w", err)
-	}
 	table, err := mounttable.Read(n.Proc)
+	if err == nil {
+		n.changes, err = unix.Open(n.Proc+"/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	}
 	if err != nil {
-		return err
+		return hint.With(fmt.Errorf("cannot read the container's mounts: %w", err), "mount /proc")
 	}
 	mounts, err := s.layout(table)
 	if err != nil {
@@ -110,7 +110,10 @@ func (n *Namespace) build(s Spec) error {
 		}
 	}
 	// Each copy of this namespace then gets the mounts that are made here later.
-	return unix.Mount("", n.Dir, "", unix.MS_SHARED|unix.MS_REC, "")
+	if err := unix.Mount("", n.Dir, "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {
+		return denied(fmt.Errorf("cannot share the mounts below %s: %w", n.Dir, err))
+	}
+	return nil
 }
 
 // detach gives the thread mounts of its own. It still hears of new volumes, but nothing goes back.

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -161,4 +162,21 @@ func TestPAMHookIsAddedOnce(t *testing.T) {
 	if err := AddPAMHook(file+"-absent", "/hook"); err == nil {
 		t.Error("a missing service was created")
 	}
+}
+
+func FuzzCgroupFiles(f *testing.F) {
+	f.Add("1:cpu:/x\n0::/pod/agent\n")
+	f.Add("oom 2\noom_kill 1\n")
+	top := f.TempDir()
+	if err := errors.Join(os.Mkdir(top+"/pod", 0o755), os.WriteFile(top+"/pod/cgroup.type", []byte("domain"), 0o644)); err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if dir, err := ownCgroup([]mounttable.Entry{{Root: "/", Point: top, Type: "cgroup2"}}, text, true); err == nil && filepath.Clean(dir) != top+"/pod" {
+			t.Errorf("it would split %s", dir)
+		}
+		if field(text, "oom_kill") != 0 && !strings.Contains(text, "oom_kill") {
+			t.Error("a number was invented")
+		}
+	})
 }

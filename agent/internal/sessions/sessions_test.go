@@ -3,6 +3,8 @@ package sessions
 import (
 	"fmt"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -43,4 +45,17 @@ func TestResidentCountsThisProcess(t *testing.T) {
 	if got := Resident()[os.Getuid()]; got < 1<<20 {
 		t.Errorf("got %d bytes", got)
 	}
+}
+
+func FuzzTitles(f *testing.F) {
+	f.Add("a@corp [priv]", "a@corp@pts/3,pts/../x")
+	terminal := regexp.MustCompile(`^pts/[0-9]+$`)
+	f.Fuzz(func(t *testing.T, monitor, child string) {
+		for _, s := range fromProcesses([]process{{pid: 10, parent: 1, title: monitor}, {pid: 11, parent: 10, title: child}}, []int{1}) {
+			// The daemon writes to these as root.
+			if s.User == "" || slices.ContainsFunc(s.Terminals, func(name string) bool { return !terminal.MatchString(name) }) {
+				t.Errorf("got %+v", s)
+			}
+		}
+	})
 }

@@ -1,0 +1,36 @@
+package jailfs
+
+import (
+	"cmp"
+	"os"
+	"strings"
+
+	"sagent/agent/internal/mounttable"
+)
+
+// resolveSecrets follows links. Of a Kubernetes Secret it names the whole
+// volume, in which each rotation makes a new file.
+func resolveSecrets(paths []string) (all []string) {
+	for _, path := range paths {
+		if exists(path) {
+			volume, _, _ := strings.Cut(resolved(path), "/..")
+			all = append(all, cmp.Or(volume, resolved(path)))
+		}
+	}
+	return all
+}
+
+// hide covers each secret that m would show.
+func hide(secrets []string, m Mount) (covers []Mount) {
+	for _, secret := range secrets {
+		c := Mount{Source: os.DevNull, vital: true}
+		if isDir(secret) {
+			c = Mount{kind: cover, vital: true}
+		}
+		if rest, ok := mounttable.Below(resolved(m.Source), secret); ok && m.kind == bind {
+			c.Target = m.Target + rest
+			covers = append(covers, c)
+		}
+	}
+	return covers
+}

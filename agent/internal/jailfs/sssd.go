@@ -1,0 +1,44 @@
+package jailfs
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"sagent/internal/textfile"
+)
+
+// sssd lets the jail's programs know directory users, even if it has no sssd packages.
+func (s Spec) sssd() []Mount {
+	const pipes, switches = "/var/lib/sss/pipes", "/etc/nsswitch.conf"
+	if s.SSSDConf == "" && !exists(pipes+"/nss") {
+		return nil
+	}
+	all := append(present(false, pipes), present(true, "/var/lib/sss/mc")...)
+	// It may hold the directory's password.
+	if info, err := os.Stat(s.SSSDConf); err == nil && info.Mode()&0o044 == 0 {
+		all = append(all, Mount{Source: s.SSSDConf, Target: "/etc/sssd/sssd.conf", ReadOnly: true})
+	}
+	if !asksSSSD(inside(s.Dir, switches)) && asksSSSD(switches) {
+		all = append(all, present(true, switches)...)
+	}
+	libs := newLibraries(s.Dir)
+	libs.need("libnss_sss.so.2", nil)
+	return append(all, libs.lent...)
+}
+
+func asksSSSD(nsswitch string) bool {
+	text, _ := textfile.ReadFile(nsswitch, 1<<20) // one that cannot be read asks nobody
+	return slices.Contains(userSources(string(text)), "sss")
+}
+
+// userSources returns the words of the passwd line of an nsswitch.conf.
+func userSources(nsswitch string) []string {
+	for line := range strings.Lines(nsswitch) {
+		line, _, _ = strings.Cut(line, "#")
+		if database, sources, _ := strings.Cut(line, ":"); strings.TrimSpace(database) == "passwd" {
+			return strings.Fields(sources)
+		}
+	}
+	return nil
+}
