@@ -38,22 +38,41 @@ func (r round) String() string {
 	return fmt.Sprintf("%s for %.1f s", strings.Join(names, " + "), r.hold.Seconds())
 }
 
-// deal goes through the kinds in a new order each time, until there are count faults.
-// The short run, with a count of 0, has only brief pairs.
-func deal(random *rand.Rand, count int) (rounds []round) {
-	for dealt := 0; dealt < max(count, 1); dealt += len(soakFaults) {
-		deck := slices.Clone(soakFaults)
-		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-		for len(deck) > 0 {
-			size, longest := 2, 2*time.Second
-			if count > 0 {
-				// The long ones outlast the daemon's time-outs.
-				size, longest = 1+random.IntN(2), []time.Duration{4, 4, 4, 4, 4, 8, 8, 25}[random.IntN(8)]*time.Second
+func newRound(random *rand.Rand, longest time.Duration, faults ...soakFault) round {
+	return round{faults, longest/4 + time.Duration(random.Int64N(int64(longest*3/4))), random.Uint64()}
+}
+
+func shuffle[T any](random *rand.Rand, all []T) []T {
+	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all
+}
+
+// shortRun has each kind once, in brief pairs.
+func shortRun(random *rand.Rand) (rounds []round) {
+	for pair := range slices.Chunk(shuffle(random, slices.Clone(soakFaults)), 2) {
+		rounds = append(rounds, newRound(random, 2*time.Second, pair...))
+	}
+	return rounds
+}
+
+// longRun deals count faults, from decks that have each pair in both orders and each kind ten times alone.
+func longRun(random *rand.Rand, count int) (rounds []round) {
+	var deck [][]soakFault
+	for count > 0 {
+		if len(deck) == 0 {
+			for _, first := range soakFaults {
+				deck = append(deck, slices.Repeat([][]soakFault{{first}}, 10)...)
+				for _, second := range soakFaults {
+					if second.name != first.name {
+						deck = append(deck, []soakFault{first, second})
+					}
+				}
 			}
-			size = min(size, len(deck))
-			hold := longest/4 + time.Duration(random.Int64N(int64(longest*3/4)))
-			rounds, deck = append(rounds, round{deck[:size], hold, random.Uint64()}), deck[size:]
+			shuffle(random, deck)
 		}
+		// The long ones outlast the daemon's time-outs.
+		longest := time.Duration([]int{4, 4, 4, 4, 4, 8, 8, 25}[random.IntN(8)]) * time.Second
+		rounds, count, deck = append(rounds, newRound(random, longest, deck[0]...)), count-len(deck[0]), deck[1:]
 	}
 	return rounds
 }
@@ -72,10 +91,10 @@ func (o outcome) late() bool             { return o.slowest() > recoveryLimit }
 // cpuWait is the time for which some task has waited for a CPU, or 0 where the kernel does not say.
 func cpuWait() time.Duration {
 	text, _ := os.ReadFile("/proc/pressure/cpu")
-	var micros time.Duration
+	var micros int64
 	_, total, _ := strings.Cut(string(text), "total=")
 	_, _ = fmt.Sscan(total, &micros)
-	return micros * time.Microsecond
+	return time.Duration(micros) * time.Microsecond
 }
 
 // play causes a round's faults while people log in and an admin adds a user, ends them, and checks all.
@@ -94,8 +113,7 @@ func (s *soakCluster) play(r round) (outcome, error) {
 	if err := s.addMember(); err != nil {
 		return o, err
 	}
-	random.Shuffle(len(ends), func(i, j int) { ends[i], ends[j] = ends[j], ends[i] })
-	for i, end := range ends {
+	for i, end := range shuffle(random, ends) {
 		// Of a pair, one ends a little before the other.
 		time.Sleep(r.hold >> (2 * i))
 		if err := end(); err != nil {
@@ -134,13 +152,17 @@ func TestSoak(t *testing.T) {
 			t.Logf("replay with: make soak ARGS='-faults %d -seed %d -clusters %d'", *soakCount, *soakSeed, *soakClusters)
 		}
 	})
-	for i := range *soakClusters {
-		t.Run(fmt.Sprint("cluster-", i), func(t *testing.T) {
+	random := rand.New(rand.NewPCG(*soakSeed, 0))
+	rounds := longRun(random, *soakCount)
+	if *soakCount == 0 {
+		rounds = shortRun(random)
+	}
+	for share := range slices.Chunk(rounds, (len(rounds)+*soakClusters-1) / *soakClusters) {
+		t.Run("cluster", func(t *testing.T) {
 			if *soakClusters > 1 {
 				t.Parallel()
 			}
-			share := (*soakCount + *soakClusters - 1) / *soakClusters
-			campaign(t, deal(rand.New(rand.NewPCG(*soakSeed, uint64(i))), share), &tally)
+			campaign(t, share, &tally)
 		})
 	}
 }
@@ -161,6 +183,7 @@ func campaign(t *testing.T, rounds []round, tally *soakTally) {
 			t.Fatalf("round %d, %v: %v", i, r, err)
 		}
 		tally.add(o)
+		s.resumeWorker()
 		say := t.Logf
 		if o.late() {
 			say = t.Errorf
@@ -168,11 +191,20 @@ func campaign(t *testing.T, rounds []round, tally *soakTally) {
 		say("%s round %d, %v: Slurm was usable after %.2f s of at most %v, with CPU pressure %.0f%%; %d and %d KiB",
 			time.Now().UTC().Format(time.TimeOnly), i, r, o.slowest().Seconds(), recoveryLimit, 100*o.pressure, s.pods[0].last.anonKiB, s.pods[1].last.anonKiB)
 	}
-	s.finish()
+	s.finish(len(rounds))
+}
+
+// resumeWorker does as an admin would. Slurm drains a node whose slurmd restarts, for a new key, just as it gets a job.
+func (s *soakCluster) resumeWorker() {
+	reason, err := s.controller.Run(`reason=$(sinfo --noheader --list-reasons --format %E)
+if [ "$reason" ]; then scontrol update node=worker-0 state=resume; echo $reason; fi`)
+	if reason != "" {
+		s.t.Logf("resumed the worker, which was out for: %s (%v)", reason, err)
+	}
 }
 
 // finish checks that nothing at all is left of the faults once people have gone.
-func (s *soakCluster) finish() {
+func (s *soakCluster) finish(rounds int) {
 	check(s.t, s.onPods(func(p *soakPod) error {
 		return errors.Join(
 			p.job.Close(), p.shell.Close(), s.hasAccounts(p, s.members),
@@ -183,6 +215,8 @@ func (s *soakCluster) finish() {
 	for _, p := range s.pods {
 		s.t.Logf("the %s pod's daemon had %v, and ends with %v", p.Name, p.idle, p.last)
 	}
+	// Each pod took two jobs after each round. Slurm itself fails those that a new key catches on the worker.
+	check(s.t, s.eventually(s.worker, fmt.Sprintf("(($(wc -l </tmp/jobs-run) >= %d))", rounds*len(s.pods))))
 	jobs, err := s.worker.Run("wc -l </tmp/jobs-run")
 	check(s.t, err)
 	s.t.Logf("%s batch jobs ran", jobs)

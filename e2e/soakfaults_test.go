@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
+	"slices"
 
 	"sagent/e2e/lab"
 )
@@ -63,17 +64,20 @@ func stopped(child string) func(*soakCluster, *rand.Rand) (func() error, error) 
 	}
 }
 
+// unslowed holds off slowController, under which a busy machine would take minutes to start slurmctld.
+const unslowed = "flock --close /tmp/pause "
+
 // restartController ends when slurmctld says that it is in charge.
 func restartController(s *soakCluster, random *rand.Rand) (func() error, error) {
-	stop := stopController
+	stop := unslowed + stopController
 	if random.IntN(2) == 0 {
 		stop = "while pkill -9 slurmctld; do sleep 0.02; done"
 	}
-	return func() error { return run(s.controller, startController) }, errors.Join(run(s.controller, stop), s.changeConfig())
+	return func() error { return run(s.controller, unslowed+startController) }, errors.Join(run(s.controller, stop), s.changeConfig())
 }
 
 // reloadIfUp leaves a controller that another fault has stopped to read its files when it starts.
-const reloadIfUp = "if pgrep slurmctld; then " + reloadController + "; fi"
+const reloadIfUp = "if pgrep slurmctld; then " + unslowed + reloadController + "; fi"
 
 // cutOffController also has the pods miss a push.
 func cutOffController(s *soakCluster, _ *rand.Rand) (func() error, error) {
@@ -83,7 +87,8 @@ func cutOffController(s *soakCluster, _ *rand.Rand) (func() error, error) {
 
 // slowController lets slurmctld run for a fraction of the time.
 func slowController(s *soakCluster, random *rand.Rand) (func() error, error) {
-	throttle := fmt.Sprintf(`while [ -e /tmp/slow ]; do pkill -STOP slurmctld; sleep %.1f; pkill -CONT slurmctld; sleep 0.15; done`, 0.3+1.2*random.Float64())
+	throttle := fmt.Sprintf(`while [ -e /tmp/slow ]; do %s sh -c 'pkill -STOP slurmctld; sleep %.1f; pkill -CONT slurmctld'; sleep 0.15; done`,
+		unslowed, 0.3+1.2*random.Float64())
 	return func() error { return run(s.controller, "rm /tmp/slow; flock /tmp/throttle true") },
 		run(s.controller, "touch /tmp/slow; setsid -f flock /tmp/throttle sh -c "+quote(throttle)+" >/dev/null 2>&1")
 }
@@ -113,7 +118,7 @@ func rotateKey(s *soakCluster, random *rand.Rand) (func() error, error) {
 }
 
 func corruptKey(s *soakCluster, random *rand.Rand) (func() error, error) {
-	damaged := [][]byte{{}, s.key[:100], append(s.key[:len(s.key):len(s.key)], '\n'), lab.NewKey(), nil}[random.IntN(5)]
+	damaged := [][]byte{{}, s.key[:100], append(slices.Clone(s.key), '\n'), lab.NewKey(), nil}[random.IntN(5)]
 	if damaged == nil {
 		return s.projectKey, os.Remove(s.Path("secret", "slurm.key"))
 	}
