@@ -53,6 +53,9 @@ func FuzzClusterOutput(f *testing.F) {
 	f.Add("w|10.0.0.1|6818|idle|\nSLURM_VERSION = 24.11.5\nsdiag output at (9)")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = parseClock(text)
+		if silent, _ := (&complaints{[]byte(text)}).split(); len(silent) > strings.Count(text, unanswered) {
+			t.Errorf("%q gave the nodes %q", text, silent)
+		}
 		if !strings.Contains(text, parseSettings(text).Version) || len(parseSlurmds(text)) > strings.Count(text, "|")/3 {
 			t.Errorf("something was made up from %q", text)
 		}

@@ -37,6 +37,8 @@ type scanner struct {
 	counted int
 	pieces  assembler
 	records decoder
+	// brief holds each five-field line in turn, so found must not keep its argument.
+	brief   binding.Task
 	found   func(*binding.Task) error
 	damaged func(line int)
 }
@@ -155,11 +157,11 @@ func (s *scanner) readMarked(start int) (int, error) {
 	if common := min(len(line), len("node=")); common == 0 || string(line[:common]) != "node="[:common] {
 		return start, nil
 	}
-	t, err := binding.ParseLine(string(line))
-	if err != nil {
+	var err error
+	if s.brief, err = binding.ParseLine(string(line)); err != nil {
 		return start + len(line), s.report(s.lineAt(start), nil)
 	}
-	return start + len(line), s.found(&t)
+	return start + len(line), s.found(&s.brief)
 }
 
 // readBare reads what `task-info --json` printed, which may have been indented
