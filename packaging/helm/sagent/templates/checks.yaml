@@ -63,6 +63,8 @@
   {{- fail (printf "slurmKeyRef.name is not set. Name the Secret that holds the cluster's slurm.key. To make one: kubectl --namespace %s create secret generic slurm-key --from-file=slurm.key" .Release.Namespace) -}}
 {{- end -}}
 
+{{- /* Both are by claim. */ -}}
+{{- $pods := dict -}}
 {{- $teams := dict -}}
 {{- range $set := include "sagent.loginsets" . | fromJson -}}
   {{- include "sagent.checkUsers" $set -}}
@@ -80,9 +82,10 @@
 
   {{- $volume := ternary $.Values.jail .homes .jail.enabled -}}
   {{- $isOurs := not (or $volume.existingClaim (and .jail.enabled .jail.existingClaim)) -}}
-  {{- if and $isOurs (gt (int .replicas) 1) (not (has "ReadWriteMany" $volume.accessModes)) -}}
+  {{- $_ = set $pods .claim (add (get $pods .claim | default 0) (int .replicas)) -}}
+  {{- if and $isOurs (gt (get $pods .claim) 1) (not (has "ReadWriteMany" $volume.accessModes)) -}}
     {{- $path := ternary "jail" (printf "%s.homes" .path) .jail.enabled -}}
-    {{- fail (printf "%s has %d replicas, which must share one volume. Set %s.accessModes to [ReadWriteMany] with a storage class that has it, or name such a claim in %s.existingClaim." .path (int .replicas) $path $path) -}}
+    {{- fail (printf "%d pods, on any nodes, must share the claim %s. Set %s.accessModes to [ReadWriteMany] with a storage class that has it, or name such a claim in %s.existingClaim." (get $pods .claim) .claim $path $path) -}}
   {{- end -}}
 
   {{- /* Each set would lock the users that only the other lists. */ -}}

@@ -1,0 +1,73 @@
+//go:build helm
+
+package helm
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// expand does what the kubelet does to an argument, as if every variable were set.
+func expand(text string) string {
+	return regexp.MustCompile(`\$\$|\$\([^)]*\)`).ReplaceAllStringFunc(text, func(found string) string {
+		if found == "$$" {
+			return "$"
+		}
+		return "EXPANDED"
+	})
+}
+
+func TestExtraArgumentsStayWhole(t *testing.T) {
+	t.Parallel()
+	c := render(t, login(`extraArgs: ["--sshd-arg=-oBanner=/a b", --, sh, -c, "echo $(HOME) $$ $$(X); 'x'", "", --drain],
+  env: [{name: A, value: "$(B)$$"}, {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]`)).set("login").container()
+	equal(t, "the command", c.Command, []string{"/opt/soperator_utils/sagent", "daemon"})
+	var got []string
+	for _, arg := range c.Args[len(c.Args)-7:] {
+		got = append(got, expand(arg))
+	}
+	equal(t, "the arguments", got, []string{"--sshd-arg=-oBanner=/a b", "--", "sh", "-c", "echo $(HOME) $$ $$(X); 'x'", "", "--drain"})
+	equal(t, "the variable", expand(c.Env[0].Value), "$(B)$$")
+}
+
+func TestDaemonAcceptsWhatIsRendered(t *testing.T) {
+	t.Parallel()
+	sagent := filepath.Join(t.TempDir(), "sagent")
+	_, err := output(exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-o", sagent, "sagent/cmd/sagent"))
+	check(t, err)
+
+	smallest, full := render(t), renderEverything(t)
+	contains(t, checkDaemon(t, sagent, smallest, "login"), "--conf-server 192.0.2.1:6817\n", " -p22\n")
+	for key, want := range map[string]string{"login": " -p22\n", "jailed": " -p22\n", "edge": " -p2222\n"} {
+		contains(t, checkDaemon(t, sagent, full, key), "--conf-server slurm-controller.slurm:6817\n", want)
+	}
+}
+
+// checkDaemon runs `sagent daemon --check` with a set's arguments, and its volumes below a directory.
+func checkDaemon(t *testing.T, sagent string, m manifest, key string) string {
+	t.Helper()
+	root, set := t.TempDir(), m.set(key)
+	for _, mount := range set.container().VolumeMounts {
+		check(t, os.MkdirAll(root+mount.MountPath, 0o755))
+	}
+	check(t, os.WriteFile(root+"/etc/slurm-auth/slurm.key", []byte(strings.Repeat("k", 1024)), 0o400))
+	check(t, os.WriteFile(root+"/etc/sagent/users.json", []byte(m.get("ConfigMap", set.Metadata.Name).Data["users.json"]), 0o600))
+
+	cmd := exec.CommandContext(t.Context(), sagent, "daemon", "--check")
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
+	for _, arg := range set.container().Args {
+		cmd.Args = append(cmd.Args, strings.Replace(expand(arg), "=/", "="+root+"/", 1))
+	}
+	for _, v := range set.container().Env {
+		cmd.Env = append(cmd.Env, v.Name+"="+expand(v.Value))
+	}
+	out, err := output(cmd)
+	if cmd.ProcessState.ExitCode() != 3 { // a warning that this machine has a slurm.conf
+		check(t, err)
+	}
+	return out
+}

@@ -1,0 +1,114 @@
+//go:build helm && kube
+
+package helm
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const (
+	// A controller restarts pods only for a new generation.
+	generations = "{.metadata.name}:{.metadata.uid}:{.metadata.generation}"
+	// monitorStandIn takes any ServiceMonitor.
+	monitorStandIn = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: servicemonitors.monitoring.coreos.com}
+spec:
+  group: monitoring.coreos.com
+  scope: Namespaced
+  names: {kind: ServiceMonitor, plural: servicemonitors}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`
+)
+
+func TestKube(t *testing.T) {
+	api := startAPIServer(t)
+	t.Run("everything", func(t *testing.T) { testEverything(t, api.release(t, "everything")) })
+	t.Run("clusterIP", func(t *testing.T) { testClusterIP(t, api.release(t, "address")) })
+	t.Run("homes", func(t *testing.T) { testHomes(t, api.release(t, "homes")) })
+	t.Run("pods", func(t *testing.T) { testPods(t, api.release(t, "pods")) })
+}
+
+func testEverything(t *testing.T, r release) {
+	_, err := r.api.try(t, monitorStandIn, "create", "-f", "-")
+	check(t, err)
+	r.api.kubectl(t, "create", "namespace", "slurm")
+	r.api.kubectl(t, "create", "namespace", "slinky")
+	r.api.kubectl(t, "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com")
+
+	contains(t, r.apply(everything(t)), "exec -it demo-jailed-0 -- sagent jail exec /mnt/jail", "sackdPort needs Slurm 25.05", "ssh -p 2222 root@$(")
+	equal(t, "policies", len(strings.Fields(r.api.kubectl(t, "get", "networkpolicies", "--all-namespaces", "-o", "name"))), 10)
+	contains(t, r.get("services", "{.metadata.name}:{.spec.ports[*].protocol};"), "demo-login:TCP UDP;")
+
+	const all = "statefulsets,jobs,services,configmaps,secrets,pvc,pdb,networkpolicies,servicemonitors"
+	before := strings.Fields(r.get(all, generations))
+	r.apply(everything(t))
+	contains(t, r.get(all, generations), before...)
+
+	sets, job := r.get("statefulsets", generations), r.get("jobs", generations)
+	r.apply(everything(t), "{loginsetDefaults: {users: [{name: bob, uid: 2002}], extraSshdConfig: LogLevel VERBOSE}, jail: {populate: {image: {tag: next}}}}")
+	equal(t, "the sets, after new users", r.get("statefulsets", generations), sets)
+	if next := r.get("jobs", generations); next == job || len(strings.Fields(next)) != 1 {
+		t.Errorf("a new image did not replace the Job %s: there is %s", job, next)
+	}
+
+	// No value reaches a field that cannot change.
+	r.apply(everything(t), "loginsets: {login: {jail: {enabled: true}, updateStrategy: {type: OnDelete}}, jailed: {updateStrategy: {type: RollingUpdate}}, edge: {hostNetwork: false}}")
+	contains(t, r.get("pvc", "{.metadata.name}:{.metadata.deletionTimestamp};"), "demo-login-homes:;")
+}
+
+func testClusterIP(t *testing.T, r release) {
+	r.apply(least)
+	sets := r.get("statefulsets", generations)
+	for _, address := range []string{"None", "", "10.96.0.9"} {
+		values := login("service: {spec: {clusterIP: '" + address + "'}}, rootSshAuthorizedKeys: 'key" + address + "'")
+		before := r.get("services,configmaps", "{.metadata.resourceVersion}")
+		_, err := r.upgrade(least, values)
+		refused(t, err, "cannot change the clusterIP of Service demo-login", "2. Run this helm command again.")
+		equal(t, "after the refusal", r.get("services,configmaps", "{.metadata.resourceVersion}"), before)
+
+		r.api.kubectl(t, strings.Fields(regexp.MustCompile(`1\. kubectl (.*)`).FindStringSubmatch(err.Error())[1])...)
+		r.apply(least, values)
+		if got := r.get("services", "{.spec.clusterIP}"); got != address && (address != "" || !strings.HasPrefix(got, "10.96.0.")) {
+			t.Errorf("the clusterIP is %q, want %q", got, address)
+		}
+	}
+	equal(t, "the sets", r.get("statefulsets", generations), sets)
+}
+
+func testHomes(t *testing.T, r release) {
+	contains(t, r.apply(least), "--set-file loginsets.login.rootSshAuthorizedKeys=", "port-forward pod/demo-login-0 2222:22", "exec demo-login-0 -- sagent doctor")
+	// Without a controller, a deleted claim would linger with a timestamp.
+	const identity = "{.metadata.name}:{.metadata.uid}:{.metadata.deletionTimestamp}"
+	claim := r.get("pvc", identity)
+	contains(t, claim, "demo-login-homes:")
+
+	_, err := r.upgrade(least, login("replicas: 2, homes: {accessModes: [ReadWriteMany]}"))
+	refused(t, err, "cannot change the access modes (ReadWriteOnce)", "loginsets.login.homes.existingClaim")
+
+	_, err = r.helm([]string{"uninstall", "demo"})
+	check(t, err)
+	equal(t, "what is left", r.get("statefulsets,services,configmaps,pvc", identity), claim)
+	r.apply(least)
+	equal(t, "after a new install", r.get("pvc", identity), claim)
+}
+
+// testPods has the API server judge the pods, which it does more strictly than their templates.
+func testPods(t *testing.T, r release) {
+	r.api.kubectl(t, "label", "namespace", r.namespace, "pod-security.kubernetes.io/enforce=baseline")
+	create := func(o object, namespace string) error {
+		pod := "---\n{apiVersion: v1, kind: Pod, metadata: {name: pod}, spec: " + o.field(t, "spec", "template", "spec") + "}"
+		_, err := r.api.try(t, pod, "--namespace", namespace, "create", "--dry-run=server", "-f", "-")
+		return err
+	}
+	m := renderEverything(t)
+	for _, o := range []object{m.set("login"), m.job()} {
+		check(t, create(o, r.namespace))
+	}
+	for _, o := range []object{m.set("jailed"), m.set("edge")} {
+		refused(t, create(o, r.namespace), "violates PodSecurity")
+		check(t, create(o, "default"))
+	}
+}

@@ -1,0 +1,67 @@
+//go:build helm
+
+package helm
+
+import "testing"
+
+func TestRefusals(t *testing.T) {
+	t.Parallel()
+	const policies = "networkPolicy: {enabled: true, nodesets: {cidrs: [10.2.0.0/16]}"
+	for name, c := range map[string]struct{ values, says string }{
+		"no controller":    {"controller: {externalConfig: {host: ''}}", "No controller is named. Set controller.externalConfig.host"},
+		"two controllers":  {"controller: {service: ctl}", "are both set"},
+		"port in the host": {"controller: {externalConfig: {host: 'ctl:6817'}}", "A port goes in controller.externalConfig.port"},
+		"no key":           {"slurmKeyRef: {name: ''}", "slurmKeyRef.name is not set"},
+
+		"no uid":       {login("users: [{name: alice}]"), "loginsets.login.users gives alice no uid"},
+		"a user twice": {login("users: [{name: a, uid: 2001}, {name: a, uid: 2002}]"), "has a twice"},
+		"a uid twice":  {login("users: [{name: a, uid: 2001}, {name: b, uid: 2001}]"), "gives a and b the same uid"},
+		"a lost home":  {login("users: [{name: a, uid: 2001, home: /home/../homes/a}]"), "would end with the container"},
+		"private key":  {login("rootSshAuthorizedKeys: '-----BEGIN OPENSSH PRIVATE KEY-----'"), "Give the public one"},
+		"two teams in a jail": {
+			"{loginsetDefaults: {jail: {enabled: true}}, loginsets: {a: {users: [{name: a}]}, b: {users: [{name: b}]}}}",
+			"loginsets.a and loginsets.b share a jail",
+		},
+
+		"replicas on one disk": {login("replicas: 2"), "Set loginsets.login.homes.accessModes to [ReadWriteMany]"},
+		"sets on one disk": {
+			"{jail: {accessModes: [ReadWriteOnce]}, loginsetDefaults: {jail: {enabled: true}}, loginsets: {other: {}}}",
+			"Set jail.accessModes to [ReadWriteMany]",
+		},
+		"a jail that is off":  {login("jail: {existingClaim: theirs}"), "Set loginsets.login.jail.enabled"},
+		"two sssd configs":    {login("sssd: {conf: x, secretRef: {name: x}}"), "has both conf and secretRef.name"},
+		"two budgets":         {login("podDisruptionBudget: {enabled: true, minAvailable: 1, maxUnavailable: 0}"), "takes only one"},
+		"drain as a flag":     {login("extraArgs: [--drain=1h]"), "Use loginsets.login.drainSeconds"},
+		"one port for two":    {login("sshPort: 6818"), "Give each its own"},
+		"one name for two":    {login("ports: [{name: ssh, containerPort: 2022}]"), "are moved with sshPort"},
+		"a headless balancer": {login("service: {spec: {clusterIP: None, type: LoadBalancer}}"), "only a ClusterIP Service can be headless"},
+
+		"policies without workers": {"networkPolicy: {enabled: true}", "networkPolicy.nodesets.cidrs"},
+		"policies with a name":     {"{controller: {externalConfig: {host: ctl}}, " + policies + "}}", "networkPolicy.controller.cidrs"},
+		"a policy without pods":    {policies + ", restapi: {enabled: true}}", "networkPolicy.restapi.instance"},
+		"an operator cut off":      {policies + ", operator: {enabled: true, instance: x}}", "cut it off from the REST API"},
+		"a backward range":         {policies + ", srunPortRange: 63000-60001}", "the lower port first"},
+		"monitoring cut off":       {"{serviceMonitor: {enabled: true}, " + policies + "}}", "networkPolicy.peers.monitoring"},
+		"unknown nodes": {
+			"{" + login("hostNetwork: true") + ", " + policies + ", controller: {enabled: true, instance: x}}}", "networkPolicy.peers.otherLogins",
+		},
+
+		// The schema's wording differs between releases of Helm, but each names the key.
+		"misspelt at the top":   {"loginSets: {}", "loginSets"},
+		"misspelt in a set":     {login("replica: 2"), "replica"},
+		"misspelt in a user":    {login("users: [{name: a, uid: 2001, sshKeys: []}]"), "sshKeys"},
+		"misspelt in a Service": {login("service: {spec: {clusterIp: None}}"), "clusterIp"},
+		"misspelt in a rule":    {"networkPolicy: {extraIngress: [{form: []}]}", "form"},
+		"arguments as text":     {login("extraArgs: --a --b"), "extraArgs"},
+		"a tag as a number":     {login("image: {tag: 1.10}"), "tag"},
+		"a port too high":       {"controller: {externalConfig: {port: 65536}}", "port"},
+		"an address as a block": {"networkPolicy: {controller: {cidrs: [10.0.0.1]}}", "cidrs"},
+		"a set's bad name":      {"loginsets: {My_Set: {replicas: 1}}", "My_Set"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			_, err := helm(t, templateArgs("demo", chart), least, c.values)
+			refused(t, err, c.says)
+		})
+	}
+}
