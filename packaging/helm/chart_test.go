@@ -133,6 +133,16 @@ func TestTextStaysText(t *testing.T) {
 	contains(t, set.field(t, "spec", "template", "spec", "volumes"), `secretName: "1e3"`, `key: "true"`)
 }
 
+// Helm drops the default of a key that is left blank.
+func TestBlankIsEmpty(t *testing.T) {
+	t.Parallel()
+	equal(t, "the manifest", render(t, policed, filled, `
+tolerations:
+jail: {storageClassName: null, populate: {resources: null}}
+loginsetDefaults: {users: null, podLabels: null, podAnnotations: null, env: null, service: {labels: null}, userLimits: {cpu: null}}
+networkPolicy: {srunPortRange: null, peers: {dns: null, users: null}}`).text, render(t, policed, filled).text)
+}
+
 func TestFilesAsWindowsSavesThem(t *testing.T) {
 	t.Parallel()
 	const clean = "ssh-ed25519 AAAA one\nssh-ed25519 BBBB two\n"

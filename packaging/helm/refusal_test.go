@@ -56,6 +56,8 @@ func TestRefusals(t *testing.T) {
 		"a tag as a number":     {login("image: {tag: 1.10}"), "tag"},
 		"a port too high":       {"controller: {externalConfig: {port: 65536}}", "port"},
 		"an address as a block": {"networkPolicy: {controller: {cidrs: [10.0.0.1]}}", "cidrs"},
+		"sets left blank":       {"loginsets:", "loginsets"},
+		"a default left blank":  {"loginsetDefaults: {drainSeconds: null}", "drainSeconds"},
 		"a set's bad name":      {"loginsets: {My_Set: {replicas: 1}}", "My_Set"},
 	} {
 		t.Run(name, func(t *testing.T) {

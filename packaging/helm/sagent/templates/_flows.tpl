@@ -60,8 +60,8 @@ come from this one list, so they cannot disagree. An end is a key of
 {{- define "sagent.ends" -}}
 {{- $policy := .Values.networkPolicy -}}
 {{- $ends := pick $policy.peers "monitoring" "otherLogins" -}}
-{{- range $name, $peers := omit $policy.peers "monitoring" "otherLogins" -}}
-  {{- $_ := set $ends $name ($peers | default (list "anywhere")) -}}
+{{- range list "users" "dns" "directory" "database" "kubernetesApi" -}}
+  {{- $_ := set $ends . (get $policy.peers . | default (list "anywhere")) -}}
 {{- end -}}
 {{- /* Private and link-local ranges hold the cluster and the cloud's metadata service. */ -}}
 {{- $_ := set $ends "internet" (list

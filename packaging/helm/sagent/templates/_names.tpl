@@ -33,7 +33,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- $root := index . 0 -}}
 {{- $set := index . 1 -}}
 {{- $labels := merge (include "sagent.selector" $set | fromYaml) (include "sagent.labels" $root | fromYaml) -}}
-{{- range slice . 2 }}{{ $labels = merge $labels . }}{{ end -}}
+{{- range slice . 2 }}{{ $labels = merge $labels (. | default dict) }}{{ end -}}
 name: {{ $set.name | toJson }}
 namespace: {{ $root.Release.Namespace | toJson }}
 labels: {{- toYaml $labels | nindent 2 }}

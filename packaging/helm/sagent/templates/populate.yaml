@@ -24,7 +24,7 @@ template:
         args: {{- include "sagent.argv" . | trim | nindent 10 }}
         {{- end }}
         terminationMessagePolicy: FallbackToLogsOnError
-        resources: {{- toYaml $job.resources | nindent 10 }}
+        resources: {{- $job.resources | default dict | toYaml | nindent 10 }}
         securityContext:
           runAsUser: 0
           runAsGroup: 0

@@ -20,8 +20,8 @@ spec:
     {{- end }}
   template:
     metadata:
-      labels: {{- merge (include "sagent.selector" $set | fromYaml) $set.podLabels | toYaml | nindent 8 }}
-      {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "login") $set.podAnnotations }}
+      labels: {{- merge (include "sagent.selector" $set | fromYaml) ($set.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "login") ($set.podAnnotations | default dict) }}
       {{- with $set.sssd.conf }}
       {{- /* sssd reads its config only when it starts. */}}
       {{- $_ := set $annotations "checksum/sssd" (include "sagent.text" . | sha256sum) }}
@@ -43,11 +43,12 @@ spec:
       {{- if or $ownHomes $set.initContainers }}
       initContainers:
         {{- if $ownHomes }}
-        {{- /* Some provisioners hand over a volume in which any user could rename another's home, or the host keys. */}}
+        {{- /* Some provisioners hand over a volume in which any user could rename another's home, or the host keys.
+          With ";", a volume that refuses the change does not keep the pod from starting. */}}
         - name: close-homes
           image: {{ toJson $image }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          command: [find, /home, -maxdepth, "0", -user, root, -exec, chmod, go-w, "{}", +]
+          command: [find, /home, -maxdepth, "0", -user, root, -exec, chmod, go-w, "{}", ";"]
           resources: {{- toYaml $set.resources | nindent 12 }}
           securityContext:
             runAsUser: 0
