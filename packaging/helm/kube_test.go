@@ -3,6 +3,7 @@
 package helm
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -28,6 +29,8 @@ func TestKube(t *testing.T) {
 	t.Run("everything", func(t *testing.T) { testEverything(t, api.release(t, "everything")) })
 	t.Run("clusterIP", func(t *testing.T) { testClusterIP(t, api.release(t, "address")) })
 	t.Run("homes", func(t *testing.T) { testHomes(t, api.release(t, "homes")) })
+	t.Run("ports applied", func(t *testing.T) { testTwinPorts(t, api.release(t, "applied"), true) })
+	t.Run("ports patched", func(t *testing.T) { testTwinPorts(t, api.release(t, "patched"), false) })
 	t.Run("pods", func(t *testing.T) { testPods(t, api.release(t, "pods")) })
 }
 
@@ -69,13 +72,48 @@ func testClusterIP(t *testing.T, r release) {
 		refused(t, err, "cannot change the clusterIP of Service demo-login", "2. Run this helm command again.")
 		equal(t, "after the refusal", r.get("services,configmaps", "{.metadata.resourceVersion}"), before)
 
-		r.api.kubectl(t, strings.Fields(regexp.MustCompile(`1\. kubectl (.*)`).FindStringSubmatch(err.Error())[1])...)
+		r.followSteps(err)
 		r.apply(least, values)
 		if got := r.get("services", "{.spec.clusterIP}"); got != address && (address != "" || !strings.HasPrefix(got, "10.96.0.")) {
 			t.Errorf("the clusterIP is %q, want %q", got, address)
 		}
 	}
 	equal(t, "the sets", r.get("statefulsets", generations), sets)
+}
+
+func (r release) followSteps(refusal error) {
+	r.t.Helper()
+	r.api.kubectl(r.t, strings.Fields(regexp.MustCompile(`1\. kubectl (.*)`).FindStringSubmatch(refusal.Error())[1])...)
+}
+
+func testTwinPorts(t *testing.T, r release, serverSide bool) {
+	version, err := helm(t, []string{"version", "--short"})
+	check(t, err)
+	args := []string{"upgrade", "--install", "demo", chart}
+	if strings.HasPrefix(version, "v3.") {
+		serverSide = false
+	} else {
+		args = append(args, fmt.Sprint("--server-side=", serverSide))
+	}
+	twins := login("service: {spec: {ports: [{port: 22, protocol: UDP}]}}")
+	for _, step := range []struct {
+		values, want string
+		changes      bool
+	}{{"{}", "22/TCP", false}, {twins, "22/TCP 22/UDP", true}, {twins, "22/TCP 22/UDP", false}, {"{}", "22/TCP", true}} {
+		_, err = r.helm(args, least, step.values)
+		if step.changes && !serverSide {
+			refused(t, err, "one number is on two protocols")
+			r.followSteps(err)
+			_, err = r.helm(args, least, step.values)
+		}
+		check(t, err)
+		equal(t, step.values, r.get("services", "{range .spec.ports[*]}{.port}/{.protocol} {end}"), step.want)
+	}
+	if _, err = r.helm(args, least, login("ports: [{containerPort: 22, protocol: UDP}]")); serverSide {
+		check(t, err)
+	} else {
+		refused(t, err, "delete statefulset demo-login --cascade=orphan")
+	}
 }
 
 func testHomes(t *testing.T, r release) {

@@ -1,6 +1,6 @@
 {{/*
-Checks against the live cluster, for changes that Kubernetes would refuse when
-half of the upgrade has been applied. `helm template` sees no cluster, and passes.
+Checks against the live cluster, for changes that Kubernetes would refuse, or
+get wrong, halfway through an upgrade. `helm template` sees no cluster, and passes.
 */}}
 
 {{/* Takes (list $ SET). */}}
@@ -32,6 +32,42 @@ The pods keep running. Connections through the Service may drop, and a load bala
   {{- if or (ne (toJson .accessModes) (toJson $claim.accessModes)) (and $claim.storageClassName (ne $class ($claim.storageClassName | default ""))) -}}
     {{- fail (printf "Kubernetes cannot change the access modes (%s) or the storage class (%q) of the claim %s. Nothing has been changed. Make a new claim, copy the files to it, and name it in %s.existingClaim."
       (join ", " .accessModes) $class $name $claim.path) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+Helm 3 patches ports by their number alone. Where one is on two protocols, it
+drops or mixes up ports in silence. A server-side apply, as Helm 4's, does not.
+Takes (list $ KIND NAME WANTED-PORTS).
+*/}}
+{{- define "sagent.checkTwinPorts" -}}
+{{- $namespace := (first .).Release.Namespace -}}
+{{- $kind := index . 1 -}}
+{{- $name := index . 2 -}}
+{{- $wanted := index . 3 -}}
+{{- $isService := eq $kind "Service" -}}
+{{- with lookup (ternary "v1" "apps/v1" $isService) $kind $namespace $name -}}
+  {{- $live := .spec.ports | default list -}}
+  {{- if not $isService }}{{ $live = (first .spec.template.spec.containers).ports | default list }}{{ end -}}
+  {{- $isApplied := false -}}
+  {{- range .metadata.managedFields }}{{ $isApplied = or $isApplied (and (eq .manager "helm") (eq .operation "Apply")) }}{{ end -}}
+  {{- $hasTwins := false -}}
+  {{- range $ports := list $live $wanted -}}
+    {{- $numbers := list -}}
+    {{- range $ports }}{{ $numbers = append $numbers (.port | default .containerPort | int) }}{{ end -}}
+    {{- $hasTwins = or $hasTwins (lt (len (uniq $numbers)) (len $ports)) -}}
+  {{- end -}}
+  {{- $differs := ne (len $live) (len $wanted) -}}
+  {{- range $i, $port := $wanted -}}
+    {{- range $field, $value := $port -}}
+      {{- $differs = or $differs (ne (toJson $value) (get (index $live $i) $field | toJson)) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if and $hasTwins $differs (not $isApplied) -}}
+    {{- fail (printf `This Helm cannot change the ports of %s %s in place, since one number is on two protocols. Nothing has been changed. To go on:
+  1. kubectl --namespace %s delete %s %s%s
+  2. Run this helm command again.` $kind $name $namespace (lower $kind) $name (ternary "" " --cascade=orphan" $isService)) -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

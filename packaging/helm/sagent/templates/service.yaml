@@ -9,6 +9,7 @@
 {{- include "sagent.checkPortNames" (list (printf "%s.service.spec.ports" $set.path) $spec.ports) }}
 {{- $_ = set $spec "selector" (merge (include "sagent.selector" $set | fromYaml) ($spec.selector | default dict)) }}
 {{- include "sagent.checkClusterIP" (list $ $set) }}
+{{- include "sagent.checkTwinPorts" (list $ "Service" $set.name $spec.ports) }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,6 +1,7 @@
 {{- range $set := include "sagent.loginsets" . | fromJson }}
 {{- $image := include "sagent.image" (list $ $set.image "login") }}
 {{- $sssdSecret := ternary $set.name $set.sssd.secretRef.name (not (empty $set.sssd.conf)) }}
+{{- include "sagent.checkTwinPorts" (list $ "StatefulSet" $set.name $set.ports) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
