@@ -13,6 +13,7 @@ import (
 
 func installCommand() *cobra.Command {
 	var root string
+	var packaged bool
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Copy this binary to " + install.Dir + " and link its other names",
@@ -25,6 +26,11 @@ run again. Replaced scripts are kept in ` + install.Dir + `/replaced.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			root, err := rootDir(root)
 			if err != nil {
+				return err
+			}
+			if packaged {
+				changes, err := install.FinishPackage(root)
+				printChanges(cmd, root, changes)
 				return err
 			}
 			program, err := ownProgram()
@@ -40,6 +46,8 @@ run again. Replaced scripts are kept in ` + install.Dir + `/replaced.`,
 		},
 	}
 	cmd.Flags().StringVar(&root, "root", "/", "install under `DIR`, such as a jail")
+	cmd.Flags().BoolVar(&packaged, "packaged", false, "make only the links that the .deb and .rpm cannot own")
+	cmd.Flags().Lookup("packaged").Hidden = true
 	return cmd
 }
 

@@ -11,7 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
@@ -24,18 +23,23 @@ const (
 	// Dir is where the binary and its names live.
 	Dir = "/opt/soperator_utils"
 	// Binary is the one file that all names link to.
-	Binary  = Dir + "/sagent"
-	snippet = "/etc/profile.d/path_soperator_utils.sh"
+	Binary = Dir + "/sagent"
+	// Profile puts Dir on the PATH of login shells.
+	Profile = "/etc/profile.d/path_soperator_utils.sh"
 	// keptDir is off everybody's PATH, and out of profile.d's reach.
 	keptDir = Dir + "/replaced"
 
-	snippetText = `# Written by sagent install.
+	// ProfileText adds Dir last, so that it hides no other program.
+	ProfileText = `# Written by sagent install.
 case ":$PATH:" in
 *:` + Dir + `:*) ;;
 *) export PATH="$PATH:` + Dir + `" ;;
 esac
 `
 )
+
+// SudoLinks lead to Binary from the only PATH that sudo searches.
+var SudoLinks = []string{"/usr/bin/sagent", "/usr/bin/soperator-createuser"}
 
 // Change is what happened to one path.
 type Change struct {
@@ -65,9 +69,9 @@ func Plan(root string, program []byte, names []string) ([]Change, error) {
 
 // Paths returns every path that Install takes for itself under root.
 func Paths(root string, names []string) []string {
-	paths := append(links(names), Binary, snippet)
-	if (&installer{root: root}).foreignCreateuser() {
-		return slices.DeleteFunc(paths, func(p string) bool { return path.Base(p) == "createuser" })
+	paths := append(links(names), Binary, Profile)
+	if (&installer{root: root}).otherCreateuser() != "" {
+		return slices.DeleteFunc(paths, func(p string) bool { return path.Base(p) == SharedName })
 	}
 	return paths
 }
@@ -76,12 +80,15 @@ func links(names []string) (all []string) {
 	for _, name := range names {
 		all = append(all, Dir+"/"+name)
 	}
-	// sudo searches only its own PATH.
-	return append(all, "/usr/bin/sagent", "/usr/bin/soperator-createuser", "/usr/bin/createuser")
+	return append(append(all, SudoLinks...), sharedLink)
 }
 
 func (in *installer) install(program []byte, names []string) ([]Change, error) {
-	if err := in.run(program, names); err != nil {
+	return in.result(in.run(program, names))
+}
+
+func (in *installer) result(err error) ([]Change, error) {
+	if err != nil {
 		next := "check that the disk is writable and has room, then run it again"
 		if errors.Is(err, fs.ErrPermission) {
 			next = "run it as root, or pass --root with a directory of your own"
@@ -95,12 +102,12 @@ func (in *installer) run(program []byte, names []string) error {
 	if err := in.file(Binary, program, 0o755); err != nil {
 		return err
 	}
-	foreign := in.foreignCreateuser()
+	other := in.otherCreateuser()
 	for _, link := range links(names) {
 		var err error
 		switch {
-		case foreign && path.Base(link) == "createuser":
-			err = in.yield(link)
+		case other != "" && path.Base(link) == SharedName:
+			err = in.yield(link, other)
 		case path.Dir(link) == Dir:
 			err = in.link(link, "sagent")
 		default:
@@ -110,31 +117,7 @@ func (in *installer) run(program []byte, names []string) error {
 			return err
 		}
 	}
-	return in.file(snippet, []byte(snippetText), 0o644)
-}
-
-// foreignCreateuser reports whether /usr/bin/createuser is another program,
-// as PostgreSQL's is. Soperator's and ours both have "soperator" in them or in their link.
-func (in *installer) foreignCreateuser() bool {
-	at, err := in.locate("/usr/bin/createuser")
-	if err != nil {
-		return false
-	}
-	if target, err := os.Readlink(at); err == nil {
-		return !strings.Contains(target, "soperator")
-	}
-	text, err := textfile.ReadFile(at, 1<<20)
-	return !errors.Is(err, fs.ErrNotExist) && !bytes.Contains(text, []byte("soperator"))
-}
-
-// yield leaves a name to PostgreSQL, and takes back a link made before it came.
-func (in *installer) yield(link string) error {
-	in.changes = append(in.changes, Change{Path: link, Skipped: "/usr/bin/createuser is another program; use soperator-createuser"})
-	at, err := in.locate(link)
-	if target, _ := os.Readlink(at); err == nil && target == "sagent" && !in.dryRun { // not a link: not ours
-		return os.Remove(at)
-	}
-	return err
+	return in.file(Profile, []byte(ProfileText), 0o644)
 }
 
 // locate resolves a path's directory inside the root, and not its last part.
