@@ -4,20 +4,13 @@
 export GOTOOLCHAIN ?= auto
 
 help: ## list these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
-# The NVML probe is the only part that needs a C compiler. Its library's header is full of deprecations.
-PROBE := $(shell [ "$$(uname)" = Linux ] && $(CC) -E -include dlfcn.h - </dev/null >/dev/null 2>&1 && echo nvml)
-# See cmd/sagent/entry.go.
-ENTRY = $(if $(filter amd64 arm64,$(shell go env GOARCH)),-E main.entry)
+# The tools run on this machine, whatever GOARCH says, and share the product's build cache.
+RUN = GOOS= GOARCH= CGO_ENABLED=0 go run -trimpath
 
 build: ## build bin/sagent, static, for Linux
-ifeq ($(PROBE),nvml)
-	CGO_ENABLED=1 CGO_CFLAGS='-O2 -w' CGO_LDFLAGS=-Wl,-z,lazy go build -trimpath -ldflags '-s -w' -o internal/gpu/nvml-probe ./cmd/nvml-probe
-else
-	@echo "Without a C compiler for Linux there is no NVML probe: GPUs will come from the driver's files."
-endif
-	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags '-s -w $(ENTRY)' -tags '$(PROBE)' -o bin/sagent ./cmd/sagent
+	@$(RUN) ./packaging/cmd/build -arch "$$(go env GOARCH)"
 
 demo: bin/lab ## watch a user log in and run a job on real Slurm
 	@bin/lab demo
@@ -58,6 +51,25 @@ soak: bin/lab ## cause 500 faults while users work; ARGS='-seed 7 -faults 100' r
 
 fuzz: bin/lab ## fuzz each parser for 10 minutes; ARGS='-time 1m -only keys' does less
 	@bin/lab fuzz $(ARGS)
+
+.PHONY: dist check-versions sync-versions release test-dist
+# Another Go would give other bytes.
+dist release: export GOTOOLCHAIN = $(shell awk '$$1 == "toolchain" { print $$2 }' go.mod)
+
+dist: ## fill dist/ with archives, .deb and .rpm; ARCHES=amd64 does less
+	@$(RUN) ./packaging/cmd/ship dist
+
+check-versions: ## fail if the chart, images, packages or docs name another version
+	@$(RUN) ./packaging/cmd/ship check-versions
+
+sync-versions: ## write the version of internal/version into them
+	@$(RUN) ./packaging/cmd/ship sync-versions
+
+release: ## test, build, and publish the images and the chart to REGISTRY=host/path
+	@$(RUN) ./packaging/cmd/ship release
+
+test-dist: bin/lab ## install the packages in the lab, and release to a registry on loopback
+	@bin/lab test-dist
 
 .PHONY: bin/lab
 bin/lab:

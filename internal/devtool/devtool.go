@@ -19,8 +19,14 @@ type Tool struct {
 	Exact bool
 }
 
-// Helm renders, installs and publishes the chart.
+// Helm renders, installs and packs the chart.
 var Helm = Tool{Package: "helm.sh/helm/v4/cmd/helm", Version: "v4.3.2"}
+
+// NFPM makes the .deb and the .rpm.
+var NFPM = Tool{Package: "github.com/goreleaser/nfpm/v2/cmd/nfpm", Version: "v2.48.0", Exact: true}
+
+// Actionlint checks the GitHub workflow.
+var Actionlint = Tool{Package: "github.com/rhysd/actionlint/cmd/actionlint", Version: "v1.7.12"}
 
 // Path returns where the program is, and builds it first if need be.
 func (t Tool) Path(ctx context.Context) (string, error) {
