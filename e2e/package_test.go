@@ -142,7 +142,7 @@ printf 'UsePAM no\n' >/etc/ssh/sshd_config
 systemctl daemon-reload; systemctl enable --now sagent`)
 	worker := c.workers(host)[0]
 	worker.sh("dpkg -i " + deb)
-	session, job := c.connect("cat"), c.connect("srun -w worker-0 --unbuffered --task-prolog=/bin/true cat")
+	session, job := c.connect("cat"), c.connect("srun -w worker-0 --unbuffered cat")
 	const daemon = "systemctl show sagent -P MainPID"
 	before := host.sh(daemon)
 
@@ -154,7 +154,7 @@ systemctl daemon-reload; systemctl enable --now sagent`)
 	job.isAlive()
 	contains(t, c.laptop.sh("ssh alice@login srun -w worker-1 --task-prolog="+utils+"slurm_task_info.sh true"), "SLURM_TASK_INFO node=worker-1")
 
-	host.sh("systemctl restart sagent; cmp /proc/$(" + daemon + ")/exe " + utils + "sagent")
+	host.sh("systemctl restart sagent; [ $(" + daemon + ") != " + before + " ]; sinfo")
 	session.isAlive()
 	job.isAlive()
 	job.endsWell()
@@ -205,6 +205,9 @@ func (s *source) testDeb(t *testing.T) {
 	n.livesBesidePostgres(packager{"dpkg -i " + deb, "dpkg -i " + nextDeb, "dpkg --verify sagent", "dpkg --remove sagent"})
 	// The name comes back once PostgreSQL has gone.
 	n.sh("dpkg -i " + deb + "; " + removePostgres + "; createuser dave </dev/null; id dave")
+	// Clusters often have /opt on another volume.
+	n.prints("dpkg --purge sagent >/dev/null; mv /opt /srv/; ln -s srv/opt /opt; { dpkg -i "+deb+"; dpkg --purge sagent; } >/dev/null; readlink /opt; ls -A /opt/", "srv/opt")
+	n.sh("dpkg -i " + deb)
 	n.sh("dpkg --compare-versions $(dpkg-deb -f " + nextDeb + " Version) lt 99.0.0")
 
 	n.prints("for page in $(dpkg -L sagent | grep 'man1/.*gz'); do zcat $page | groff -man -Tutf8 -ww -z 2>&1; done", "")
@@ -226,8 +229,9 @@ COMP_LINE=`+quote(line)+`; COMP_POINT=${#COMP_LINE}; COMP_WORDS=($COMP_LINE); CO
 
 func (s *source) testRPM(t *testing.T) {
 	n := s.cleanNode(t)
-	// Debian's rpm wants to be told that this is meant.
-	n.livesBesidePostgres(packager{"rpm --force-debian -i " + rpm, "rpm --force-debian -U " + nextRPM, "rpm --verify sagent", "rpm --force-debian -e sagent"})
+	// One of rpm's plugins gives scripts namespaces of their own, which an unprivileged container cannot make.
+	const tool = "rpm --noplugins "
+	n.livesBesidePostgres(packager{tool + "-i " + rpm, tool + "-U " + nextRPM, tool + "--verify sagent", tool + "-e sagent"})
 	n.prints("rpm -qp --qf '%{ARCH} ' /shared/dist/*.rpm; rpm --checksig --quiet /shared/dist/*.rpm", "aarch64 x86_64")
 }
 

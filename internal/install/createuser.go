@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// SharedName is also a program of PostgreSQL's, which has the first right to it.
-	SharedName = "createuser"
-	sharedLink = "/usr/bin/" + SharedName
+	// sharedName is also a program of PostgreSQL's, which has the first right to it.
+	sharedName = "createuser"
+	sharedLink = "/usr/bin/" + sharedName
 )
 
 // postgresElsewhere is where PostgreSQL may be with no link in /usr/bin. People
@@ -24,7 +24,7 @@ var postgresElsewhere = []string{"usr/local/pgsql/bin", "usr/pgsql-*/bin", "usr/
 // would conflict with PostgreSQL's.
 func FinishPackage(root string) ([]Change, error) {
 	in := &installer{root: root}
-	const ours = Dir + "/" + SharedName
+	const ours = Dir + "/" + sharedName
 	if other := in.otherCreateuser(); other != "" {
 		return in.result(errors.Join(in.yield(sharedLink, other), in.yield(ours, other)))
 	}
@@ -38,7 +38,7 @@ func (in *installer) otherCreateuser() string {
 		return sharedLink
 	}
 	for _, dir := range postgresElsewhere {
-		if found, _ := fs.Glob(os.DirFS(in.root), dir+"/"+SharedName); found != nil { // the patterns are sound
+		if found, _ := fs.Glob(os.DirFS(in.root), dir+"/"+sharedName); found != nil { // the patterns are sound
 			return "/" + found[0]
 		}
 	}

@@ -23,23 +23,19 @@ const (
 	// Dir is where the binary and its names live.
 	Dir = "/opt/soperator_utils"
 	// Binary is the one file that all names link to.
-	Binary = Dir + "/sagent"
-	// Profile puts Dir on the PATH of login shells.
-	Profile = "/etc/profile.d/path_soperator_utils.sh"
+	Binary  = Dir + "/sagent"
+	snippet = "/etc/profile.d/path_soperator_utils.sh"
 	// keptDir is off everybody's PATH, and out of profile.d's reach.
 	keptDir = Dir + "/replaced"
 
-	// ProfileText adds Dir last, so that it hides no other program.
-	ProfileText = `# Written by sagent install.
+	// snippetText adds Dir last, so that it hides no other program.
+	snippetText = `# Written by sagent install.
 case ":$PATH:" in
 *:` + Dir + `:*) ;;
 *) export PATH="$PATH:` + Dir + `" ;;
 esac
 `
 )
-
-// SudoLinks lead to Binary from the only PATH that sudo searches.
-var SudoLinks = []string{"/usr/bin/sagent", "/usr/bin/soperator-createuser"}
 
 // Change is what happened to one path.
 type Change struct {
@@ -69,9 +65,9 @@ func Plan(root string, program []byte, names []string) ([]Change, error) {
 
 // Paths returns every path that Install takes for itself under root.
 func Paths(root string, names []string) []string {
-	paths := append(links(names), Binary, Profile)
+	paths := append(links(names), Binary, snippet)
 	if (&installer{root: root}).otherCreateuser() != "" {
-		return slices.DeleteFunc(paths, func(p string) bool { return path.Base(p) == SharedName })
+		return slices.DeleteFunc(paths, func(p string) bool { return path.Base(p) == sharedName })
 	}
 	return paths
 }
@@ -80,7 +76,8 @@ func links(names []string) (all []string) {
 	for _, name := range names {
 		all = append(all, Dir+"/"+name)
 	}
-	return append(append(all, SudoLinks...), sharedLink)
+	// sudo searches only its own PATH.
+	return append(all, "/usr/bin/sagent", "/usr/bin/soperator-createuser", sharedLink)
 }
 
 func (in *installer) install(program []byte, names []string) ([]Change, error) {
@@ -106,7 +103,7 @@ func (in *installer) run(program []byte, names []string) error {
 	for _, link := range links(names) {
 		var err error
 		switch {
-		case other != "" && path.Base(link) == SharedName:
+		case other != "" && path.Base(link) == sharedName:
 			err = in.yield(link, other)
 		case path.Dir(link) == Dir:
 			err = in.link(link, "sagent")
@@ -117,7 +114,7 @@ func (in *installer) run(program []byte, names []string) error {
 			return err
 		}
 	}
-	return in.file(Profile, []byte(ProfileText), 0o644)
+	return in.file(snippet, []byte(snippetText), 0o644)
 }
 
 // locate resolves a path's directory inside the root, and not its last part.

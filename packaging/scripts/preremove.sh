@@ -13,6 +13,11 @@ if [ -d /run/systemd/system ]; then
 fi
 rm -f /etc/systemd/system/multi-user.target.wants/sagent.service
 
+# dpkg takes /opt with it if no other package has files there, even when it is a link. See postremove.sh.
+if [ -L /opt ]; then
+	ln -sfn "$(readlink /opt)" /var/lib/sagent-opt
+fi
+
 # The package does not own these two, since PostgreSQL may.
 case $(readlink /opt/soperator_utils/createuser) in
 sagent | /usr/bin/createuser) rm /opt/soperator_utils/createuser ;;

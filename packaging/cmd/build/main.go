@@ -9,7 +9,6 @@ import (
 	"os"
 	"runtime"
 
-	"sagent/internal/hint"
 	"sagent/packaging/internal/binary"
 )
 
@@ -19,7 +18,7 @@ func main() {
 	ctx := context.Background()
 	cc, err := binary.Compiler(ctx, *arch, os.Getenv("CC"))
 	if err != nil {
-		fmt.Printf("Without a C compiler for Linux there is no NVML probe: GPUs will come from the driver's files.\nhint: %s\n", hint.Of(err))
+		fmt.Printf("Without a C compiler for Linux there is no NVML probe: GPUs will come from the driver's files.\n%v\n", err)
 	}
 	if err := (binary.Recipe{Arch: *arch, CC: cc}).Build(ctx, "bin/sagent"); err != nil {
 		fmt.Fprintln(os.Stderr, "build:", err)

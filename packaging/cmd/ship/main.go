@@ -13,11 +13,12 @@ import (
 	"strings"
 	"syscall"
 
-	"sagent/internal/hint"
-	"sagent/internal/shellwords"
+	"github.com/kballard/go-shellquote"
+
 	"sagent/internal/version"
 	"sagent/packaging/internal/binary"
 	"sagent/packaging/internal/dist"
+	"sagent/packaging/internal/hint"
 	"sagent/packaging/internal/registry"
 	"sagent/packaging/internal/release"
 	"sagent/packaging/internal/versions"
@@ -29,9 +30,6 @@ func main() {
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "ship:", err)
-		if next := hint.Of(err); next != "" {
-			fmt.Fprintln(os.Stderr, "hint:", next)
-		}
 		os.Exit(1)
 	}
 }
@@ -95,7 +93,7 @@ func makeRelease(ctx context.Context) (err error) {
 	if s.Arches, err = arches(); err != nil {
 		return err
 	}
-	if s.Podman, err = shellwords.Split(cmp.Or(take("PODMAN"), "podman")); err != nil {
+	if s.Podman, err = shellquote.Split(cmp.Or(take("PODMAN"), "podman")); err != nil {
 		return fmt.Errorf("bad PODMAN: %w", err)
 	}
 	return release.Run(ctx, s, os.Stdout)

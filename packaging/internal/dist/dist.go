@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"sagent/internal/devtool"
-	"sagent/internal/hint"
 	"sagent/internal/version"
 	"sagent/packaging/internal/binary"
 	"sagent/packaging/internal/child"
+	"sagent/packaging/internal/hint"
 )
 
 const dir = "dist"
@@ -46,7 +46,7 @@ func Prepare(ctx context.Context, arches []string) (p Plan, err error) {
 	for _, arch := range arches {
 		cc, err := binary.Compiler(ctx, arch, "")
 		if err != nil {
-			return p, hint.With(err, hint.Of(err)+"; or leave the architecture out of ARCHES")
+			return p, fmt.Errorf("%w; or leave the architecture out of ARCHES", err)
 		}
 		p.recipes = append(p.recipes, binary.Recipe{Arch: arch, CC: cc, Env: fixedSettings})
 	}
@@ -82,13 +82,13 @@ func (p Plan) Build(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(work) //nolint:errcheck // git ignores what is left
-	shared, err := sharedFiles(p.Date)
+	files, err := gather(p.Date, work)
 	if err != nil {
 		return err
 	}
 	out := filepath.Join(work, dir)
 	for _, recipe := range p.recipes {
-		if err := p.buildArch(ctx, recipe, shared, work, out); err != nil {
+		if err := p.buildArch(ctx, recipe, files, work, out); err != nil {
 			return err
 		}
 	}
@@ -101,7 +101,7 @@ func (p Plan) Build(ctx context.Context) error {
 	return os.Rename(out, dir)
 }
 
-func (p Plan) buildArch(ctx context.Context, recipe binary.Recipe, shared []file, work, out string) error {
+func (p Plan) buildArch(ctx context.Context, recipe binary.Recipe, files contents, work, out string) error {
 	arch, built := recipe.Arch, binaryIn(out, recipe.Arch)
 	if err := recipe.Build(ctx, built); err != nil {
 		return err
@@ -117,9 +117,9 @@ func (p Plan) buildArch(ctx context.Context, recipe binary.Recipe, shared []file
 	base := "sagent_" + version.Version + "_"
 	rpm := "sagent-" + version.Version + "." + binary.GNUName(arch) + ".rpm"
 	return errors.Join(
-		writeArchive(filepath.Join(out, base+"linux_"+arch+".tar.gz"), archiveFiles(program, shared), p.Date),
-		p.writePackage(ctx, filepath.Join(out, base+arch+".deb"), arch, packageFiles(program, shared, "vendor-completions"), work),
-		p.writePackage(ctx, filepath.Join(out, rpm), arch, packageFiles(program, shared, "site-functions"), work),
+		writeArchive(filepath.Join(out, base+"linux_"+arch+".tar.gz"), files.archive(program), p.Date),
+		p.writePackage(ctx, filepath.Join(out, base+arch+".deb"), arch, files.system(program, "vendor-completions"), work),
+		p.writePackage(ctx, filepath.Join(out, rpm), arch, files.system(program, "site-functions"), work),
 	)
 }
 

@@ -4,16 +4,15 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
-	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"sagent/internal/cli"
-	"sagent/internal/install"
 	"sagent/internal/version"
 	"sagent/packaging/internal/manual"
 )
@@ -27,24 +26,58 @@ type file struct {
 
 func plain(path string, content []byte) file { return file{path: path, content: content, mode: 0o644} }
 
-// commands leaves out createuser: that link, man page and completion may be
-// PostgreSQL's. `sagent install` makes the links where the name is free.
-func commands() (all []*cobra.Command) {
-	for _, cmd := range cli.Commands() {
-		if cmd.Name() != install.SharedName {
-			all = append(all, cmd)
-		}
-	}
-	return all
+const (
+	programDir = "/opt/soperator_utils"
+	// sharedName is left out: that link, man page and completion may be
+	// PostgreSQL's. `sagent install` makes the links where the name is free.
+	sharedName = "createuser"
+)
+
+// contents are the same for each architecture, but for the binary's bytes.
+type contents struct {
+	// installed have absolute paths, and shared have paths below a prefix such as /usr.
+	installed, shared []file
 }
 
-// sharedFiles are the same for each architecture. Their paths are below a prefix such as /usr.
+func gather(date time.Time, work string) (contents, error) {
+	installed, installErr := installedFiles(filepath.Join(work, "root"))
+	shared, sharedErr := sharedFiles(date)
+	return contents{installed, shared}, errors.Join(installErr, sharedErr)
+}
+
+// installedFiles runs `sagent install` on an empty root, so that a package has just what that writes.
+func installedFiles(root string) (files []file, err error) {
+	install := cli.Commands()[0]
+	install.SetArgs([]string{"install", "--root", root})
+	install.SetOut(io.Discard)
+	if err := install.Execute(); err != nil {
+		return nil, err
+	}
+	err = filepath.Walk(root, func(at string, info fs.FileInfo, err error) error {
+		if err != nil || info.IsDir() || info.Name() == sharedName {
+			return err
+		}
+		f := file{path: strings.TrimPrefix(at, root), mode: info.Mode().Perm()}
+		if info.Mode().IsRegular() {
+			f.content, err = os.ReadFile(at)
+		} else {
+			f.target, err = os.Readlink(at)
+		}
+		files = append(files, f)
+		return err
+	})
+	return files, err
+}
+
 func sharedFiles(date time.Time) ([]file, error) {
 	unit, unitErr := os.ReadFile("packaging/systemd/sagent.service")
 	snippet, snippetErr := os.ReadFile("packaging/slurm/slurm.conf")
 	err := errors.Join(unitErr, snippetErr)
 	files := []file{plain("lib/systemd/system/sagent.service", unit), plain("share/sagent/slurm.conf", snippet)}
-	for _, cmd := range commands() {
+	for _, cmd := range cli.Commands() {
+		if cmd.Name() == sharedName {
+			continue
+		}
 		for _, page := range manual.Pages(cmd, version.Version, date) {
 			files = append(files, plain("share/man/man1/"+page.Name+".1.gz", compress([]byte(page.Roff))))
 		}
@@ -61,27 +94,32 @@ func sharedFiles(date time.Time) ([]file, error) {
 	return files, err
 }
 
-// programFiles are the binary in dir, and its other names beside it.
-func programFiles(dir string, program []byte) []file {
-	files := []file{{path: path.Join(dir, "sagent"), content: program, mode: 0o755}}
-	for _, cmd := range commands()[1:] {
-		files = append(files, file{path: path.Join(dir, cmd.Name()), target: "sagent"})
+// with puts the program in place of this tool, which is what the install command copied.
+func (c contents) with(program []byte) []file {
+	files := slices.Clone(c.installed)
+	for i, f := range files {
+		if f.path == programDir+"/sagent" {
+			files[i].content = program
+		}
 	}
 	return files
 }
 
-func archiveFiles(program []byte, shared []file) []file {
-	return append(programFiles("", program), shared...)
+// archive has the binary and its names at the top.
+func (c contents) archive(program []byte) (files []file) {
+	for _, f := range c.with(program) {
+		if name, ok := strings.CutPrefix(f.path, programDir+"/"); ok {
+			f.path = name
+			files = append(files, f)
+		}
+	}
+	return append(files, c.shared...)
 }
 
-// packageFiles are what `sagent install` writes, and the shared files under
-// /usr. Debian's zsh looks in another directory than Red Hat's.
-func packageFiles(program []byte, shared []file, zshDir string) []file {
-	files := append(programFiles(install.Dir, program), plain(install.Profile, []byte(install.ProfileText)))
-	for _, link := range install.SudoLinks {
-		files = append(files, file{path: link, target: install.Binary})
-	}
-	for _, f := range shared {
+// system is a package's tree. Debian's zsh looks in another directory than Red Hat's.
+func (c contents) system(program []byte, zshDir string) []file {
+	files := c.with(program)
+	for _, f := range c.shared {
 		f.path = "/usr/" + strings.Replace(f.path, "zsh/site-functions", "zsh/"+zshDir, 1)
 		files = append(files, f)
 	}

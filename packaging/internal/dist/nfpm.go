@@ -10,7 +10,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"sagent/internal/install"
 	"sagent/internal/version"
 	"sagent/packaging/internal/child"
 )
@@ -55,7 +54,7 @@ func (p Plan) writePackage(ctx context.Context, name, arch string, files []file,
 // stage writes files where nfpm can read them.
 func stage(files []file, work string) (entries []entry, err error) {
 	// rpm removes only the directories that a package names.
-	for _, dir := range []string{install.Dir, "/usr/share/sagent"} {
+	for _, dir := range []string{programDir, "/usr/share/sagent"} {
 		e := entry{Dst: dir, Type: "dir"}
 		e.Info.Mode = 0o755
 		entries = append(entries, e)

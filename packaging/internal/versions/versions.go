@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"sagent/internal/atomicfile"
-	"sagent/internal/hint"
+	"sagent/packaging/internal/hint"
 )
 
 // semver has no build part, since an image's tag cannot hold a "+".
@@ -76,7 +75,7 @@ func Sync(root, version string) error {
 		for _, d := range slices.Backward(drifts) {
 			text = text[:d.from] + version + text[d.end:]
 		}
-		return atomicfile.Write(filepath.Join(root, name), []byte(text), atomicfile.Options{Mode: 0o644})
+		return os.WriteFile(filepath.Join(root, name), []byte(text), 0o644)
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"sagent/internal/proptest"
 	"sagent/internal/version"
 )
 
@@ -83,8 +82,8 @@ func TestEachPlaceCanFail(t *testing.T) {
 		for _, other := range []string{"1.2.30", "1.2.3-rc.1"} {
 			root := writeTree(t, "\r\n", func(n int) string { return map[bool]string{true: other, false: "1.2.3"}[n == i] })
 			err := Check(root, "1.2.3")
-			if err == nil || !strings.HasPrefix(err.Error(), s.file+":") || !strings.HasSuffix(err.Error(), fmt.Sprintf("has version %q, not 1.2.3", other)) ||
-				strings.Contains(err.Error(), "\n") {
+			if found, _, _ := strings.Cut(fmt.Sprint(err), "\nhint: "); !strings.HasPrefix(found, s.file+":") || strings.Contains(found, "\n") ||
+				!strings.HasSuffix(found, fmt.Sprintf("has version %q, not 1.2.3", other)) {
 				t.Errorf("with %s in %q: got %v", other, s.line, err)
 			}
 		}
@@ -114,9 +113,10 @@ func TestAVersionIsFoundWhole(t *testing.T) {
 	for _, p := range places {
 		patterns = append(patterns, regexp.MustCompile(p.pattern))
 	}
-	proptest.Check(t, func(t *rapid.T) {
-		stated := rapid.StringMatching(`[1-9]\d?\.\d\.\d(-(rc|beta)(\.[1-9])?)?`).Draw(t, "version")
-		line := rapid.SampledFrom(statements).Draw(t, "statement").with(stated)
+	versions := rapid.StringMatching(`[1-9]\d?\.\d\.\d(-(rc|beta)(\.[1-9])?)?`)
+	for seed := range 20 * len(statements) {
+		stated := versions.Example(seed)
+		line := statements[seed%len(statements)].with(stated)
 		var found []string
 		for _, pattern := range patterns {
 			for _, d := range driftsIn(line, pattern, "0.0.0") {
@@ -126,7 +126,7 @@ func TestAVersionIsFoundWhole(t *testing.T) {
 		if !slices.Equal(slices.Compact(found), []string{stated}) {
 			t.Fatalf("found %q in %s", found, line)
 		}
-	})
+	}
 }
 
 func TestSyncChangesOnlyVersions(t *testing.T) {
