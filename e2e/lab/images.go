@@ -111,3 +111,11 @@ func (l *Lab) buildBase(ctx context.Context, image string) error {
 	_, err := output(l.asRoot(ctx, commandLimit, clean...), "rm")
 	return err
 }
+
+// BuildAsWritten runs `docker build` arguments of the manual on the lab's base, and keeps no name.
+func (l *Lab) BuildAsWritten(ctx context.Context, args []string) error {
+	if len(args) != 5 || args[0] != "-f" || args[2] != "-t" || args[4] != "." {
+		return fmt.Errorf("the lab cannot run `docker build` with %q", args)
+	}
+	return l.build(ctx, args[1], "--build-arg", "BASE="+l.baseImage())
+}
