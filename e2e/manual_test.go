@@ -56,9 +56,9 @@ func manual(t *testing.T) (examples []example, blocks map[[2]string]string) {
 
 // runElsewhere are the examples that need what this cluster lacks, by the test that does the same.
 var runElsewhere = map[string]*regexp.Regexp{
-	"TestDemo":                       regexp.MustCompile(`^ssh alice@login |/shared/laptop.pub$`),
-	"TestSharedJail":                 regexp.MustCompile(` -- slurmd -D `),
-	"TestKubeInstallAsTheManualSays": regexp.MustCompile(`^(helm install|kubectl create secret) `),
+	"TestDemo":       regexp.MustCompile(`^ssh alice@login |/shared/laptop.pub$`),
+	"TestSharedJail": regexp.MustCompile(` -- slurmd -D `),
+	"TestKube":       regexp.MustCompile(`^(helm install|kubectl create secret) `),
 }
 
 // TestManual runs each example of the README and the docs.

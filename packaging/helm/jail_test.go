@@ -3,9 +3,6 @@
 package helm
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -36,25 +33,15 @@ func TestChangedJobIsANewOne(t *testing.T) {
 	if refresh.Metadata.Name == job.Metadata.Name {
 		t.Error("the Job changed under its name, which Kubernetes refuses")
 	}
-	equal(t, "the refresh", strings.Join(refresh.container().Command, " "), "/opt/soperator_utils/sagent jail populate --from / --to /mnt/jail --overwrite")
+	equal(t, "the refresh", strings.Join(refresh.container().Command, " "), "/opt/soperator_utils/sagent jail populate --from / --to /mnt/jail --keep-gpu-mounts --overwrite")
 }
 
-func TestJobLeavesAFilledJailAlone(t *testing.T) {
+func TestJobSparesRunningWorkers(t *testing.T) {
 	t.Parallel()
-	c, jail := render(t, filled, `jail: {populate: {extraArgs: ["--keep=/a b; $(id)"]}}`).job().container(), t.TempDir()
-	// echo stands in for sagent, which would copy this machine.
-	paths := strings.NewReplacer("/mnt/jail", jail, "/opt/soperator_utils/sagent", "echo")
+	c := render(t, filled, `jail: {populate: {extraArgs: ["--keep=/a b; $(id)"]}}`).job().container()
 	var argv []string
 	for _, arg := range append(c.Command, c.Args...) {
-		argv = append(argv, paths.Replace(expand(arg)))
+		argv = append(argv, expand(arg))
 	}
-	out, err := output(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
-	check(t, err)
-	equal(t, "on an empty volume", out, "jail populate --from / --to "+jail+" --keep=/a b; $(id)\n")
-
-	check(t, os.Mkdir(filepath.Join(jail, "etc"), 0o755))
-	check(t, os.WriteFile(filepath.Join(jail, "etc/soperator-jail-populated"), nil, 0o600))
-	out, err = output(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
-	check(t, err)
-	equal(t, "on a filled one", out, "")
+	equal(t, "the Job's arguments", argv[1:], []string{"jail", "populate", "--from", "/", "--to", "/mnt/jail", "--keep-gpu-mounts", "--keep=/a b; $(id)"})
 }

@@ -4,6 +4,9 @@ package helm
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -31,6 +34,7 @@ func TestKube(t *testing.T) {
 	t.Run("homes", func(t *testing.T) { testHomes(t, api.release(t, "homes")) })
 	t.Run("ports applied", func(t *testing.T) { testTwinPorts(t, api.release(t, "applied"), true) })
 	t.Run("ports patched", func(t *testing.T) { testTwinPorts(t, api.release(t, "patched"), false) })
+	t.Run("manual", func(t *testing.T) { testManual(t, api) })
 	t.Run("pods", func(t *testing.T) { testPods(t, api.release(t, "pods")) })
 }
 
@@ -148,5 +152,27 @@ func testPods(t *testing.T, r release) {
 	for _, o := range []object{m.set("jailed"), m.set("edge")} {
 		refused(t, create(o, r.namespace), "violates PodSecurity")
 		check(t, create(o, "default"))
+	}
+}
+
+// testManual runs each install of the README and the manual as it is written, in a shell.
+func testManual(t *testing.T, api apiServer) {
+	t.Parallel()
+	home := t.TempDir()
+	packaging, err := filepath.Abs("..")
+	check(t, err)
+	check(t, os.Symlink(packaging, filepath.Join(home, "packaging")))
+	shell := func(script string) string {
+		cmd := exec.CommandContext(t.Context(), "bash", "-ec", script)
+		cmd.Dir, cmd.Env = home, []string{"HOME=" + home, "KUBECONFIG=" + api.path("kubeconfig"), "PATH=" + filepath.Dir(helmPath) + ":" + os.Getenv("PATH")}
+		out, err := output(cmd)
+		check(t, err)
+		return out
+	}
+	shell("head -c 1024 /dev/urandom >slurm.key; mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519")
+	for _, page := range []string{"../../README.md", manual} {
+		shell(regexp.MustCompile("(?m)^kubectl create secret [^`]*").FindString(read(t, page)))
+		contains(t, shell("kubectl get statefulset slurm-login -o yaml; kubectl get configmap slurm-login -o yaml"), "--controller=slurm.example.com:6817", "ssh-ed25519 AAAA")
+		shell("helm uninstall slurm; kubectl delete secret slurm-key")
 	}
 }

@@ -1,12 +1,8 @@
 {{- define "sagent.populateSpec" -}}
 {{- $job := .Values.jail.populate -}}
-{{- $command := list "/opt/soperator_utils/sagent" "jail" "populate" "--from" "/" "--to" "/mnt/jail" -}}
-{{- if $job.overwrite -}}
-  {{- $command = append $command "--overwrite" -}}
-{{- else -}}
-  {{- /* An upgrade runs the Job again, and upkeep would take the GPU libraries from running workers. */ -}}
-  {{- $command = concat (list "/bin/sh" "-c" "test -e /mnt/jail/etc/soperator-jail-populated || exec \"$@\"" "sh") $command -}}
-{{- end -}}
+{{- /* An upgrade runs the Job again, beside workers that have their GPU libraries mounted. */ -}}
+{{- $command := list "/opt/soperator_utils/sagent" "jail" "populate" "--from" "/" "--to" "/mnt/jail" "--keep-gpu-mounts" -}}
+{{- if $job.overwrite }}{{ $command = append $command "--overwrite" }}{{ end -}}
 template:
   metadata:
     labels:
