@@ -15,14 +15,14 @@ import (
 
 const statusSocket = stateDir + "/status.sock"
 
-// QueryStatus asks the daemon that runs on this machine.
+// QueryStatus asks the daemon that runs on this machine. For one that is there but stuck, the error is os.ErrDeadlineExceeded.
 func QueryStatus(ctx context.Context) (Status, error) {
 	const stuck = "see its log, and check that it is neither stopped nor short of CPU"
 	ctx, cancel := context.WithTimeout(ctx, 2*healthLimit)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", statusSocket)
 	if errors.Is(err, syscall.EAGAIN) {
-		return Status{}, hint.With(errors.New("the daemon takes no more connections on "+statusSocket), stuck)
+		return Status{}, hint.With(fmt.Errorf("the daemon takes no more connections on %s: %w", statusSocket, os.ErrDeadlineExceeded), stuck)
 	} else if err != nil {
 		return Status{}, hint.With(errors.New("no daemon answers on "+statusSocket),
 			"run this in the container or on the host where `sagent daemon` runs")
@@ -31,7 +31,7 @@ func QueryStatus(ctx context.Context) (Status, error) {
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 	var s Status
 	if err := json.NewDecoder(conn).Decode(&s); errors.Is(err, os.ErrDeadlineExceeded) {
-		return s, hint.With(errors.New("the daemon did not answer in time"), stuck)
+		return s, hint.With(fmt.Errorf("the daemon did not answer: %w", os.ErrDeadlineExceeded), stuck)
 	} else if err != nil {
 		return s, hint.With(fmt.Errorf("the daemon did not answer: %w", err), "see its log")
 	}

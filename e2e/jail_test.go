@@ -373,9 +373,9 @@ func manyLoginsLeaveNothing(j jailed, login node) {
 		least       = "for i in $(seq 20); do %s; sleep 0.05; done | sort -n | sed -n 1p"
 	)
 	fds, memory := login.sh(fmt.Sprintf(least, descriptors)), login.sh(heapKiB)
-	// Each session waits for a lock, so that all are open at once.
+	// Each session waits for a lock, so that all are open at once. The name server would be too slow for so many.
 	j.laptop.prints(`exec 9>/shared/jail/gate; flock 9
-for i in $(seq 200); do ssh -n -o ConnectTimeout=100 alice@login flock -s /gate echo in 9>&- & done >/tmp/logins
+for i in $(seq 200); do ssh -n -o ConnectTimeout=100 -o HostKeyAlias=login alice@`+login.Address.String()+` flock -s /gate echo in 9>&- & done >/tmp/logins
 until [ "$(`+metric("sagent_sessions")+`)" = 200 ]; do sleep 1; done
 flock -u 9; wait; grep -c in /tmp/logins`, "200")
 	login.await(fmt.Sprintf(`echo $(%[1]s) of %[2]s descriptors, $(%[3]s) of %[4]s KiB; (( $(%[1]s) <= %[2]s && $(%[3]s) <= %[4]s * 11 / 10 ))`, descriptors, fds, heapKiB, memory))

@@ -235,5 +235,5 @@ func TestStatusGivesUpOnAFrozenDaemon(t *testing.T) {
 	login := newCluster(t).login()
 	login.await("sagent status --ready")
 	login.signal("STOP")
-	login.fails("sagent status", 1, "the daemon did not answer in time\nhint: ")
+	login.fails("sagent status", 1, "the daemon did not answer: i/o timeout\nhint: ")
 }
