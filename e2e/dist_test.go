@@ -18,9 +18,11 @@ import (
 // nextVersion comes after any real one.
 const nextVersion = "99.0.0-rc.1"
 
-// setNextVersion is how docs/releasing.md has it done.
-const setNextVersion = `sed -i 's/^const Version = .*/const Version = "` + nextVersion + `"/' internal/version/version.go
-make sync-versions && git commit -qam next`
+// setVersion does it as docs/releasing.md says.
+func setVersion(version string) string {
+	return `sed -i 's/^const Version = .*/const Version = "` + version + `"/' internal/version/version.go
+make sync-versions; git commit -qam version --allow-empty`
+}
 
 // source is a git repository with the checkout's files as they are now, and
 // the builds that the tests share. All of it is outside the checkout.
@@ -68,7 +70,7 @@ func newSource(t *testing.T) *source {
 		return sync.OnceValues(func() (string, error) { return filepath.Join(dir, "dist"), script(t, dir, text).Err() })
 	}
 	s.dist = built("umask 022; " + s.cloneAnd("make dist"))
-	s.next = built(s.cloneAnd(setNextVersion + "\nmake dist ARCHES=" + runtime.GOARCH))
+	s.next = built(s.cloneAnd(setVersion(nextVersion) + "\nmake dist ARCHES=" + runtime.GOARCH))
 	s.tools = sync.OnceValues(func() (string, error) { return theLab.BuildPackageImage(t.Context()) })
 	return s
 }
@@ -93,13 +95,13 @@ func TestDist(t *testing.T) {
 	t.Run("Release", s.testRelease)
 	t.Run("Upgrade", s.testUpgrade)
 	t.Run("DebRunsTheDemo", s.testDebRunsTheDemo)
-	t.Run("PreRelease", s.testPreRelease)
 	t.Run("Reproducible", s.testReproducible)
 	t.Run("BuildFromGitRunsTheDemo", s.testBuildFromGitRunsTheDemo)
 	t.Run("Deb", s.testDeb)
 	t.Run("RPM", s.testRPM)
 	t.Run("Archive", s.testArchive)
 	t.Run("Refusals", s.testRefusals)
+	t.Run("PreRelease", s.testPreRelease)
 }
 
 func TestDistWorkflow(t *testing.T) {

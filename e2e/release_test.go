@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"sagent/e2e/lab"
@@ -15,12 +16,21 @@ import (
 
 var artifacts = []string{"jail", "login", "sagent", "charts/sagent"}
 
-// standInTests replaces `make test` in a clone, where it would run for as long
-// as these tests' own run. It notes its environment and whether anything was built.
+// standInTests replaces `make test` in a clone, where it would run the whole
+// suite again. It notes its environment and whether anything was built.
 const standInTests = `sed -i 's/^test:/real-test:/' Makefile
 printf 'test:\n\t@env >.git/tested; ls -d dist >>.git/tested 2>/dev/null; exit $${TESTS_EXIT:-0}\n' >>Makefile
 git commit -qam 'stand-in tests'
 `
+
+// buildingImages keeps two releases apart: Podman fails a build while an image is being removed.
+var buildingImages sync.Mutex
+
+// stableVersion is mostly the checkout's own, which is compiled already.
+func (s *source) stableVersion() string {
+	version, _, _ := strings.Cut(s.version, "-")
+	return version
+}
 
 // releaser runs `make release` in a clone.
 type releaser struct {
@@ -63,11 +73,12 @@ func (r releaser) refuses(want, path string, env ...string) string {
 }
 
 func (s *source) testRefusals(t *testing.T) {
-	r := s.newReleaser(t, strings.Replace(setNextVersion, nextVersion, "99.0.0", 1))
+	version := s.stableVersion()
+	r := s.newReleaser(t, setVersion(version))
 	for _, name := range artifacts {
 		path := "has-" + strings.ReplaceAll(name, "/", "-")
-		r.occupy(path+"/"+name, "99.0.0")
-		r.refuses("never overwritten, and the registry has "+r.host+"/"+path+"/"+name+":99.0.0", r.host+"/"+path)
+		r.occupy(path+"/"+name, version)
+		r.refuses("never overwritten, and the registry has "+r.host+"/"+path+"/"+name+":"+version, r.host+"/"+path)
 	}
 	empty := r.host + "/empty"
 	lacks(t, r.refuses("cannot tell whether", empty, "REGISTRY_PASSWORD=a-wrong-one"), "a-wrong-one")
@@ -88,8 +99,10 @@ func (s *source) testRefusals(t *testing.T) {
 }
 
 func (s *source) testRelease(t *testing.T) {
-	const version = "99.0.0"
-	r := s.newReleaser(t, strings.Replace(setNextVersion, nextVersion, version, 1))
+	version := s.stableVersion()
+	r := s.newReleaser(t, setVersion(version))
+	buildingImages.Lock()
+	defer buildingImages.Unlock()
 	address := r.host + "/team"
 
 	// The line breaks after the images' tags, at the chart's.
@@ -132,7 +145,9 @@ func (s *source) testRelease(t *testing.T) {
 
 // Only this machine's architecture can run a Dockerfile's steps, so here every image is the one that has none.
 func (s *source) testPreRelease(t *testing.T) {
-	r := s.newReleaser(t, "for name in login jail; do cp images/binary.Dockerfile images/$name.Dockerfile; done\n"+setNextVersion)
+	r := s.newReleaser(t, "for name in login jail; do cp images/binary.Dockerfile images/$name.Dockerfile; done\n"+setVersion(nextVersion))
+	buildingImages.Lock()
+	defer buildingImages.Unlock()
 	for _, name := range artifacts {
 		r.occupy(name, nextVersion)
 	}
