@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	"sagent/e2e/lab"
@@ -84,6 +86,41 @@ func TestUsersOnACluster(t *testing.T) {
 		on(login).fails(`setpriv --reuid cleo sleep 600 >/dev/null 2>&1 & trap "kill $!" EXIT
 until [ "$(stat -c %U /proc/$!)" = cleo ]; do sleep 0.05; done; sagent user remove cleo`, 1, "still runs the process")
 	})
+}
+
+// The pods share nothing but their homes, as the chart's do without a jail.
+func TestAKeyDroppedBetweenTwoPodsStopsWorking(t *testing.T) {
+	c := newCluster(t)
+	c.laptop.sh("for key in dropped kept own; do ssh-keygen -q -t ed25519 -N '' -C $key -f /tmp/$key; done")
+	check(t, os.Mkdir(c.Path("homes"), 0o755))
+	start := func(name string, granted ...string) node {
+		for i, key := range granted {
+			granted[i] = c.laptop.sh("cat /tmp/" + key + ".pub")
+		}
+		check(t, lab.Project(c.Path("team"), "users", fmt.Appendf(nil, "- {name: ann, uid: 2001, ssh_keys: [%s]}", strings.Join(granted, ", "))))
+		pod := c.start(lab.Login{
+			Name: name, Bare: true, Args: []string{"--users", "/etc/team/users", "--users-prune"},
+			Flags: []string{
+				"--volume", c.Path("team") + ":/etc/team:ro", "--volume", c.Path("homes") + ":/home", "--volume", c.Path("secret") + ":/etc/slurm-auth:ro",
+				"--env", "SAGENT_CONTROLLER=controller", "--env", "SAGENT_SLURM_KEY=" + lab.KeyPath,
+			},
+		})
+		pod.awaitStatus(`"state":"applied"`)
+		return pod
+	}
+	ssh := func(key, pod string) string {
+		return "ssh -F /dev/null -o BatchMode=yes -o StrictHostKeyChecking=no -o IdentitiesOnly=yes -i /tmp/" + key + " ann@" + pod
+	}
+
+	first := start("first", "dropped", "kept")
+	c.laptop.await(ssh("dropped", "first") + " true")
+	c.laptop.sh(ssh("dropped", "first") + " 'cat >>.ssh/authorized_keys' </tmp/own.pub")
+	check(t, first.Remove(t.Context()))
+
+	start("second", "kept").loggedOnce("users: create ann")
+	c.laptop.await(ssh("kept", "second") + " true")
+	c.laptop.prints(ssh("own", "second")+" id -un", "ann")
+	c.laptop.fails(ssh("dropped", "second")+" true", 255, "Permission denied")
 }
 
 // accountsAreClean is a script that fails unless shadow's own checkers are content. Debian's stock users lack homes.

@@ -79,8 +79,8 @@ type newUser struct {
 	Request
 	// ownGID is the gid for the user's own group, and is free.
 	ownGID *int
-	// stale are the fingerprints of keys that must not stay in a home that exists.
-	stale []string
+	// grant plans the keys, in place of just adding them.
+	grant func(*homePlan)
 }
 
 // create plans a new user. After an error the draft is as it was.
@@ -106,7 +106,9 @@ func (d *draft) create(r newUser) (Account, error) {
 	}
 	a.Home = path.Clean(a.Home)
 	home, err := d.planHome(a, r.Request)
-	if err != nil {
+	// A team's accounts may be made anew at each start, in homes that their users have been at.
+	keysAreUnsafe := err != nil && r.grant != nil && home != nil && home.site.UID == a.UID
+	if err != nil && !keysAreUnsafe {
 		return a, err
 	}
 	d.note("create", a.Name, fmt.Sprintf("uid %d, gid %d, home %s", a.UID, a.GID, a.Home))
@@ -115,7 +117,12 @@ func (d *draft) create(r newUser) (Account, error) {
 	}
 	d.enter(a, r.Request)
 	a.Groups = d.joinAll(a.Name, r.Groups)
-	d.settle(home, r)
+	if keysAreUnsafe {
+		d.lots.take(home.Task, home.site)
+		d.skipKeys(a.Name, err)
+	} else {
+		d.settle(home, r)
+	}
 	return a, nil
 }
 

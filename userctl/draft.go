@@ -23,6 +23,8 @@ type draft struct {
 	result           Result
 	warned           map[string]bool
 	newHomes, chores []homes.Task
+	// records change no key, so no change fails or waits for them.
+	records []homes.Task
 
 	ids     *idPool
 	subUIDs subordinatePool

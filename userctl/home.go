@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -52,7 +51,7 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		h.Fill, h.Parents = d.policy.template(r.System), site.Missing-1
 	case site.UID == a.UID: // as after a move to a new cluster
 		h.Tighten = site.Mode&0o022 != 0
-		v := homes.Look(d.root, homes.Query{Path: a.Home, UID: a.UID, Pair: r.pair()})
+		v := homes.Look(d.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: r.pair()})
 		h.ring, err = v.Ring, v.Err
 	case site.UID == 0 && d.isShared(site):
 		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
@@ -90,16 +89,16 @@ func (d *draft) settle(h *homePlan, r newUser) {
 		}
 		return
 	}
-	given := map[string]keys.Public{}
+	if r.grant != nil {
+		r.grant(h)
+	}
+	given := map[string]bool{}
 	for _, key := range r.Keys {
-		given[key.Fingerprint()] = key
+		given[key.Fingerprint()] = true
 	}
 	others := 0
 	for _, old := range h.ring.Authorized() {
-		key, isGiven := given[old.Fingerprint()]
-		if slices.Contains(r.stale, old.Fingerprint()) && (!isGiven || key.Options() != old.Options()) {
-			d.revoke(h, old.Fingerprint())
-		} else if !isGiven && !isInternal(h.User, old) {
+		if !given[old.Fingerprint()] && !isInternal(h.User, old) {
 			others++
 		}
 	}
@@ -115,12 +114,17 @@ func (d *draft) settle(h *homePlan, r newUser) {
 	d.schedule(h)
 }
 
+// skipKeys keeps what one user does to their ~/.ssh from stopping a team file.
+func (d *draft) skipKeys(user string, why error) {
+	d.warn("the keys of '%s' are left as they are: %v", user, why)
+}
+
 // openHome starts work on the home that a user has. pair is the internal key that may be added, or "".
 func (d *draft) openHome(a Account, pair keys.Type) (*homePlan, error) {
 	if isNoHome(a.Home) {
 		return nil, hint.With(fmt.Errorf("'%s' has no home to keep SSH keys in", a.Name), "give the user one first")
 	}
-	q := homes.Query{Path: a.Home, UID: a.UID, Pair: pair}
+	q := homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: pair}
 	v, seen := d.visits[q]
 	if delete(d.visits, q); !seen { // the plan changes the ring
 		v = homes.Look(d.root, q)
@@ -143,6 +147,8 @@ func (d *draft) schedule(h *homePlan) {
 		d.newHomes = append(d.newHomes, h.Task)
 	case h.moveIn || h.changesKeys():
 		d.chores = append(d.chores, h.Task)
+	case h.Grant != nil:
+		d.records = append(d.records, h.Task)
 	}
 	if h.moveIn && h.site.Exists() && h.Fill == nil {
 		d.warn("%s exists already; its files are kept", h.Path)

@@ -115,16 +115,19 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 		return Result{}, err
 	}
 	var result Result
+	var records []homes.Task
 	err = w.Commit(ctx, func() (newHomes, chores []homes.Task, err error) {
 		d, err := runPlan(root, w.Files, directory, w.IsDoomed, plan)
 		if err != nil {
 			return nil, nil, err
 		}
-		result, w.Progress = d.result, m.counter(len(d.newHomes)+len(d.chores))
+		result, records, w.Progress = d.result, d.records, m.counter(len(d.newHomes)+len(d.chores)+len(d.records))
 		return d.newHomes, d.chores, nil
 	})
 	if err != nil && !errors.Is(err, journal.ErrUnfinished) {
 		result = Result{}
+	} else {
+		w.Record(ctx, records)
 	}
 	return result.withNotes(w.Notes...), err
 }

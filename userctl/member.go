@@ -73,18 +73,10 @@ func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 	if err := p.choosePrimary(m, &r); err != nil {
 		return ledgerEntry{}, err
 	}
-	entry := ledgerEntry{name: m.Name, source: p.Source}
-	if granted := parseEntry(p.files.Ledger.Find(m.Name)).keys; m.Keys != nil {
-		r.stale = granted
-	} else {
-		entry.keys = granted
-	}
+	entry := ledgerEntry{name: m.Name, source: p.Source, keys: parseEntry(p.files.Ledger.Find(m.Name)).keys}
+	r.grant = func(h *homePlan) { entry.keys = p.grantFirstKeys(m.Keys, h, entry.keys) }
 	a, err := p.create(r)
 	entry.uid = a.UID
-	for _, key := range r.Keys {
-		entry.keys = append(entry.keys, key.Fingerprint())
-	}
-	slices.Sort(entry.keys)
 	return entry, err
 }
 
@@ -197,8 +189,7 @@ func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
 	h, err := p.openHome(*a, pairOf(m))
 	switch {
 	case err != nil && !isNoHome(a.Home):
-		// What one user does to their ~/.ssh must not keep the others from being changed or locked.
-		p.warn("the keys of '%s' are left as they are: %v", a.Name, err)
+		p.skipKeys(a.Name, err)
 		return nil, nil
 	case err != nil || (!h.site.Exists() && !grants):
 		return nil, err
@@ -219,7 +210,7 @@ func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
 		return h, nil
 	}
 	p.warn("the files of '%s' stay in %s", a.Name, old.Path)
-	granted := entryOf(p.files, a).keys
+	granted := slices.Concat(entryOf(p.files, a).keys, old.ring.Grants[p.Source])
 	for _, key := range old.ring.Authorized() {
 		switch {
 		case isInternal(a.Name, key):
@@ -236,36 +227,13 @@ func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
 func (p *teamPlan) planKeys(m team.Member, h *homePlan, entry *ledgerEntry, adopted bool) {
 	if m.Keys != nil {
 		entry.keys = p.grantKeys(*m.Keys, h, entry.keys, adopted)
+	} else if h.moveIn {
+		h.Grant = &homes.Grant{Source: p.Source, Claim: entry.keys}
 	}
 	if m.InternalSSH != nil {
 		p.planInternalKey(m, h)
 	}
 	p.schedule(h)
-}
-
-// grantKeys returns the fingerprints that are now the source's. A key that the
-// user had added themselves stays theirs, except at adoption.
-func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, before []string, adopted bool) (granted []string) {
-	for _, key := range wanted {
-		fingerprint := key.Fingerprint()
-		switch have := h.ring.Find(fingerprint); {
-		case have == nil:
-			p.authorize(h, key)
-		case !adopted && !slices.Contains(before, fingerprint):
-			continue
-		case have.Options() != key.Options():
-			p.revoke(h, fingerprint)
-			p.authorize(h, key)
-		}
-		granted = append(granted, fingerprint)
-	}
-	for _, fingerprint := range before {
-		if !slices.Contains(granted, fingerprint) {
-			p.revoke(h, fingerprint)
-		}
-	}
-	slices.Sort(granted)
-	return granted
 }
 
 func (p *teamPlan) planInternalKey(m team.Member, h *homePlan) {

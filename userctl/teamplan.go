@@ -39,7 +39,9 @@ func (p *teamPlan) plan() {
 		p.warn("%s", warning)
 	}
 	if len(p.file.Members) == 0 {
-		p.warn("the file lists no users, so nobody is changed or pruned")
+		if p.hasUnlockedUsers() {
+			p.warn("the file lists no users, so nobody is changed or pruned")
+		}
 		return
 	}
 	p.prepare()
@@ -75,7 +77,7 @@ func (p *teamPlan) visitHomes(members []team.Member) {
 	var queries []homes.Query
 	for _, m := range members {
 		if a := accountOf(p.files.Passwd.Find(m.Name)); a != nil && !isNoHome(a.Home) && (m.Keys != nil || m.InternalSSH != nil) {
-			queries = append(queries, homes.Query{Path: a.Home, UID: a.UID, Pair: pairOf(m)})
+			queries = append(queries, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: pairOf(m)})
 		}
 	}
 	p.visits = homes.LookAll(p.root, queries)
@@ -188,6 +190,19 @@ func (p *teamPlan) createGroup(name string) (err error) {
 	return nil
 }
 
+func (p *teamPlan) manages(entry ledgerEntry) bool {
+	return entry.source == p.Source && p.files.Passwd.Find(entry.name).ID(accounts.IDField) == entry.uid
+}
+
+func (p *teamPlan) hasUnlockedUsers() bool {
+	for row := range p.files.Ledger.Rows() {
+		if entry := parseEntry(row); p.manages(entry) && !isLocked(p.files, entry.name, p.today) {
+			return true
+		}
+	}
+	return false
+}
+
 // planDropped deals with the source's users that the file does not list.
 func (p *teamPlan) planDropped() {
 	if len(p.problems)+len(p.file.Problems) > 0 {
@@ -200,7 +215,7 @@ func (p *teamPlan) planDropped() {
 	spared := 0
 	for _, row := range slices.Collect(p.files.Ledger.Rows()) {
 		entry := parseEntry(row)
-		if entry.source != p.Source || inFile[entry.name] || p.files.Passwd.Find(entry.name).ID(accounts.IDField) != entry.uid {
+		if inFile[entry.name] || !p.manages(entry) {
 			continue
 		}
 		entry.standing = cmp.Or(entry.standing, dropped)

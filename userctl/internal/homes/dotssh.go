@@ -119,7 +119,7 @@ func setUpSSH(home *disk.Dir, t Task, write writer) error {
 			add = append(slices.Clip(add), key.String())
 		}
 	}
-	return write(ssh.Dir, authorizedKeys, []byte(editKeys(old, t.Drop, add)), t.attr(0o600))
+	return write(ssh.Dir, authorizedKeys, []byte(editKeys(old, t, add)), t.attr(0o600))
 }
 
 // ensurePair never replaces a private key.
@@ -138,28 +138,37 @@ func (s dotSSH) ensurePair(t Task, write writer) ([]keys.Public, error) {
 	return []keys.Public{pair.Public}, write(s.Dir, PairFile(t.Pair), pair.Private, t.attr(0o600))
 }
 
-// editKeys drops keys from an authorized_keys file, and then adds the lines
-// whose keys it lacks. Every other line is the user's business, and stays.
-func editKeys(text string, drop, add []string) string {
+// editKeys drops the task's keys from an authorized_keys file, adds the lines
+// whose keys it lacks, and ends it with the records of what sources granted.
+// Every other line is the user's business, and stays.
+func editKeys(text string, t Task, add []string) string {
 	var out strings.Builder
-	dropped, have := map[string]bool{}, map[string]bool{}
-	for _, fingerprint := range drop {
+	dropped, have, present := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, fingerprint := range t.Drop {
 		dropped[fingerprint] = true
 	}
+	grants, prefix := Grants{}, grantPrefix(t.User, t.UID)
 	for line := range strings.Lines(text) {
-		key, usable := keys.Stored(line)
-		if key != nil && dropped[key.Fingerprint()] {
+		if grants.read(prefix, line) {
 			continue
-		} else if usable {
-			have[key.Fingerprint()] = true
+		} else if key, usable := keys.Stored(line); key != nil {
+			fingerprint := key.Fingerprint()
+			if dropped[fingerprint] {
+				continue
+			}
+			present[fingerprint], have[fingerprint] = true, have[fingerprint] || usable
 		}
 		out.WriteString(strings.TrimSuffix(line, "\n") + "\n")
 	}
 	for _, line := range add {
 		if key, _ := keys.Stored(line); key != nil && !have[key.Fingerprint()] {
-			have[key.Fingerprint()] = true
+			present[key.Fingerprint()], have[key.Fingerprint()] = true, true
 			out.WriteString(line + "\n")
 		}
 	}
-	return out.String()
+	if t.Grant != nil {
+		grants.change(*t.Grant)
+	}
+	grants.keepOnly(present)
+	return out.String() + grants.lines(prefix)
 }

@@ -14,6 +14,8 @@ type Keyring struct {
 	// HasPair is true if there is a private key of the type asked for. Pair is its public half, if that is there.
 	HasPair bool
 	Pair    []keys.Public
+	// Grants is what the home has on record. A user can edit it, so it only ever names keys of that home.
+	Grants Grants
 
 	order      []string
 	authorized map[string]*keys.Public // by fingerprint; nil once dropped
@@ -66,13 +68,27 @@ func readKeyring(home *disk.Dir, q Query) (ring Keyring, err error) {
 	}
 	defer ssh.Close()
 	text, err := ssh.read(authorizedKeys)
-	for line := range strings.Lines(text) {
-		if key, usable := keys.Stored(line); usable {
-			ring.Add(*key)
-		}
-	}
+	ring = parseKeyring(text, grantPrefix(q.User, q.UID))
 	if err == nil && q.Pair != "" {
 		ring.HasPair, ring.Pair, err = ssh.pair(q.Pair)
 	}
 	return ring, err
+}
+
+func parseKeyring(text, grantPrefix string) Keyring {
+	ring, present := Keyring{Grants: Grants{}}, map[string]bool{}
+	for line := range strings.Lines(text) {
+		if ring.Grants.read(grantPrefix, line) {
+			continue
+		} else if key, usable := keys.Stored(line); usable {
+			ring.Add(*key)
+		} else if key != nil {
+			present[key.Fingerprint()] = true
+		}
+	}
+	for _, fingerprint := range ring.order {
+		present[fingerprint] = true
+	}
+	ring.Grants.keepOnly(present)
+	return ring
 }

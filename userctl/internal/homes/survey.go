@@ -48,6 +48,7 @@ func openSite(root *disk.Dir, path string) (s Site, home *disk.Dir, err error) {
 // Query asks about the home of the user with that uid, and about a key pair of that type unless it is "".
 type Query struct {
 	Path string
+	User string // needed only for the ring's Grants
 	UID  int
 	Pair keys.Type
 }

@@ -33,6 +33,8 @@ type Task struct {
 	// Drop holds fingerprints, and Add lines, for authorized_keys. A key in both is replaced.
 	Drop []string `json:"drop,omitempty"`
 	Add  []string `json:"add,omitempty"`
+	// Grant is set when a team file changes which keys are its own.
+	Grant *Grant `json:"grant,omitempty"`
 	// Pair asks for an internal key pair of this type.
 	Pair keys.Type `json:"pair,omitempty"`
 

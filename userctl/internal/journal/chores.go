@@ -77,6 +77,15 @@ func (w *Writer) doChores(ctx context.Context) (failed map[string]error, err err
 	return failed, w.saveChores(left)
 }
 
+// Record does tasks that change no key. They need no journal, since the next plan finds what is still missing.
+func (w *Writer) Record(ctx context.Context, tasks []homes.Task) {
+	for i, err := range w.builder.UpdateAll(ctx, tasks, w.step) {
+		if err != nil && ctx.Err() == nil {
+			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' has no record of the keys that the file grants, and the next apply tries again: %v", tasks[i].User, err))
+		}
+	}
+}
+
 // stillApplies guards against what others have done to the accounts since the task was planned.
 func (w *Writer) stillApplies(t homes.Task) bool {
 	if t.Delete {

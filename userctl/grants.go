@@ -1,0 +1,90 @@
+package userctl
+
+import (
+	"maps"
+	"slices"
+
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/homes"
+)
+
+// grantKeys returns the fingerprints that are now the source's. inLedger are
+// those that the ledger knows of; the home knows what earlier containers and
+// other replicas granted. A key that the user had added themselves stays
+// theirs, except at adoption.
+func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, inLedger []string, adopted bool) (granted []string) {
+	recorded, onRecord := h.ring.Grants[p.Source]
+	before := slices.Concat(inLedger, recorded)
+	slices.Sort(before)
+	before = slices.Compact(before)
+	grant := homes.Grant{Source: p.Source}
+	if adopted || !onRecord {
+		grant.Succeeds = p.predecessors(h, inLedger)
+	}
+	shared := p.grantedByOthers(h, grant.Succeeds)
+	for _, key := range wanted {
+		fingerprint := key.Fingerprint()
+		switch have := h.ring.Find(fingerprint); {
+		case have == nil:
+			p.authorize(h, key)
+		case !adopted && !slices.Contains(before, fingerprint) && shared[fingerprint] == "":
+			continue
+		case have.Options() != key.Options():
+			p.revoke(h, fingerprint)
+			p.authorize(h, key)
+		}
+		granted = append(granted, fingerprint)
+	}
+	for _, fingerprint := range before {
+		switch other := shared[fingerprint]; {
+		case slices.Contains(granted, fingerprint):
+		case other == "":
+			p.revoke(h, fingerprint)
+		default:
+			grant.Release = append(grant.Release, fingerprint)
+			p.warn("'%s' keeps the key %s, which the source %.64q grants too; if that source is gone, run `sagent user remove-key`", h.User, fingerprint, other)
+		}
+	}
+	slices.Sort(granted)
+	// A record without keys still says that those in the file are the user's own.
+	if h.changesKeys() || len(grant.Succeeds) > 0 || !slices.Equal(granted, recorded) || (!onRecord && (h.moveIn || len(h.ring.Authorized()) > 0)) {
+		grant.Claim, h.Grant = granted, &grant
+	}
+	return granted
+}
+
+// predecessors are the sources whose keys the ledger has handed on to this one.
+func (p *teamPlan) predecessors(h *homePlan, inLedger []string) (sources []string) {
+	for source, granted := range h.ring.Grants {
+		if source != p.Source && len(granted) > 0 && !slices.ContainsFunc(granted, func(key string) bool { return !slices.Contains(inLedger, key) }) {
+			sources = append(sources, source)
+		}
+	}
+	slices.Sort(sources)
+	return sources
+}
+
+// grantedByOthers names a source for each fingerprint. Pods that share only their homes may each manage the user.
+func (p *teamPlan) grantedByOthers(h *homePlan, except []string) map[string]string {
+	sources := map[string]string{}
+	for _, source := range slices.Sorted(maps.Keys(h.ring.Grants)) {
+		if source != p.Source && !slices.Contains(except, source) {
+			for _, fingerprint := range h.ring.Grants[source] {
+				sources[fingerprint] = source
+			}
+		}
+	}
+	return sources
+}
+
+// grantFirstKeys is grantKeys for a new account, whose home may be older.
+func (p *teamPlan) grantFirstKeys(wanted *[]keys.Public, h *homePlan, inLedger []string) (granted []string) {
+	if wanted != nil {
+		// Without a record, nothing tells the keys that the file lists from the user's own.
+		_, onRecord := h.ring.Grants[p.Source]
+		return p.grantKeys(*wanted, h, inLedger, !onRecord)
+	} else if !h.site.Exists() {
+		h.Grant = &homes.Grant{Source: p.Source}
+	}
+	return inLedger
+}
