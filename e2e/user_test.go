@@ -204,6 +204,13 @@ for pod in 1 2 3; do jail /replica$pod; mount --bind /homes /replica$pod/home; d
 for pod in 1 2 3; do sagent user apply /tmp/replicas.csv --root /replica$pod >/dev/null 2>&1 & done; for pod in 1 2 3; do wait -n; done
 ls /homes/*/.ssh/id_ecdsa | wc -l; grep -h '^h[0-9]' /replica?/etc/passwd | sort | uniq -c | grep -c '^ *3 '`, "100\n100")
 	})
+	userStep(t, "homes that root may not enter keep nobody from an account", func(on func(node) node) {
+		// Without these capabilities, root is what it is on a volume that squashes it.
+		on(ours).prints(smallRoot+`jail /squashed; cd /squashed; printf 'name\nsam\n' >team.csv; sagent user apply team.csv --root . >/dev/null
+before=$(grep ^sam: etc/passwd); rm -r etc; jail /squashed
+setpriv --bounding-set -dac_override,-dac_read_search sagent user apply team.csv --root . 2>&1 | grep -c "keys of 'sam' are left as they are"
+[ "$(grep ^sam: etc/passwd)" = "$before" ]`, "1")
+	})
 	userStep(t, "what a user controls leads nowhere", func(on func(node) node) {
 		pod := on(ours)
 		pod.sh("createuser eve </dev/null; mkdir -p /vault/dir; echo secret >/vault/file; chmod 600 /vault/file")

@@ -114,7 +114,7 @@ func TestOnlyWhatWasGrantedIsTakenBack(t *testing.T) {
 	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [lab]}"), "create-group lab, join alice")
 	check(t, os.WriteFile(m.Root+"/etc/group", []byte(strings.Replace(read(t, m.Root, "etc/group"), "27:bob", "27:bob,alice", 1)), 0o644))
 	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [], ssh_keys: [], internal_ssh: false}"), "remove-key alice, remove-key alice, leave alice")
-	if got := read(t, m.Root, "home/alice/.ssh/authorized_keys"); got != "# note\n"+own.String()+"\n"+record(DefaultSource) {
+	if got := read(t, m.Root, "home/alice/.ssh/authorized_keys"); got != "# note\n"+own.String()+"\n"+record() {
 		t.Errorf("got %q", got)
 	}
 	contains(t, read(t, m.Root, "etc/group"), "sudo:x:27:bob,alice\n", "lab:x:32000:\n")

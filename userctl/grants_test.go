@@ -15,13 +15,13 @@ import (
 const aliceKeys = "/home/alice/.ssh/authorized_keys"
 
 // record spells out a released format.
-func record(source string, granted ...keys.Public) string {
+func record(granted ...keys.Public) string {
 	var list []string
 	for _, key := range granted {
 		list = append(list, strings.TrimPrefix(key.Fingerprint(), "SHA256:"))
 	}
 	slices.Sort(list)
-	return fmt.Sprintf("# sagent-keys 1 alice:%d:%s:%s\n", ownUID, source, strings.Join(list, ","))
+	return fmt.Sprintf("# sagent-keys 1 alice:%d:default:%s\n", ownUID, strings.Join(list, ","))
 }
 
 // pods are containers with account files of their own, which take turns at one volume of homes.
@@ -135,7 +135,7 @@ func TestAHomeWithoutARecordGetsOne(t *testing.T) {
 	for _, ledgerLasts := range []bool{true, false} {
 		p, a, own := &pods{t: t}, newKey(t, "a"), newKey(t, "own")
 		p.restart(a)
-		p.edit(record(DefaultSource, a), own.String()+"\n")
+		p.edit(record(a), own.String()+"\n")
 		if ledgerLasts {
 			wantSteps(t, p.apply(p.last, "", alice(a)), "")
 		} else {
@@ -148,7 +148,7 @@ func TestAHomeWithoutARecordGetsOne(t *testing.T) {
 
 func TestAnEditedRecordCostsNoKeyOfTheUsers(t *testing.T) {
 	a, own := newKey(t, "a"), newKey(t, "own")
-	ours, claimsOwn := record(DefaultSource, a), record(DefaultSource, own)
+	ours, claimsOwn := record(a), record(own)
 	for _, edited := range []string{
 		strings.Replace(ours, "\n", " \r\n", 1),
 		strings.Replace(ours, "\n", ",,\x1b[2J:../x\n", 1),
@@ -167,7 +167,7 @@ func TestAnEditedRecordCostsNoKeyOfTheUsers(t *testing.T) {
 func TestAFullQuotaOnlyDelaysTheRecord(t *testing.T) {
 	p, a := &pods{t: t}, newKey(t, "a")
 	p.restart(a)
-	p.edit(record(DefaultSource, a), "")
+	p.edit(record(a), "")
 	full := p.last
 	full.fault = func(_, path string) error {
 		if strings.Contains(path, "/.ssh") {

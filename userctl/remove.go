@@ -1,6 +1,7 @@
 package userctl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,8 +106,8 @@ func (d *draft) deleteHome(a Account) error {
 	t := taskFor(a)
 	site, err := homes.Survey(d.root, t.Path)
 	switch {
-	case err != nil:
-		return hint.With(err, keep)
+	case err != nil || site.Closed != nil:
+		return hint.With(cmp.Or(err, site.Closed), keep)
 	case !site.Exists():
 		return nil
 	case site.UID != a.UID || site.IsRoot():

@@ -2,6 +2,8 @@ package homes
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 	"sync"
 
@@ -16,6 +18,8 @@ type Site struct {
 	disk.Attr
 	// Vacant is true for an empty directory of root's, such as a volume that was mounted there beforehand.
 	Vacant bool
+	// Closed says why root may not enter a user's directory.
+	Closed error
 }
 
 // Exists reports whether the directory is there.
@@ -24,7 +28,17 @@ func (s Site) Exists() bool { return s.Missing == 0 }
 // Survey looks at a home's path.
 func Survey(root *disk.Dir, path string) (Site, error) {
 	site, home, err := openSite(root, path)
-	home.Close()
+	if home.Close(); errors.Is(err, fs.ErrPermission) {
+		// A volume that squashes root still shows whose home it is.
+		site.Closed = err
+		if parent, name, err := root.Locate(path); err == nil {
+			defer parent.Close()
+			if info, err := parent.Stat(name); err == nil && info.UID != 0 {
+				site.Attr = info.Attr
+				return site, nil
+			}
+		}
+	}
 	return site, err
 }
 
