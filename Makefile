@@ -1,7 +1,7 @@
 .PHONY: help build demo test test-vm test-gpu lab lab-ssh lab-down bench soak fuzz
 
-# A newer Go is fetched when go.mod asks for one.
-export GOTOOLCHAIN ?= auto
+# The Go that go.mod names is fetched if need be. Another would give other bytes, and may have known faults.
+export GOTOOLCHAIN := $(shell awk '$$1 == "toolchain" { print $$2 }' go.mod)
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -53,8 +53,6 @@ fuzz: bin/lab ## fuzz each parser for 10 minutes; ARGS='-time 1m -only keys' doe
 	@bin/lab fuzz $(ARGS)
 
 .PHONY: dist check-versions sync-versions release test-dist
-# Another Go would give other bytes.
-dist release: export GOTOOLCHAIN = $(shell awk '$$1 == "toolchain" { print $$2 }' go.mod)
 
 dist: ## fill dist/ with archives, .deb and .rpm; ARCHES=amd64 does less
 	@$(RUN) ./packaging/cmd/ship dist

@@ -2,7 +2,7 @@ module sagent
 
 go 1.26.0
 
-toolchain go1.26.8
+toolchain go1.27.3
 
 require (
 	github.com/NVIDIA/go-nvml v0.13.4-1

@@ -54,11 +54,13 @@ func manual(t *testing.T) (examples []example, blocks map[[2]string]string) {
 	return examples, blocks
 }
 
-// runElsewhere are the examples that need what this cluster lacks, by the test that does the same.
+// runElsewhere matches "PAGE: COMMAND" of the examples that need what this
+// cluster lacks, by the test that does the same.
 var runElsewhere = map[string]*regexp.Regexp{
-	"TestDemo":       regexp.MustCompile(`^ssh alice@login |/shared/laptop.pub$`),
+	"TestDemo":       regexp.MustCompile(`^README.md: (ssh alice@login |.*/shared/laptop.pub$)`),
 	"TestSharedJail": regexp.MustCompile(` -- slurmd -D `),
-	"TestKube":       regexp.MustCompile(`^(helm install|kubectl create secret) `),
+	"TestKube":       regexp.MustCompile(`: (helm install|kubectl create secret) `),
+	"TestDist":       regexp.MustCompile(`^(install|releasing).md: |: docker push `),
 }
 
 // TestManual runs each example of the README and the docs.
@@ -71,7 +73,7 @@ func TestManual(t *testing.T) {
 	for _, e := range examples {
 		command := e.command
 		switch {
-		case isRunElsewhere(t, command):
+		case isRunElsewhere(t, e):
 		case strings.HasPrefix(command, "make "):
 			targetExists(t, strings.Fields(command)[1])
 		case strings.HasPrefix(command, "docker build "):
@@ -158,13 +160,13 @@ func targetExists(t *testing.T, target string) {
 	check(t, lab.Capture(cmd).Err())
 }
 
-func isRunElsewhere(t *testing.T, command string) bool {
+func isRunElsewhere(t *testing.T, e example) bool {
 	t.Helper()
 	for test, pattern := range runElsewhere {
-		if pattern.MatchString(command) {
+		if pattern.MatchString(e.page + ": " + e.command) {
 			cmd := exec.CommandContext(t.Context(), "grep", "-rqF", "--include=*_test.go", "func "+test+"(", "e2e", "packaging")
 			if cmd.Dir = theLab.Repo; cmd.Run() != nil {
-				t.Errorf("`%s` is left to %s, which does not exist", command, test)
+				t.Errorf("`%s` is left to %s, which does not exist", e.command, test)
 			}
 			return true
 		}

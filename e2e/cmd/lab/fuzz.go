@@ -80,7 +80,7 @@ var fuzzProgress = regexp.MustCompile(`(?s)^.*elapsed: (\w+), execs: (\d+)`)
 func (t fuzzTarget) run(ctx context.Context, limit time.Duration) error {
 	// Minimizing each new input would otherwise take most of the time.
 	cmd := withoutCgo(exec.CommandContext(ctx, "go", "test", t.pkg, "-run=^$", "-fuzz=^"+t.name+"$", "-parallel=1",
-		"-fuzztime="+limit.String(), "-fuzzminimizetime=200x"))
+		"-fuzztime="+limit.String(), "-fuzzminimizetime=20x"))
 	out, err := cmd.CombinedOutput()
 	last := fuzzProgress.FindSubmatch(out)
 	if err != nil || last == nil {
