@@ -1,4 +1,5 @@
-.PHONY: help build demo test test-vm test-gpu lab lab-ssh lab-down bench soak fuzz
+.PHONY: help build demo test helm-validate test-kube test-race test-vm test-gpu lab lab-ssh lab-down bench soak fuzz
+.PHONY: dist check-versions sync-versions release test-dist bin/lab
 
 # The Go that go.mod names is fetched if need be. Another would give other bytes, and may have known faults.
 export GOTOOLCHAIN := $(shell awk '$$1 == "toolchain" { print $$2 }' go.mod)
@@ -18,12 +19,11 @@ demo: bin/lab ## watch a user log in and run a job on real Slurm
 test: bin/lab ## run the unit, chart and end-to-end tests
 	@bin/lab test
 
-.PHONY: helm-validate test-kube test-race
 helm-validate: ## lint and render the chart with Helm, and test each of its features
-	CGO_ENABLED=0 go test -tags helm -count=1 ./packaging/helm
+	CGO_ENABLED=0 go test -trimpath -tags helm -count=1 ./packaging/helm
 
 test-kube: ## install and upgrade the chart; needs kube-apiserver, etcd and kubectl
-	CGO_ENABLED=0 go test -tags helm,kube -count=1 -run '^TestKube' ./packaging/helm
+	CGO_ENABLED=0 go test -trimpath -tags helm,kube -count=1 -run '^TestKube' ./packaging/helm
 
 test-race: ## run the unit tests under the race detector
 	CGO_CFLAGS='-O2 -w' go test -race ./...
@@ -52,8 +52,6 @@ soak: bin/lab ## cause 500 faults while users work; ARGS='-seed 7 -faults 100' r
 fuzz: bin/lab ## fuzz each parser for 10 minutes; ARGS='-time 1m -only keys' does less
 	@bin/lab fuzz $(ARGS)
 
-.PHONY: dist check-versions sync-versions release test-dist
-
 dist: ## fill dist/ with archives, .deb and .rpm; ARCHES=amd64 does less
 	@$(RUN) ./packaging/cmd/ship dist
 
@@ -69,6 +67,5 @@ release: ## test, build, and publish the images and the chart to REGISTRY=host/p
 test-dist: bin/lab ## install the packages in the lab, and release to a registry on loopback
 	@bin/lab test-dist
 
-.PHONY: bin/lab
 bin/lab:
-	@CGO_ENABLED=0 go build -o $@ ./e2e/cmd/lab
+	@CGO_ENABLED=0 go build -trimpath -o $@ ./e2e/cmd/lab

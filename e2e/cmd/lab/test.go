@@ -73,7 +73,8 @@ func bench(ctx context.Context, l *lab.Lab) error {
 }
 
 func goTest(ctx context.Context, args ...string) error {
-	cmd := withoutCgo(exec.CommandContext(ctx, "go", append([]string{"test"}, args...)...))
+	// With -trimpath the tests share the product's compiled packages.
+	cmd := withoutCgo(exec.CommandContext(ctx, "go", append([]string{"test", "-trimpath"}, args...)...))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
 }

@@ -72,7 +72,7 @@ type Endpoint struct {
 // among all, or "" if none selects it. As in Kubernetes, what no policy of a
 // direction allows is dropped, and replies always pass.
 func (r *Release) Firewall(pod Endpoint, all []Endpoint) string {
-	var chains string
+	var chains strings.Builder
 	for _, d := range []struct{ kind, hook, device, side string }{{"Ingress", "input", "iif", "saddr"}, {"Egress", "output", "oif", "daddr"}} {
 		var lines []string
 		isolated := false
@@ -90,14 +90,14 @@ func (r *Release) Firewall(pod Endpoint, all []Endpoint) string {
 			}
 		}
 		if isolated {
-			chains += fmt.Sprintf("chain %[1]s {\ntype filter hook %[1]s priority 0; policy drop;\n%s lo accept\nct state established,related accept\n%s\n}\n",
+			fmt.Fprintf(&chains, "chain %[1]s {\ntype filter hook %[1]s priority 0; policy drop;\n%s lo accept\nct state established,related accept\n%s\n}\n",
 				d.hook, d.device, strings.Join(lines, "\n"))
 		}
 	}
-	if chains == "" {
+	if chains.Len() == 0 {
 		return ""
 	}
-	return "table inet policies {\n" + chains + "}\n"
+	return "table inet policies {\n" + chains.String() + "}\n"
 }
 
 // peers returns a match for each peer. A rule without any is for all.
@@ -112,11 +112,7 @@ func (r rule) peers(side, namespace string, all []Endpoint) (matches []string) {
 			if strings.Contains(p.Block.CIDR, ":") {
 				field = "ip6 " + side
 			}
-			match := field + " " + p.Block.CIDR
-			for _, except := range p.Block.Except {
-				match += " " + field + " != " + except
-			}
-			matches = append(matches, match)
+			matches = append(matches, field+" "+strings.Join(append([]string{p.Block.CIDR}, p.Block.Except...), " "+field+" != "))
 			continue
 		}
 		for _, e := range all {
