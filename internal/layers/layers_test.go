@@ -58,8 +58,8 @@ func judgeImport(dir, imported string) string {
 
 // inDaemon is true for code that shares a process with the reaper, whose wait would race with that of os/exec.
 func inDaemon(file string) bool {
-	// These run in processes of their own: `sagent jail exec` and the daemon's helpers.
-	apart := []string{"agent/jailexec.go", "agent/limits.go"}
+	// These run in processes of their own: `sagent jail exec` and the PAM hook.
+	apart := []string{"agent/jailexec.go", "agent/admission.go"}
 	dir := path.Dir(file)
 	return (dir == "agent" || within(dir, "agent/internal", "sshd")) && !strings.HasSuffix(file, "_test.go") && !slices.Contains(apart, file)
 }
