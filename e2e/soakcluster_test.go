@@ -92,6 +92,8 @@ sagent status | grep -E '^sshd +running +([3-9]s|[0-9][0-9m])'`)
 		p.job = s.console(s.laptop, "ssh", p.alice(), "srun --quiet --unbuffered --chdir /tmp bash -c "+quote(lab.ConsoleLoop))
 	}
 	check(t, s.onPods(s.sessionsLive))
+	// That saves slurmctld's state. Killed within seconds of a job's start, it would forget the job.
+	check(t, run(s.controller, reloadController))
 	return s
 }
 

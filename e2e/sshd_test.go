@@ -17,11 +17,11 @@ func hostKey(name string) string {
 
 func TestBuiltInConfig(t *testing.T) {
 	c := newCluster(t)
-	c.working()
+	_, login := c.working()
 	contains(t, c.laptop.sh("ssh -v -o PubkeyAuthentication=no alice@login true 2>&1 | tr -d '\\r' || true"), "Authentications that can continue: publickey\n")
 	c.laptop.prints("echo data >/tmp/f; echo 'put /tmp/f' | sftp -b - alice@login >/dev/null; cat /shared/home/alice/f", "data")
-	// sshd's own default starts to drop connections at 10.
-	c.laptop.prints(`for i in $(seq 60); do ssh -o ConnectTimeout=100 alice@login echo in & done | grep -c in`, "60")
+	// sshd's own default starts to drop connections at 10. The name server would be too slow for so many.
+	c.laptop.prints(`for i in $(seq 60); do ssh -o ConnectTimeout=100 -o HostKeyAlias=login alice@`+login.Address.String()+` echo in & done | grep -c in`, "60")
 }
 
 func TestPodsShareGeneratedHostKeys(t *testing.T) {

@@ -22,9 +22,8 @@ const (
 // nurse is what the watch remembers about sackd itself.
 type nurse struct {
 	reload bool // sackd has yet to read a new key or config
-	// hurried means that sackd was restarted for this return of the controller.
-	// Unless it says that it has failed, a second restart could cut off a fetch that is merely slow.
-	hurried     bool
+	// hindered means that the controller was away, or the key another, while sackd may have been fetching.
+	hindered    bool
 	silentSince time.Time
 	// staleChecks counts the checks in a row at which sackd had another key.
 	staleChecks int
@@ -33,8 +32,22 @@ type nurse struct {
 func (n *nurse) worried() bool {
 	return n.reload || (n.staleChecks > 0 && n.staleChecks <= 2) || !n.silentSince.IsZero()
 }
-func (n *nurse) controllerAway() { n.hurried = false }
-func (n *nurse) keyChanged()     { n.reload, n.hurried = true, false }
+func (n *nurse) controllerAway() { n.hindered = true }
+func (n *nurse) keyChanged()     { n.reload, n.hindered = true, true }
+
+// hurries reports, while the controller answers, whether to restart a sackd that has
+// no config yet, and would try again only after ten seconds. One that is merely slow is left alone.
+func (n *nurse) hurries(seen supervise.Status, asleep bool) bool {
+	if seen.State != supervise.Starting {
+		n.hindered = false
+		return false
+	}
+	if !asleep && (!n.hindered || time.Since(seen.Since) <= fetchTime) {
+		return false
+	}
+	n.hindered, n.reload = false, false
+	return true
+}
 
 // tend makes sure that a running sackd serves, and with the key in use. Asking
 // first also makes SIGHUP safe: a sackd that answers has its handlers.
@@ -49,7 +62,6 @@ func (w *watch) examine(ctx context.Context) error {
 		n.silentSince, n.staleChecks = time.Time{}, 0
 		return nil
 	}
-	n.hurried = false
 	ctx, cancel := context.WithTimeout(ctx, sackTimeout)
 	defer cancel()
 	token, err := slurmrpc.SackToken(ctx, Socket, w.client.Version)
@@ -78,10 +90,9 @@ func (w *watch) examine(ctx context.Context) error {
 // tendWithController does what is safe only while the controller answers,
 // since a restarted sackd serves nothing until it has fetched its config.
 func (w *watch) tendWithController(ctx context.Context) {
-	switch seen := w.Service.Status(); {
-	case seen.State == supervise.Starting && (w.asleep.Load() || !w.nurse.hurried && time.Since(seen.Since) > fetchTime):
-		// Left alone, it would try again only after ten seconds.
-		w.nurse.hurried, w.nurse.reload = true, false
+	seen := w.Service.Status()
+	switch {
+	case w.nurse.hurries(seen, w.asleep.Load()):
 		w.Service.Restart(seen)
 	case !w.nurse.silentSince.IsZero() && time.Since(w.nurse.silentSince) > silenceLimit:
 		w.log.Warn("restarting the silent sackd")

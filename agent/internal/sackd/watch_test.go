@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/internal/supervise"
 	"sagent/internal/atomicfile"
 	"sagent/internal/proptest"
 )
@@ -152,4 +153,24 @@ func TestWhatTheOldestSlurmLacks(t *testing.T) {
 	if err := tooOld(slurmrpc.V2311, Config{Controllers: []Address{{"ctl", 1}}}); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestOnlyAHinderedSackdIsHurried(t *testing.T) {
+	slow := supervise.Status{State: supervise.Starting, Since: time.Now().Add(-time.Minute)}
+	var n nurse
+	expect := func(what string, seen supervise.Status, asleep, want bool) {
+		t.Helper()
+		if got := n.hurries(seen, asleep); got != want {
+			t.Errorf("%s: got %v", what, got)
+		}
+	}
+	expect("a slow first fetch", slow, false, false)
+	n.controllerAway()
+	expect("one that has just begun", supervise.Status{State: supervise.Starting, Since: time.Now().Add(time.Minute)}, false, false)
+	expect("one from an outage", slow, false, true)
+	expect("a slow successor", slow, false, false)
+	expect("a successor that has failed", slow, true, true)
+	n.keyChanged()
+	expect("one that serves", supervise.Status{State: supervise.Running}, true, false)
+	expect("a later slow one", slow, false, false)
 }
