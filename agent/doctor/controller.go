@@ -62,7 +62,11 @@ func (c contact) answers() bool { return c.Code == sackd.OK || c.Code == sackd.U
 
 func (c contact) failure() Result { return failed(c.Message, c.Hint) }
 
-const noContact = "the controller cannot be asked"
+// These are in the messages of checks that another failure has kept from being made.
+const (
+	noContact  = "the controller cannot be asked"
+	unresolved = "does not resolve"
+)
 
 func checkController(n *node) Result { return n.contact().judge() }
 
@@ -76,7 +80,7 @@ func (c contact) judge() Result {
 	case sackd.KeyRejected, sackd.ClockSkew, sackd.VersionMismatch, sackd.UIDMismatch:
 		return ok("the controller can be reached")
 	case sackd.NameNotFound, sackd.DNSFailed:
-		return skipped("its name does not resolve")
+		return skipped("its name " + unresolved)
 	}
 	return c.failure()
 }

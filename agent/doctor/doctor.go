@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -55,7 +56,7 @@ type Options struct {
 	HostProc string
 	// RunJob allows the one change: a job of one short task, to try srun.
 	RunJob bool
-	// Only names the checks to make. With none, all are made.
+	// Only names the checks to make. With none, all are made. If only a failure of another stands in their way, the report has that too.
 	Only []string
 }
 
@@ -100,7 +101,26 @@ func Run(ctx context.Context, opt Options) (Report, error) {
 		return Report{}, err
 	}
 	defer n.close()
-	return runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return len(opt.Only) > 0 && !slices.Contains(opt.Only, c.name) })), nil
+	isNamed := func(name string) bool { return len(opt.Only) == 0 || slices.Contains(opt.Only, name) }
+	r := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return !isNamed(c.name) }))
+	if r.State != Failed && slices.ContainsFunc(r.Checks, Result.isBlocked) {
+		// A check that could not be made must not pass for want of the one that says why.
+		causes := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return isNamed(c.name) || !c.canBlock() }))
+		if first := slices.IndexFunc(causes.Checks, func(c Result) bool { return c.State == Failed }); first >= 0 {
+			r.State, r.Checks = Failed, slices.Insert(r.Checks, 0, causes.Checks[first])
+		}
+	}
+	return r, nil
+}
+
+// canBlock reports whether the check's failure keeps others from being made.
+func (c check) canBlock() bool {
+	return slices.Contains([]string{"dns", "controller", "key", "clock", "versions", "sackd"}, c.name)
+}
+
+// isBlocked reports whether the check was skipped for want of Slurm.
+func (r Result) isBlocked() bool {
+	return r.State == Skipped && (strings.Contains(r.Message, noContact) || strings.HasSuffix(r.Message, unresolved))
 }
 
 func runAll(ctx context.Context, n *node, chosen []check) Report {

@@ -128,7 +128,7 @@ func (c callback) judge(ports portRange) Result {
 		" to this pod; sbatch needs no way back, and works meanwhile"
 	switch {
 	case errors.As(c.askErr, new(*net.DNSError)):
-		return skipped("the name of " + name + " does not resolve")
+		return skipped("the name of " + name + " " + unresolved)
 	case errors.As(c.askErr, new(slurmrpc.ReturnCode)), errors.Is(c.askErr, slurmrpc.ErrNoAnswer), errors.As(c.askErr, new(slurmrpc.VersionError)):
 		return warning(name+" takes connections, but does not answer this node", "check that it has the same key and time, and a Slurm no older than this one; its log says which differs")
 	case c.askErr != nil:

@@ -35,9 +35,11 @@ binding, sshd-config, host-keys, jail, accounts, nvml and host.`,
   sagent doctor --controller slurm.example.com --slurm-key slurm.key dns controller key`,
 		DisableFlagsInUseLine: true,
 		ValidArgs:             doctor.Names(),
-		Args:                  knownChecks,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			opt.Only = args
+		Args:                  cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if opt.Only, err = namedChecks(args); err != nil {
+				return err
+			}
 			if err := adoptDaemonSettings(settings, &opt); err != nil {
 				return err
 			}
@@ -73,13 +75,17 @@ binding, sshd-config, host-keys, jail, accounts, nvml and host.`,
 	return cmd
 }
 
-func knownChecks(_ *cobra.Command, args []string) error {
-	for _, name := range args {
-		if !slices.Contains(doctor.Names(), name) {
-			return misuse(fmt.Sprintf("unknown check %q", name), "use any of: "+strings.Join(doctor.Names(), ", "))
+// namedChecks takes names in any case, and with commas between them.
+func namedChecks(args []string) (names []string, err error) {
+	for _, arg := range args {
+		for name := range strings.SplitSeq(strings.TrimSuffix(choice(arg), ","), ",") {
+			if !slices.Contains(doctor.Names(), name) {
+				return nil, misuse(fmt.Sprintf("unknown check %q", name), pickFrom(name, doctor.Names()))
+			}
+			names = append(names, name)
 		}
 	}
-	return nil
+	return names, nil
 }
 
 // daemonSettingFlags are those of the daemon's flags that say where things are.

@@ -14,7 +14,7 @@ func oneOf(flag, value string, choices ...string) error {
 	if slices.Contains(choices, value) {
 		return nil
 	}
-	return misuse(fmt.Sprintf("bad --%s %q", flag, value), "use one of: "+strings.Join(choices, ", "))
+	return misuse(fmt.Sprintf("bad --%s %q", flag, value), pickFrom(value, choices))
 }
 
 // decimal is a number flag. pflag's own would read a uid of 0401 as octal.

@@ -120,7 +120,8 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	results, err := plan.Run(ctx)
-	if f.outputDir != "" && isTerminal(os.Stderr) {
+	// A script, or kubectl exec, would otherwise get a status without its reason.
+	if f.outputDir != "" && (isTerminal(os.Stderr) || fleet.Status(results) != 0) {
 		fmt.Fprintf(os.Stderr, "sagent: each node's output is in %s, as NODE.out and NODE.err\n", safe(f.outputDir))
 	}
 	fmt.Fprint(os.Stderr, fleet.Summary(results))

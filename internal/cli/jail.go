@@ -12,13 +12,8 @@ func jailCommand() *cobra.Command {
 mounts it, so a package that is installed once is there on all nodes.`,
 		Example: `  sagent jail populate --from /jail --to /mnt/jail
   sagent jail exec /mnt/jail -- apt-get install htop`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return misuse("say what to do with the jail", "use `sagent jail populate` or `sagent jail exec`")
-			}
-			return noCommand(cmd, args)
-		},
-		Run: func(*cobra.Command, []string) {}, // cobra checks the arguments only of a command that can run
+		Args: noCommand,
+		RunE: showCommands,
 	}
 	cmd.Flags().SetInterspersed(false)
 	cmd.AddCommand(jailPopulateCommand(), jailExecCommand())

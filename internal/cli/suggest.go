@@ -19,6 +19,8 @@ func habit(typed string) string {
 		return "list"
 	case "rm", "del", "delete", "userdel", "deluser":
 		return "remove"
+	case "summary":
+		return "summarize"
 	case "fill":
 		return "populate"
 	case "node", "nodes", "nodelist", "host", "hosts":
@@ -84,22 +86,32 @@ func closest(typed string, names []string) string {
 	return best
 }
 
-// editDistance is Levenshtein's. cobra has one, but only for commands.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+// pickFrom is the hint for a word that is none of choices.
+func pickFrom(typed string, choices []string) string {
+	all := "use one of: " + strings.Join(choices, ", ")
+	if meant := closest(typed, choices); meant != "" {
+		return "did you mean " + meant + "? Otherwise " + all
 	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			swap := diagonal
-			if a[i] != b[j] {
-				swap++
+	return all
+}
+
+// editDistance is Levenshtein's, with two swapped neighbours as one slip. cobra has one, but only for commands.
+func editDistance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1], d[i-2][j-2])
+			default:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
 			}
-			diagonal, row[j+1] = row[j+1], min(swap, row[j]+1, row[j+1]+1)
 		}
 	}
-	return row[len(b)]
+	return d[len(a)][len(b)]
 }

@@ -72,18 +72,12 @@ never fails the task. With SAGENT_TASK_INFO=json that line has the full record.`
   srun --task-prolog=/opt/soperator_utils/slurm_task_info.sh ./train
   sagent task-info summarize slurm-1234.out
   srun sagent task-info`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			next := "summarize logs with `sagent task-info summarize FILE`, or look at a job with --job ID"
-			return misuse(fmt.Sprintf("unexpected argument %q", args[0]), next)
-		},
+		Args: noTaskInfoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	f.add(cmd, format, "table|line|json|map")
 	flags := cmd.Flags()
-	flags.StringVar(&f.job, "job", "", "report on the running job `ID`, which must be yours")
+	flags.StringVarP(&f.job, "job", "j", "", "report on the running job `ID`, which must be yours")
 	flags.Var(decimal{&f.pid}, "pid", "report on the running process `N`")
 	flags.StringVar(&f.gpuSource, "gpu-source", "auto", "list GPUs from `auto|nvml|kernel`; also "+prolog.GPUSourceVariable)
 	flags.StringVar(&f.capture, "capture", "", "save the files that the report reads in `DIR`, for a bug report")
@@ -92,6 +86,22 @@ never fails the task. With SAGENT_TASK_INFO=json that line has the full record.`
 	flags.Lookup(taskinfo.NodeFlag).Hidden = true
 	cmd.AddCommand(summarizeCommand())
 	return cmd
+}
+
+func isJobID(text string) bool {
+	return regexp.MustCompile(`^[0-9]{1,10}([_+][0-9]{1,10})?$`).MatchString(text)
+}
+
+func noTaskInfoArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case isJobID(args[0]):
+		return unexpected(args[0], "did you mean `"+cmd.CommandPath()+" --job "+args[0]+"`?")
+	case likelyCommand(cmd, args[0]) != nil:
+		return noCommand(cmd, args)
+	}
+	return unexpected(args[0], "summarize logs with `sagent task-info summarize FILE`, or look at a job with --job ID")
 }
 
 func (f *taskInfoFlags) run(cmd *cobra.Command) error {
@@ -173,7 +183,7 @@ func (f *taskInfoFlags) runJob(cmd *cobra.Command) error {
 			return misuse("--job does not go with --"+name, "leave one of them out")
 		}
 	}
-	if !regexp.MustCompile(`^[0-9]{1,10}([_+][0-9]{1,10})?$`).MatchString(f.job) {
+	if !isJobID(f.job) {
 		return misuse(fmt.Sprintf("bad --job %q", f.job), "name it as squeue does: 1234, 1234_5 in an array, or 1234+1 for a part")
 	}
 	if !cmd.Flags().Changed("format") {

@@ -29,6 +29,9 @@ func (f *keyFlags) isEmpty() bool { return len(f.texts)+len(f.files) == 0 }
 func (f *keyFlags) read(stdin io.Reader) (all []keys.Public, err error) {
 	for _, text := range f.texts {
 		if all, err = appendKeys(all, "--ssh-key", []byte(text)); err != nil {
+			if _, missing := os.Stat(text); missing == nil {
+				err = hint.With(errors.New("--ssh-key got a file's name, not a key"), "pass it to --ssh-key-file")
+			}
 			return nil, err
 		}
 	}
