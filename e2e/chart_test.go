@@ -13,6 +13,7 @@ import (
 const (
 	leastValues = `controller: {externalConfig: {host: controller}}
 slurmKeyRef: {name: mirrored, key: cluster.key}
+image: {registry: registry.example.com/hpc}
 `
 	// policyValues guards every pod. What follows it is still under networkPolicy.
 	policyValues = `networkPolicy:

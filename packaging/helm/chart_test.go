@@ -72,6 +72,9 @@ loginsets:
 	equal(t, "pinned", m.set("pinned").container().Image, "registry.example.com:5000/hpc/login@"+digest)
 	equal(t, "its init container", m.set("pinned").pod().InitContainers[0].Image, m.set("pinned").container().Image)
 	equal(t, "jail", m.job().container().Image, "registry.example.com:5000/hpc/jail:"+version.Version)
+	next := render(t, "{image: {tag: next}, jail: {populate: {enabled: true}}, loginsets: {held: {image: {tag: old}}}}")
+	equal(t, "with one tag for all", []string{next.set("login").container().Image, next.job().container().Image, next.set("held").container().Image},
+		[]string{"registry.example.com/hpc/login:next", "registry.example.com/hpc/jail:next", "registry.example.com/hpc/login:old"})
 	for _, o := range []object{m.set("login"), m.job()} {
 		equal(t, "pull secrets", o.field(t, "spec", "template", "spec", "imagePullSecrets"), "[{name: pull}]")
 	}
@@ -115,8 +118,8 @@ func TestWhatRestartsNoPod(t *testing.T) {
 func TestTextStaysText(t *testing.T) {
 	t.Parallel()
 	const (
-		quoted = `"a: b\n---\nkind: Pod\n  # \"{{ fail 1 }}\" \\ é"`
-		text   = "a: b\n---\nkind: Pod\n  # \"{{ fail 1 }}\" \\ é"
+		quoted = `"a: b\n---\nkind: Pod\n  # \"{{ fail 1 }}\" \\ é\nAAAA"`
+		text   = "a: b\n---\nkind: Pod\n  # \"{{ fail 1 }}\" \\ é\nAAAA"
 	)
 	m := render(t, login(strings.ReplaceAll(`extraSshdConfig: TEXT, rootSshAuthorizedKeys: TEXT, extraArgs: [TEXT],
   env: [{name: A, value: TEXT}], podAnnotations: {a: TEXT}, service: {annotations: {a: TEXT}}, users: [{name: "123", uid: 2001, gecos: TEXT}]`, "TEXT", quoted)),

@@ -32,6 +32,8 @@ func TestKube(t *testing.T) {
 	t.Run("everything", func(t *testing.T) { testEverything(t, api.release(t, "everything")) })
 	t.Run("clusterIP", func(t *testing.T) { testClusterIP(t, api.release(t, "address")) })
 	t.Run("homes", func(t *testing.T) { testHomes(t, api.release(t, "homes")) })
+	t.Run("missing", func(t *testing.T) { testMissingVolumes(t, api.release(t, "missing")) })
+	t.Run("addresses", func(t *testing.T) { testHiddenAddresses(t, api.release(t, "hidden")) })
 	t.Run("ports applied", func(t *testing.T) { testTwinPorts(t, api.release(t, "applied"), true) })
 	t.Run("ports patched", func(t *testing.T) { testTwinPorts(t, api.release(t, "patched"), false) })
 	t.Run("manual", func(t *testing.T) { testManual(t, api) })
@@ -70,7 +72,7 @@ func testClusterIP(t *testing.T, r release) {
 	r.apply(least)
 	sets := r.get("statefulsets", generations)
 	for _, address := range []string{"None", "", "10.96.0.9"} {
-		values := login("service: {spec: {clusterIP: '" + address + "'}}, rootSshAuthorizedKeys: 'key" + address + "'")
+		values := login("service: {spec: {clusterIP: '" + address + "'}}, rootSshAuthorizedKeys: 'AAAA" + address + "'")
 		before := r.get("services,configmaps", "{.metadata.resourceVersion}")
 		_, err := r.upgrade(least, values)
 		refused(t, err, "cannot change the clusterIP of Service demo-login", "2. Run this helm command again.")
@@ -135,6 +137,43 @@ func testHomes(t *testing.T, r release) {
 	equal(t, "what is left", r.get("statefulsets,services,configmaps,pvc", identity), claim)
 	r.apply(least)
 	equal(t, "after a new install", r.get("pvc", identity), claim)
+}
+
+func testMissingVolumes(t *testing.T, r release) {
+	kubectl := func(args ...string) { r.api.kubectl(t, append([]string{"--namespace", r.namespace}, args...)...) }
+	contains(t, r.apply(least), "WARNING: The namespace missing has no Secret slurm-key.")
+	kubectl("create", "secret", "generic", "slurm-key", "--from-literal", "other.key=x")
+	// There is no controller to say so.
+	kubectl("patch", "statefulset", "demo-login", "--subresource", "status", "--patch", `{"status": {"replicas": 1, "readyReplicas": 1}}`)
+	contains(t, r.apply(least), "WARNING: The Secret slurm-key has no key slurm.key. Its keys: other.key.")
+
+	const mended = "slurmKeyRef: {key: other.key}"
+	if notes := r.apply(least, mended); strings.Contains(notes, "WARNING") {
+		t.Errorf("nothing is missing, but:\n%s", notes)
+	}
+	sets := r.get("statefulsets", generations)
+	for values, says := range map[string]string{
+		"slurmKeyRef: {name: slrum-key}":               "has no Secret slrum-key",
+		login("homes: {existingClaim: nfs}"):           "has no PersistentVolumeClaim nfs",
+		login("teamFileRef: {name: team}"):             "has no ConfigMap team",
+		login("hostKeys: {existingSecret: slurm-key}"): "has no key ssh_host_ed25519_key or",
+	} {
+		_, err := r.upgrade(least, mended, values)
+		refused(t, err, says, "pods of demo-login with ones that cannot start")
+	}
+	equal(t, "after the refusals", r.get("statefulsets", generations), sets)
+
+	r.apply(least, mended, login(`sssd: {conf: "[sssd]"}, volumes: [{name: extra, secret: {secretName: later, optional: true}}]`))
+	contains(t, r.apply(least, mended, login("homes: {existingClaim: nfs}, updateStrategy: {type: OnDelete}")),
+		"The homes were on the claim demo-login-homes, and are now on nfs")
+}
+
+func testHiddenAddresses(t *testing.T, r release) {
+	const policies = "networkPolicy: {enabled: true, nodesets: {cidrs: [10.2.0.0/16]}, peers: {users: [{ipBlock: {cidr: 203.0.113.0/24}}]}}"
+	contains(t, r.apply(least, policies, login("service: {spec: {type: LoadBalancer}}")), "PerSourcePenalties no", "peers.users may see the nodes' addresses")
+	if notes := r.apply(least, policies, login("service: {spec: {type: LoadBalancer, externalTrafficPolicy: Local}}")); strings.Contains(notes, "externalTrafficPolicy") {
+		t.Errorf("the addresses are kept, but:\n%s", notes)
+	}
 }
 
 // testPods has the API server judge the pods, which it does more strictly than their templates.

@@ -218,3 +218,39 @@ jail: {populate: {enabled: true, tolerations: [{key: job}]}}`
 		}
 	}
 }
+
+func TestPodServesThroughItsDrain(t *testing.T) {
+	t.Parallel()
+	m := render(t, "loginsets: {slow: {drainSeconds: 601}}")
+	for key, want := range map[string]string{"login": "5 3", "slow": "5 124"} {
+		probe := func(name string) string {
+			return m.set(key).field(t, "spec", "template", "spec", "containers", "readinessProbe", name)
+		}
+		equal(t, key+"'s period and failures", probe("periodSeconds")+" "+probe("failureThreshold"), want)
+	}
+}
+
+func TestAutoscalersLeaveSessionsAlone(t *testing.T) {
+	t.Parallel()
+	const evict, stay = "cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt"
+	m := render(t, "loginsets: {loose: {podAnnotations: {"+evict+": 'true', "+stay+": 'false'}}}")
+	for key, want := range map[string]string{"login": "false true", "loose": "true false"} {
+		has := m.set(key).Spec.Template.Metadata.Annotations
+		equal(t, key, has[evict]+" "+has[stay], want)
+	}
+}
+
+func TestTeamFromAConfigMap(t *testing.T) {
+	t.Parallel()
+	set := render(t, login("teamFileRef: {name: people, key: staff.csv}")).set("login")
+	equal(t, "the team", mounted(t, set, "/etc/sagent-team"), "config people [{staff.csv staff.csv}]")
+	hasArgs(t, set, "--users=/etc/sagent-team/staff.csv", "--users-prune")
+}
+
+func TestKeysAsTheDaemonTakesThem(t *testing.T) {
+	t.Parallel()
+	m := render(t, login(`rootSshAuthorizedKeys: "# nobody yet", users: [{name: a, uid: 2001, ssh_keys: [
+  "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6\r\n  UOoqKLsabgH5C9okWi0dh2l9GKJl wrapped",
+  "-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA4yqqeRXOubRJ0bpQ6ioouxpuAfkL2iRaLR2HaX0YomU=\n-----END PUBLIC KEY-----"]}]`))
+	contains(t, m.get("ConfigMap", "demo-login").Data["users.json"], "wrapped", "BEGIN PUBLIC KEY")
+}

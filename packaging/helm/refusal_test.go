@@ -13,11 +13,21 @@ func TestRefusals(t *testing.T) {
 		"port in the host": {"controller: {externalConfig: {host: 'ctl:6817'}}", "A port goes in controller.externalConfig.port"},
 		"no key":           {"slurmKeyRef: {name: ''}", "slurmKeyRef.name is not set"},
 
-		"no uid":       {login("users: [{name: alice}]"), "loginsets.login.users gives alice no uid"},
-		"a user twice": {login("users: [{name: a, uid: 2001}, {name: a, uid: 2002}]"), "has a twice"},
-		"a uid twice":  {login("users: [{name: a, uid: 2001}, {name: b, uid: 2001}]"), "gives a and b the same uid"},
-		"a lost home":  {login("users: [{name: a, uid: 2001, home: /home/../homes/a}]"), "would end with the container"},
-		"private key":  {login("rootSshAuthorizedKeys: '-----BEGIN OPENSSH PRIVATE KEY-----'"), "Give the public one"},
+		"no uid":          {login("users: [{name: alice}]"), "loginsets.login.users gives alice no uid"},
+		"a user twice":    {login("users: [{name: a, uid: 2001}, {name: a, uid: 2002}]"), "has a twice"},
+		"a uid twice":     {login("users: [{name: a, uid: 2001}, {name: b, uid: 2001}]"), "gives a and b the same uid"},
+		"a lost home":     {login("users: [{name: a, uid: 2001, home: /home/../homes/a}]"), "would end with the container"},
+		"private key":     {login("rootSshAuthorizedKeys: '-----BEGIN OPENSSH PRIVATE KEY-----'"), "Give the public one"},
+		"a key's path":    {login("rootSshAuthorizedKeys: /root/.ssh/id_ed25519.pub"), "pass its name to --set-file"},
+		"a config's path": {login("sssd: {conf: ./sssd.conf}"), "sssd.conf looks like a file's name"},
+		"a fingerprint":   {login("users: [{name: a, uid: 2001, ssh_keys: ['SHA256:5zxMirP4']}]"), "a's ssh_keys in loginsets.login.users has no SSH public key"},
+		"half a key":      {login("users: [{name: a, uid: 2001, ssh_keys: [ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMq a@b]}]"), "is cut short"},
+		"sshd's own port": {login("extraSshdConfig: Port 2222"), "Use loginsets.login.sshPort"},
+		"a team twice":    {login("users: [{name: a, uid: 2001}], teamFileRef: {name: team}"), "Keep the whole team in one"},
+		"two files in a jail": {
+			"{loginsetDefaults: {jail: {enabled: true}}, loginsets: {a: {teamFileRef: {name: a}}, b: {teamFileRef: {name: b}}}}",
+			"loginsets.a and loginsets.b share a jail",
+		},
 		"two teams in a jail": {
 			"{loginsetDefaults: {jail: {enabled: true}}, loginsets: {a: {users: [{name: a}]}, b: {users: [{name: b}]}}}",
 			"loginsets.a and loginsets.b share a jail",
@@ -29,7 +39,7 @@ func TestRefusals(t *testing.T) {
 			"Set jail.accessModes to [ReadWriteMany]",
 		},
 		"a jail that is off":  {login("jail: {existingClaim: theirs}"), "Set loginsets.login.jail.enabled"},
-		"two sssd configs":    {login("sssd: {conf: x, secretRef: {name: x}}"), "has both conf and secretRef.name"},
+		"two sssd configs":    {login("sssd: {conf: '[sssd]', secretRef: {name: x}}"), "has both conf and secretRef.name"},
 		"two budgets":         {login("podDisruptionBudget: {enabled: true, minAvailable: 1, maxUnavailable: 0}"), "takes only one"},
 		"drain as a flag":     {login("extraArgs: [--drain=1h]"), "Use loginsets.login.drainSeconds"},
 		"one port for two":    {login("sshPort: 6818"), "Give each its own"},
@@ -66,4 +76,18 @@ func TestRefusals(t *testing.T) {
 			refused(t, err, c.says)
 		})
 	}
+}
+
+func TestNoRegistryIsAssumed(t *testing.T) {
+	t.Parallel()
+	const rest = "{controller: {externalConfig: {host: ctl}}, slurmKeyRef: {name: slurm-key}}"
+	_, err := helm(t, templateArgs("demo", chart), rest)
+	refused(t, err, "image.registry is not set")
+	renderWith(t, templateArgs("demo", chart), rest, login("image: {repository: example.com/mine}"))
+}
+
+func TestUpgradeThatForgetsTheValues(t *testing.T) {
+	t.Parallel()
+	_, err := helm(t, append(templateArgs("demo", chart), "--is-upgrade"), login("drainSeconds: 60"))
+	refused(t, err, "pass --reset-then-reuse-values")
 }

@@ -23,7 +23,7 @@ import (
 const (
 	chart = "./sagent"
 	// least is the smallest install.
-	least = "{controller: {externalConfig: {host: 192.0.2.1}}, slurmKeyRef: {name: slurm-key}}"
+	least = "{controller: {externalConfig: {host: 192.0.2.1}}, slurmKeyRef: {name: slurm-key}, image: {registry: registry.example.com/hpc}}"
 )
 
 var helmPath string

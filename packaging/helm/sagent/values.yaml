@@ -1,4 +1,4 @@
-# docs/chart.md is the manual. An install needs the controller and slurmKeyRef.name.
+# docs/chart.md is the manual. An install needs the controller, slurmKeyRef.name and image.registry.
 
 # Give externalConfig.host or service.
 controller:
@@ -23,8 +23,10 @@ slurmUser:
 slurmdPort: 6818
 
 image:
-  # What stands before /login and /jail.
-  registry: ghcr.io/sagent-project
+  # What stands before /login and /jail. A published chart has its own; otherwise give yours.
+  registry: unset.invalid
+  # For both images. By default the chart's appVersion.
+  tag: ""
   pullPolicy: IfNotPresent
 # Each is {name: SECRET}.
 imagePullSecrets: []
@@ -42,7 +44,7 @@ loginsets:
 loginsetDefaults:
   enabled: true
   replicas: 1
-  # By default REGISTRY/login at the chart's appVersion. A digest wins over the tag.
+  # By default REGISTRY/login at image.tag. A digest wins over the tag.
   image:
     repository: ""
     tag: ""
@@ -61,6 +63,11 @@ loginsetDefaults:
   rootSshAuthorizedKeys: ""
   # Lines of sshd_config. They win over the built-in ones.
   extraSshdConfig: ""
+
+  # In place of users and groupIds: a ConfigMap that holds a team file, in any of its formats.
+  teamFileRef:
+    name: ""
+    key: team.csv
 
   # Give the text of sssd.conf, or a Secret that holds it.
   sssd:
@@ -157,7 +164,7 @@ jail:
     enabled: false
     # Refresh a filled jail, now and whenever the Job changes.
     overwrite: false
-    # By default REGISTRY/jail at the chart's appVersion.
+    # By default REGISTRY/jail at image.tag.
     image:
       repository: ""
       tag: ""

@@ -3,6 +3,7 @@ controller:
   service: slurm-controller.slurm
 slurmKeyRef: {name: slurm-auth-slurm, key: cluster.key}
 slurmUser: {uid: 401}
+image: {registry: registry.example.com/hpc}
 imagePullSecrets: [{name: pull}]
 tolerations: [{key: everyone, operator: Exists}]
 

@@ -23,6 +23,28 @@ The pods keep running. Connections through the Service may drop, and a load bala
 {{- end -}}
 {{- end -}}
 
+{{/*
+A StatefulSet ends a pod before it starts the next, and a kubelet starts none whose volume it cannot find.
+A volume that the pods have already is let through, or nothing could be changed until it is mended.
+Takes (list $ SET).
+*/}}
+{{- define "sagent.checkVolumes" -}}
+{{- $root := first . -}}
+{{- $set := last . -}}
+{{- $live := lookup "apps/v1" "StatefulSet" $root.Release.Namespace $set.name -}}
+{{- if and (dig "status" "readyReplicas" 0 $live) $set.replicas (ne $set.updateStrategy.type "OnDelete") -}}
+  {{- $old := list -}}
+  {{- range $live.spec.template.spec.volumes }}{{ $old = append $old (include "sagent.source" .) }}{{ end -}}
+  {{- range include "sagent.volumes" . | fromYamlArray -}}
+    {{- $lack := include "sagent.lack" (list $root $set .) -}}
+    {{- if and $lack (not (has (include "sagent.source" .) $old)) -}}
+      {{- fail (printf "%s The upgrade would replace the pods of %s with ones that cannot start. Nothing has been changed. Correct the name, or make it first, or set %s.updateStrategy.type to OnDelete."
+        $lack $set.name $set.path) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes (list $ NAME CLAIM-VALUES). */}}
 {{- define "sagent.checkClaim" -}}
 {{- $name := index . 1 -}}

@@ -43,11 +43,15 @@ labels: {{- toYaml $labels | nindent 2 }}
 {{- define "sagent.image" -}}
 {{- $root := index . 0 -}}
 {{- $image := index . 1 -}}
+{{- if and (not $image.repository) (hasSuffix ".invalid" $root.Values.image.registry) -}}
+  {{- fail (printf "image.registry is not set. Push the %s image to a registry that this cluster pulls from, and set image.registry to what stands before /%s.%s"
+    (index . 2) (index . 2) (include "sagent.forgotten" $root)) -}}
+{{- end -}}
 {{- $image.repository | default (printf "%s/%s" (trimSuffix "/" $root.Values.image.registry) (index . 2)) -}}
 {{- if $image.digest -}}
   @{{ $image.digest }}
 {{- else -}}
-  :{{ $image.tag | default (replace "+" "_" $root.Chart.AppVersion) }}
+  :{{ $image.tag | default $root.Values.image.tag | default (replace "+" "_" $root.Chart.AppVersion) }}
 {{- end -}}
 {{- end -}}
 

@@ -42,7 +42,7 @@ enableServiceLinks: false
   (printf "--health-addr=:%d" (int $set.healthPort))
   (printf "--drain=%ds" (int $set.drainSeconds))
   "--grace=25s"
-  "--users=/etc/sagent/users.json"
+  (ternary "--users=/etc/sagent/users.json" (printf "--users=/etc/sagent-team/%s" $set.teamFileRef.key) (empty $set.teamFileRef.name))
   (printf "--users-source=%s" $root.Release.Name)
   "--users-prune") -}}
 {{- if $set.jail.enabled -}}

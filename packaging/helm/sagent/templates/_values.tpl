@@ -3,6 +3,7 @@ The login sets that are on, as JSON, by key. Each has its defaults filled in, an
   name   of its objects
   path   where its values are, for messages
   claim  of its jail, or else of its homes
+  sssdSecret  the Secret with its sssd.conf, if any
   limits the user limits that are in force, as text
   ports  all of its container's
 */}}
@@ -36,6 +37,7 @@ The login sets that are on, as JSON, by key. Each has its defaults filled in, an
   {{- $claim = $set.jail.existingClaim | default (include "sagent.jailClaim" $root) -}}
 {{- end -}}
 {{- $_ := set $set "claim" $claim -}}
+{{- $_ = set $set "sssdSecret" (ternary $set.name $set.sssd.secretRef.name (not (empty $set.sssd.conf))) -}}
 
 {{- $limits := dict -}}
 {{- range $kind, $limit := $set.userLimits -}}
@@ -120,9 +122,14 @@ false, 0, "" and [] are sure to win, and null removes a key.
   {{- end -}}
 {{- end -}}
 {{- if not $hosts -}}
-  {{- fail "No controller is named. Set controller.externalConfig.host to slurmctld's name or address, or controller.service to its Service in this cluster." -}}
+  {{- fail (print "No controller is named. Set controller.externalConfig.host to slurmctld's name or address, or controller.service to its Service in this cluster." (include "sagent.forgotten" .)) -}}
 {{- end -}}
 {{- dict "hosts" $hosts "port" $port | toJson -}}
+{{- end -}}
+
+{{/* Ends the message about a value that every install has had. */}}
+{{- define "sagent.forgotten" -}}
+{{- if .Release.IsUpgrade }} An upgrade that sets any value forgets the earlier ones: to keep them, pass --reset-then-reuse-values.{{ end -}}
 {{- end -}}
 
 {{/* A file's text without what Windows adds: a byte order mark, CRs, and UTF-16's zero bytes. */}}

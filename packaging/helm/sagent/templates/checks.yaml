@@ -11,10 +11,40 @@
 {{- end -}}
 {{- end -}}
 
+{{/* Takes (list WHERE TEXT). Only the daemon reads a key in full; this catches a file's name and a bad paste. */}}
+{{- define "sagent.checkKeys" -}}
+{{- $text := regexReplaceAll "\\n[ \\t]*" (last .) "" -}}
+{{- if not (regexMatch "AAAA|BEGIN .*PUBLIC KEY" $text) -}}
+  {{- fail (printf "%s has no SSH public key. Give the text of the .pub file, or pass its name to --set-file." (first .)) -}}
+{{- end -}}
+{{- range regexFindAll "AAAAC3NzaC1lZDI1NTE5[A-Za-z0-9+/]*" $text -1 -}}
+  {{- if lt (len .) 68 -}}
+    {{- fail (printf "%s has a key that is cut short. Copy the whole line of the .pub file." (first $)) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "sagent.checkTexts" -}}
+{{- range $name, $text := dict "extraSshdConfig" .extraSshdConfig "sssd.conf" .sssd.conf -}}
+  {{- if regexMatch "^[-\\w./~]+$" ($text | default "") -}}
+    {{- fail (printf "%s.%s looks like a file's name. Give the file's text, or pass its name to --set-file." $.path $name) -}}
+  {{- end -}}
+{{- end -}}
+{{- if regexMatch "(?im)^[ \\t]*port[ \\t=]" (include "sagent.text" .extraSshdConfig) -}}
+  {{- fail (printf "%s.extraSshdConfig has a Port, which sshd would ignore. Use %s.sshPort, or for the Service's port %s.service.spec.ports." .path .path .path) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "sagent.checkUsers" -}}
 {{- $set := . -}}
 {{- if contains "PRIVATE KEY-----" (print (include "sagent.text" .rootSshAuthorizedKeys) (toJson .users)) -}}
   {{- fail (printf "%s has a private key in rootSshAuthorizedKeys or users. Give the public one, from the .pub file." .path) -}}
+{{- end -}}
+{{- with regexReplaceAll "(?m)^[ \\t]*#.*" (include "sagent.text" .rootSshAuthorizedKeys) "" | trim -}}
+  {{- include "sagent.checkKeys" (list (printf "%s.rootSshAuthorizedKeys" $set.path) .) -}}
+{{- end -}}
+{{- if and .teamFileRef.name (or .users .groupIds) -}}
+  {{- fail (printf "%s has teamFileRef.name, and also users or groupIds. Keep the whole team in one of them." .path) -}}
 {{- end -}}
 {{- $names := dict -}}
 {{- $uids := dict -}}
@@ -23,6 +53,10 @@
     {{- fail (printf "%s.users has %s twice. Keep one entry." $set.path .name) -}}
   {{- end -}}
   {{- $_ := set $names .name true -}}
+  {{- /* The daemon takes all of a team or nothing, and a new pod without a jail starts with nobody. */ -}}
+  {{- range compact (.ssh_keys | default list) -}}
+    {{- include "sagent.checkKeys" (list (printf "An entry of %s's ssh_keys in %s.users" $user.name $set.path) (include "sagent.text" .)) -}}
+  {{- end -}}
   {{- if .uid -}}
     {{- with get $uids (toJson .uid) -}}
       {{- fail (printf "%s.users gives %s and %s the same uid. Give each their own." $set.path . $user.name) -}}
@@ -46,7 +80,7 @@
 
 {{- /* These flags decide more of the pod than its arguments. */ -}}
 {{- define "sagent.checkArgs" -}}
-{{- $values := dict "--drain" "drainSeconds" "--grace" "drainSeconds" "--health-addr" "healthPort" "--jail" "jail.enabled"
+{{- $values := dict "--drain" "drainSeconds" "--grace" "drainSeconds" "--health-addr" "healthPort" "--jail" "jail.enabled" "--users" "teamFileRef"
   "--user-memory" "userLimits.memory" "--user-cpu" "userLimits.cpu" "--user-pids" "userLimits.pids" -}}
 {{- $isCommand := false -}}
 {{- range .extraArgs -}}
@@ -68,6 +102,7 @@
 {{- $teams := dict -}}
 {{- range $set := include "sagent.loginsets" . | fromJson -}}
   {{- include "sagent.checkUsers" $set -}}
+  {{- include "sagent.checkTexts" $set -}}
   {{- include "sagent.checkArgs" $set -}}
   {{- include "sagent.checkPortNames" (list (printf "%s.ports" .path) .ports) -}}
   {{- if lt (list (int .sshPort) (int .healthPort) (.sackdPort | default $.Values.slurmdPort | int) | uniq | len) 3 -}}
@@ -89,9 +124,9 @@
   {{- end -}}
 
   {{- /* Each set would lock the users that only the other lists. */ -}}
-  {{- if and .jail.enabled .users -}}
+  {{- if and .jail.enabled (or .users .teamFileRef.name) -}}
     {{- $other := get $teams .claim | default $set -}}
-    {{- if ne (toJson $other.users) (toJson .users) -}}
+    {{- if ne (toJson (list $other.users $other.teamFileRef)) (toJson (list .users .teamFileRef)) -}}
       {{- fail (printf "%s and %s share a jail, and so their accounts, but list different users. List them once, in loginsetDefaults.users; AllowGroups in extraSshdConfig keeps people out of a set." $other.path .path) -}}
     {{- end -}}
     {{- $_ = set $teams .claim $set -}}

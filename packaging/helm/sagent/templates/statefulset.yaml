@@ -1,7 +1,7 @@
 {{- range $set := include "sagent.loginsets" . | fromJson }}
 {{- $image := include "sagent.image" (list $ $set.image "login") }}
-{{- $sssdSecret := ternary $set.name $set.sssd.secretRef.name (not (empty $set.sssd.conf)) }}
 {{- include "sagent.checkTwinPorts" (list $ "StatefulSet" $set.name $set.ports) }}
+{{- include "sagent.checkVolumes" (list $ $set) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -23,6 +23,8 @@ spec:
     metadata:
       labels: {{- merge (include "sagent.selector" $set | fromYaml) ($set.podLabels | default dict) | toYaml | nindent 8 }}
       {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "login") ($set.podAnnotations | default dict) }}
+      {{- /* To an autoscaler, a pod full of idle sessions looks free to move. */}}
+      {{- $annotations = merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" "karpenter.sh/do-not-disrupt" "true") }}
       {{- with $set.sssd.conf }}
       {{- /* sssd reads its config only when it starts. */}}
       {{- $_ := set $annotations "checksum/sssd" (include "sagent.text" . | sha256sum) }}
@@ -75,6 +77,9 @@ spec:
             httpGet: {path: /readyz, port: {{ int $set.healthPort }}}
             periodSeconds: 5
             timeoutSeconds: 5
+            {{- /* /readyz fails during a drain, and the next pod starts only after it. A Service falls back
+              on a terminating pod only while that counts as ready, so nobody could log in meanwhile. */}}
+            failureThreshold: {{ add 3 (div (add (int $set.drainSeconds) 4) 5) }}
           {{- /* A restart ends every session, so a busy pod gets five minutes. */}}
           livenessProbe:
             httpGet: {path: /livez, port: {{ int $set.healthPort }}}
@@ -95,50 +100,15 @@ spec:
             {{- else }}
             - {name: homes, mountPath: /home}
             {{- end }}
+            {{- if $set.teamFileRef.name }}
+            - {name: team, mountPath: /etc/sagent-team, readOnly: true}
+            {{- end }}
             {{- if $set.hostKeys.existingSecret }}
             - {name: host-keys, mountPath: /etc/ssh-host-keys, readOnly: true}
             {{- end }}
-            {{- if $sssdSecret }}
+            {{- if $set.sssdSecret }}
             - {name: sssd, mountPath: /etc/sssd, readOnly: true}
             {{- end }}
             {{- with $set.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
-      volumes:
-        - name: run
-          emptyDir: {medium: Memory}
-        - name: slurm-key
-          secret:
-            secretName: {{ toJson $.Values.slurmKeyRef.name }}
-            defaultMode: 256 # 0400
-            items:
-              - {key: {{ toJson $.Values.slurmKeyRef.key }}, path: slurm.key}
-        - name: config
-          configMap:
-            name: {{ toJson $set.name }}
-            items:
-              - {key: users.json, path: users.json}
-              - {key: root_authorized_keys, path: root_authorized_keys}
-        - name: sshd-config
-          configMap:
-            name: {{ toJson $set.name }}
-            items:
-              - {key: extra.conf, path: extra.conf}
-              - {key: root.conf, path: root.conf}
-        - name: {{ ternary "jail" "homes" $set.jail.enabled }}
-          persistentVolumeClaim:
-            claimName: {{ toJson $set.claim }}
-        {{- with $set.hostKeys.existingSecret }}
-        - name: host-keys
-          secret:
-            secretName: {{ toJson . }}
-            defaultMode: 256 # 0400
-        {{- end }}
-        {{- with $sssdSecret }}
-        - name: sssd
-          secret:
-            secretName: {{ toJson . }}
-            defaultMode: 256 # 0400
-            items:
-              - {key: {{ ternary $set.sssd.secretRef.key "sssd.conf" (empty $set.sssd.conf) | toJson }}, path: sssd.conf}
-        {{- end }}
-        {{- with $set.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
+      volumes: {{- include "sagent.volumes" (list $ $set) | nindent 8 }}
 {{- end }}

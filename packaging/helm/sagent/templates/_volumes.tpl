@@ -1,0 +1,92 @@
+{{/* A login pod's volumes. Takes (list $ SET). */}}
+{{- define "sagent.volumes" -}}
+{{- $root := first . -}}
+{{- $set := last . -}}
+- name: run
+  emptyDir: {medium: Memory}
+- name: slurm-key
+  secret:
+    secretName: {{ toJson $root.Values.slurmKeyRef.name }}
+    defaultMode: 256 # 0400
+    items:
+      - {key: {{ toJson $root.Values.slurmKeyRef.key }}, path: slurm.key}
+- name: config
+  configMap:
+    name: {{ toJson $set.name }}
+    items:
+      - {key: users.json, path: users.json}
+      - {key: root_authorized_keys, path: root_authorized_keys}
+- name: sshd-config
+  configMap:
+    name: {{ toJson $set.name }}
+    items:
+      - {key: extra.conf, path: extra.conf}
+      - {key: root.conf, path: root.conf}
+- name: {{ ternary "jail" "homes" $set.jail.enabled }}
+  persistentVolumeClaim:
+    claimName: {{ toJson $set.claim }}
+{{- with $set.teamFileRef.name }}
+- name: team
+  configMap:
+    name: {{ toJson . }}
+    items:
+      - {key: {{ toJson $set.teamFileRef.key }}, path: {{ toJson $set.teamFileRef.key }}}
+{{- end }}
+{{- with $set.hostKeys.existingSecret }}
+- name: host-keys
+  secret:
+    secretName: {{ toJson . }}
+    defaultMode: 256 # 0400
+{{- end }}
+{{- with $set.sssdSecret }}
+- name: sssd
+  secret:
+    secretName: {{ toJson . }}
+    defaultMode: 256 # 0400
+    items:
+      - {key: {{ ternary $set.sssd.secretRef.key "sssd.conf" (empty $set.sssd.conf) | toJson }}, path: sssd.conf}
+{{- end }}
+{{- with $set.volumes }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- end -}}
+
+{{/* What a volume takes from the namespace, as JSON: kind, name and keys. It is empty if the pod starts without. */}}
+{{- define "sagent.source" -}}
+{{- $source := dict -}}
+{{- with .secret }}{{ $source = dict "kind" "Secret" "name" .secretName "from" . }}{{ end -}}
+{{- with .configMap }}{{ $source = dict "kind" "ConfigMap" "name" .name "from" . }}{{ end -}}
+{{- with .persistentVolumeClaim }}{{ $source = dict "kind" "PersistentVolumeClaim" "name" .claimName "from" . }}{{ end -}}
+{{- if and $source.name (not $source.from.optional) -}}
+  {{- $keys := list -}}
+  {{- range $source.from.items }}{{ $keys = append $keys .key }}{{ end -}}
+  {{- dict "kind" $source.kind "name" $source.name "keys" $keys | toJson -}}
+{{- end -}}
+{{- end -}}
+
+{{/* A sentence, if the live cluster lacks what a volume needs. Takes (list $ SET VOLUME). */}}
+{{- define "sagent.lack" -}}
+{{- $root := index . 0 -}}
+{{- $set := index . 1 -}}
+{{- $volume := index . 2 -}}
+{{- $ours := list "config" "sshd-config" -}}
+{{- if $set.sssd.conf }}{{ $ours = append $ours "sssd" }}{{ end -}}
+{{- if not $set.homes.existingClaim }}{{ $ours = append $ours "homes" }}{{ end -}}
+{{- if not (or $set.jail.existingClaim $root.Values.jail.existingClaim) }}{{ $ours = append $ours "jail" }}{{ end -}}
+{{- $source := include "sagent.source" $volume -}}
+{{- if and $source (not (has $volume.name $ours)) -}}
+  {{- $source = fromJson $source -}}
+  {{- $live := lookup "v1" $source.kind $root.Release.Namespace $source.name -}}
+  {{- $has := keys ($live.data | default dict) ($live.binaryData | default dict) | sortAlpha -}}
+  {{- $lacked := list -}}
+  {{- range $source.keys }}{{ if not (has . $has) }}{{ $lacked = append $lacked . }}{{ end }}{{ end -}}
+  {{- if eq $volume.name "host-keys" -}}
+    {{- $names := list "ssh_host_ed25519_key" "ssh_host_ecdsa_key" "ssh_host_rsa_key" -}}
+    {{- $lacked = $names -}}
+    {{- range $names }}{{ if has . $has }}{{ $lacked = list }}{{ end }}{{ end -}}
+  {{- end -}}
+  {{- if not $live -}}
+    {{- printf "The namespace %s has no %s %s." $root.Release.Namespace $source.kind $source.name -}}
+  {{- else if $lacked -}}
+    {{- printf "The %s %s has no key %s. Its keys: %s." $source.kind $source.name (join " or " $lacked) (join ", " $has | default "none") -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
