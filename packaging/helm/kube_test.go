@@ -212,6 +212,8 @@ func testManual(t *testing.T, api apiServer) {
 	for _, page := range []string{"../../README.md", manual} {
 		shell(regexp.MustCompile("(?m)^kubectl create secret [^`]*").FindString(read(t, page)))
 		contains(t, shell("kubectl get statefulset slurm-login -o yaml; kubectl get configmap slurm-login -o yaml"), "--controller=slurm.example.com:6817", "ssh-ed25519 AAAA")
+		shell("head -c 1024 /dev/urandom >slurm.key; " + regexp.MustCompile(`(?m)^kubectl create secret .*replace.*`).FindString(read(t, manual)))
+		shell("kubectl get secret slurm-key -o 'jsonpath={.data.slurm\\.key}' | base64 -d | cmp - slurm.key")
 		shell("helm uninstall slurm; kubectl delete secret slurm-key")
 	}
 }
