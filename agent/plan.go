@@ -133,7 +133,7 @@ func (p *plan) settleSSHD() (err error) {
 	if p.jail != nil && p.HostKeyDir == "" {
 		keyDir = jailHostKeys
 	}
-	p.sshd = sshd.NewSource(p.SSHDConfig, keyDir, slices.Concat(words, p.SSHDArgs))
+	p.sshd = sshd.NewSource(p.SSHDConfig, keyDir, slices.Concat(words, p.SSHDArgs)).WithProgram(p.env.find("sshd"))
 	if exists(sssdConf) {
 		p.sshd = p.sshd.WithKeysCommand(p.env.find("sss_ssh_authorizedkeys"))
 	}

@@ -21,6 +21,8 @@ type UsersSettings struct {
 	File         string
 	Source       string
 	Prune, Adopt bool
+	// Fallback keeps the last file that was applied, for a start at which File fails.
+	Fallback string
 }
 
 // UsersStatus is how things stand with the team file.
@@ -102,6 +104,8 @@ func (w *teamWatch) follow(ctx context.Context) {
 		tried   *fileVersion
 		triedAt time.Time
 		pause   time.Duration // 0 after a success
+		// settled means that the accounts need no fallback, or have had it.
+		settled = w.Fallback == ""
 	)
 	every(ctx, teamInterval, func() {
 		version := versionOf(w.File)
@@ -113,7 +117,11 @@ func (w *teamWatch) follow(ctx context.Context) {
 			return
 		}
 		if pause = min(max(2*pause, teamInterval/2), maxTeamRetry); w.apply(ctx) {
-			pause = 0
+			if pause, settled = 0, true; w.Fallback != "" {
+				w.keepFallback(version)
+			}
+		} else if !settled && ctx.Err() == nil {
+			settled = w.applyFallback(ctx)
 		}
 		tried, triedAt = &version, time.Now()
 	})
@@ -130,7 +138,7 @@ func (w *teamWatch) recover(ctx context.Context) {
 
 // apply reports whether it succeeded. It logs only what is news.
 func (w *teamWatch) apply(ctx context.Context) bool {
-	run := w.run(ctx, w.applyArgs()...)
+	run := w.run(ctx, w.applyArgs(w.File)...)
 	if ctx.Err() != nil {
 		return false
 	}

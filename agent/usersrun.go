@@ -27,9 +27,9 @@ type userRun struct {
 	problems, warnings []string
 }
 
-func (w *teamWatch) applyArgs() []string {
+func (w *teamWatch) applyArgs(file string) []string {
 	return []string{
-		"apply", w.File, "--source", cmp.Or(w.Source, DefaultUsersSource), fmt.Sprint("--prune=", w.Prune), fmt.Sprint("--adopt=", w.Adopt),
+		"apply", file, "--source", cmp.Or(w.Source, DefaultUsersSource), fmt.Sprint("--prune=", w.Prune), fmt.Sprint("--adopt=", w.Adopt),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"sagent/e2e/lab"
 )
@@ -99,13 +100,13 @@ func TestAKeyDroppedBetweenTwoPodsStopsWorking(t *testing.T) {
 		}
 		check(t, lab.Project(c.Path("team"), "users", fmt.Appendf(nil, "- {name: ann, uid: 2001, ssh_keys: [%s]}", strings.Join(granted, ", "))))
 		pod := c.start(lab.Login{
-			Name: name, Bare: true, Args: []string{"--users", "/etc/team/users", "--users-prune"},
+			Name: name, Bare: true, Args: []string{"--users", "/etc/team/users", "--users-prune", "--users-fallback", "/shared/teams/last"},
 			Flags: []string{
 				"--volume", c.Path("team") + ":/etc/team:ro", "--volume", c.Path("homes") + ":/home", "--volume", c.Path("secret") + ":/etc/slurm-auth:ro",
 				"--env", "SAGENT_CONTROLLER=controller", "--env", "SAGENT_SLURM_KEY=" + lab.KeyPath,
 			},
 		})
-		pod.awaitStatus(`"state":"applied"`)
+		pod.await(`sagent status --json | grep -E '"state":"(applied|failed)"'`)
 		return pod
 	}
 	ssh := func(key, pod string) string {
@@ -120,7 +121,26 @@ func TestAKeyDroppedBetweenTwoPodsStopsWorking(t *testing.T) {
 	start("second", "kept").loggedOnce("users: create ann")
 	c.laptop.await(ssh("kept", "second") + " true")
 	c.laptop.prints(ssh("own", "second")+" id -un", "ann")
-	c.laptop.fails(ssh("dropped", "second")+" true", 255, "Permission denied")
+	// From one address, these would earn OpenSSH's default penalty.
+	for range 6 {
+		c.laptop.fails(ssh("dropped", "second")+" true", 255, "Permission denied")
+	}
+	c.laptop.sh(ssh("kept", "second") + " true")
+
+	// A pod that starts with a bad file has the accounts of the last good one.
+	c.laptop.sh("cut -c-40 /tmp/kept.pub >/tmp/cut.pub")
+	third := start("third", "cut")
+	c.laptop.await(ssh("kept", "third") + " true")
+	c.laptop.fails(ssh("dropped", "third")+" true", 255, "Permission denied")
+	third.awaitStatus(`"state":"failed"`)
+
+	c.laptop.sh("chown 2001 /shared/teams/last")
+	fourth := start("fourth", "cut")
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(fourth.log(), "last good team file") && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+	}
+	fourth.loggedOnce("is not a plain file of root's")
+	fourth.fails("id ann", 1)
 }
 
 // accountsAreClean is a script that fails unless shadow's own checkers are content. Debian's stock users lack homes.

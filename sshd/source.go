@@ -37,6 +37,7 @@ type Source struct {
 	etcDir, stockConfig string
 	jail                *confinement // nil without one
 	keysCommand         string
+	hasPenalties        bool
 }
 
 // NewSource takes the admin's settings. configFile may be empty; a -f among
@@ -83,6 +84,14 @@ func (s Source) WithKeysCommand(path string) Source {
 	return s
 }
 
+// WithProgram fits the built-in config to the sshd at path, since one that is
+// older than 9.8 refuses a keyword. Asking it would cost a process at each start.
+func (s Source) WithProgram(path string) Source {
+	program, _ := os.ReadFile(path) // a missing sshd is reported where it is needed
+	s.hasPenalties = bytes.Contains(program, []byte("persourcepenalties\x00"))
+	return s
+}
+
 // CommandLine returns how sshd is run from the config staged in dir.
 func (s Source) CommandLine(path, dir string) []string {
 	return append([]string{path, "-D", "-e", "-f", dir + "/" + stagedConfig}, s.args...)
@@ -114,11 +123,16 @@ func (s Source) readMain() (name string, text []byte, err error) {
 }
 
 func (s Source) builtInConfig() []byte {
+	config := bytes.Clone(defaultConfig)
+	// Behind a balancer all come from one address, and one user's wrong key would shut it out.
+	if s.hasPenalties {
+		config = append(config, "PerSourcePenalties no\n"...)
+	}
 	// sshd takes no quotes around this path.
 	if s.keysCommand == "" || strings.ContainsAny(s.keysCommand, " \t\n\"'\\") {
-		return defaultConfig
+		return config
 	}
-	return fmt.Appendf(bytes.Clone(defaultConfig), "AuthorizedKeysCommand %s\nAuthorizedKeysCommandUser root\n", s.keysCommand)
+	return fmt.Appendf(config, "AuthorizedKeysCommand %s\nAuthorizedKeysCommandUser root\n", s.keysCommand)
 }
 
 // isStock recognises a config that came with the package and that nobody chose.

@@ -170,7 +170,7 @@ func testMissingVolumes(t *testing.T, r release) {
 
 func testHiddenAddresses(t *testing.T, r release) {
 	const policies = "networkPolicy: {enabled: true, nodesets: {cidrs: [10.2.0.0/16]}, peers: {users: [{ipBlock: {cidr: 203.0.113.0/24}}]}}"
-	contains(t, r.apply(least, policies, login("service: {spec: {type: LoadBalancer}}")), "PerSourcePenalties no", "peers.users may see the nodes' addresses")
+	contains(t, r.apply(least, policies, login("service: {spec: {type: LoadBalancer}}")), "peers.users may see the nodes' addresses")
 	if notes := r.apply(least, policies, login("service: {spec: {type: LoadBalancer, externalTrafficPolicy: Local}}")); strings.Contains(notes, "externalTrafficPolicy") {
 		t.Errorf("the addresses are kept, but:\n%s", notes)
 	}

@@ -47,6 +47,9 @@ enableServiceLinks: false
   "--users-prune") -}}
 {{- if $set.jail.enabled -}}
   {{- $args = append $args "--jail=/mnt/jail" -}}
+{{- else -}}
+  {{- /* The accounts end with the container, and a bad entry must not leave the next one without any. */ -}}
+  {{- $args = append $args (printf "--users-fallback=/home/.sagent-teams/%s/team" $set.name) -}}
 {{- end -}}
 {{- if $set.hostKeys.existingSecret -}}
   {{- $args = append $args "--host-key-dir=/etc/ssh-host-keys" -}}
