@@ -138,9 +138,9 @@ func (s *source) testRelease(t *testing.T) {
 	helm, err := devtool.Helm.Path(t.Context())
 	check(t, err)
 	rendered := mustScript(t, r.dir, quote(helm)+" template hpc oci://"+address+"/charts/sagent --plain-http --version "+version+
-		" --values packaging/helm/testdata/everything.yaml", "HELM_CACHE_HOME="+t.TempDir(), "HELM_CONFIG_HOME="+t.TempDir())
+		" --values <(sed /^image:/d packaging/helm/testdata/everything.yaml)", "HELM_CACHE_HOME="+t.TempDir(), "HELM_CONFIG_HOME="+t.TempDir())
 	contains(t, rendered, address+"/login:"+version, address+"/jail:"+version)
-	lacks(t, rendered, "ghcr.io")
+	lacks(t, rendered, "unset.invalid")
 }
 
 // Only this machine's architecture can run a Dockerfile's steps, so here every image is the one that has none.

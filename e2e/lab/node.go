@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/term"
 )
 
 // Node is one container of a cluster.
@@ -76,9 +78,10 @@ done`
 	return nil
 }
 
-// Terminal runs a command on the caller's terminal.
+// Terminal runs a command on the caller's streams, with a terminal if the input is one.
 func (n *Node) Terminal(ctx context.Context, argv ...string) error {
-	cmd := n.cluster.lab.podmanCommand(ctx, LongLife, slices.Concat([]string{"exec", "-it", n.container()}, argv)...)
+	tty := fmt.Sprint("--tty=", term.IsTerminal(int(os.Stdin.Fd())))
+	cmd := n.cluster.lab.podmanCommand(ctx, LongLife, slices.Concat([]string{"exec", "--interactive", tty, n.container()}, argv)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	return cmd.Run()
 }

@@ -250,7 +250,7 @@ func TestTeamFromAConfigMap(t *testing.T) {
 func TestKeysAsTheDaemonTakesThem(t *testing.T) {
 	t.Parallel()
 	m := render(t, login(`rootSshAuthorizedKeys: "# nobody yet", users: [{name: a, uid: 2001, ssh_keys: [
-  "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6\r\n  UOoqKLsabgH5C9okWi0dh2l9GKJl wrapped",
+  "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBRInXHFF2gy3vx6\r\n  ys71gEe9P4zlarixsQhNaRBZSLd/ wrapped",
   "-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA4yqqeRXOubRJ0bpQ6ioouxpuAfkL2iRaLR2HaX0YomU=\n-----END PUBLIC KEY-----"]}]`))
 	contains(t, m.get("ConfigMap", "demo-login").Data["users.json"], "wrapped", "BEGIN PUBLIC KEY")
 }

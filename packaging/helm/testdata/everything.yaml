@@ -9,7 +9,7 @@ tolerations: [{key: everyone, operator: Exists}]
 
 loginsetDefaults:
   rootSshAuthorizedKeys: |
-    ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl admin
+    ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBRInXHFF2gy3vx6ys71gEe9P4zlarixsQhNaRBZSLd/ admin
   workerSearchDomain: slurm-workers-slurm.slurm.svc.cluster.local
   groupIds: {research: 3000}
   users:
