@@ -215,7 +215,8 @@ func TestSackdThatFailedToFetchIsNotLeftAsleep(t *testing.T) {
 	// Now only root finds the controller.
 	check(t, os.Chmod(c.Path("resolv.conf"), 0o600))
 	login.sh(fmt.Sprint("kill -9 ", login.child("sackd").PID))
-	login.await(`sagent status | grep -E '^sackd +starting .* ([3-9]|[1-9][0-9])$'`)
+	// The first restart is for the kill. The fetch then takes half a minute to fail.
+	login.await(`sagent status | grep -E '^sackd +starting .* [2-9]$'`)
 	check(t, os.Chmod(c.Path("resolv.conf"), 0o644))
 	login.awaitSlurm()
 }
