@@ -63,9 +63,9 @@ loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$
 	login := r.login()
 	login.prints(`echo "$NOTE"`, "$(HOME) $$ x")
 
-	c.laptop.sh(`cd /shared; ln -s ` + r.Logins[0].Claim() + ` jail; rmdir home; ln -s jail/home home; cp etc/ssh_known_hosts jail/etc/ssh/
-groupadd --prefix /shared/jail --system --force slurm; usermod --prefix /shared/jail --gid slurm slurm
-ln -sf /shared/jail/etc/{passwd,group,shadow,gshadow} etc/`)
+	j := c.withJail()
+	c.laptop.sh("cd /shared; rmdir jail home; ln -s " + r.Logins[0].Claim() + " jail; ln -s jail/home home; cp etc/ssh_known_hosts jail/etc/ssh/")
+	check(t, j.jail.ShareAccounts(t.Context()))
 	controller := c.controller()
 	workers := c.workers(login)
 	r.worksUnderPolicies(login, controller, workers, []crossing{{workers[0], login}, {controller, login}, {login, workers[0]}, {controller, workers[1]}})
