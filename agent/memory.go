@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"time"
 
@@ -43,4 +44,16 @@ func releaseProgramPages() {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTNEED)
 		}
 	}
+}
+
+// footprint shows a leak, which the resident size hides among the runtime's spare pages.
+type footprint struct {
+	liveHeap   uint64
+	goroutines int
+}
+
+func ownFootprint() footprint {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return footprint{live[0].Value.Uint64(), runtime.NumGoroutine()}
 }

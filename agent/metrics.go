@@ -20,6 +20,7 @@ type figures struct {
 	Status
 	keySince, configFetched time.Time
 	users                   []userFigures
+	own                     footprint
 }
 
 type userFigures struct {
@@ -29,7 +30,7 @@ type userFigures struct {
 
 func (d *daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	started := d.startup.Load() == nil
-	f := figures{Status: d.status(r.Context())}
+	f := figures{own: ownFootprint(), Status: d.status(r.Context())}
 	if started {
 		slurm := d.slurm.Status()
 		f.keySince, f.configFetched, f.users = slurm.KeySince, slurm.ConfigFetched, d.userFigures(f.Sessions)
@@ -98,6 +99,8 @@ func (f figures) render(now time.Time) []byte {
 	page.Gauge("sagent_start_time_seconds", "When the daemon started.").Add(float64(f.Started.Unix()))
 	page.Gauge("sagent_ready", "Whether /readyz passes.").Add(one(f.Ready))
 	page.Gauge("sagent_draining", "Whether the daemon waits for sessions to end.").Add(one(f.State == "draining"))
+	page.Gauge("sagent_heap_live_bytes", "The daemon's memory that was in use at the last garbage collection.").Add(float64(f.own.liveHeap))
+	page.Gauge("sagent_goroutines", "The daemon's goroutines.").Add(float64(f.own.goroutines))
 
 	up := page.Gauge("sagent_child_up", "Whether the child is serving.")
 	state := page.Gauge("sagent_child_state", "1 for the state that the child is in.")

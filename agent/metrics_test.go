@@ -22,6 +22,7 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 			Limits:     &LimitsStatus{},
 			Sessions:   []SessionStatus{{User: oddName}, {User: oddName}, {User: "\xff"}},
 		},
+		own:      footprint{liveHeap: 500000, goroutines: 20},
 		keySince: now.Add(-time.Hour), configFetched: now.Add(-time.Minute),
 		users: []userFigures{{oddName, limits.Usage{UID: 1000, Memory: 1 << 40, OOMKills: 2, Counted: true}}},
 	}
@@ -34,6 +35,7 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 		"sagent_child_up": 0, "sagent_child_restarts_total": 3, "sagent_controller_up": 0, "sagent_key_age_seconds": 3600,
 		"sagent_config_age_seconds": 60, "sagent_jail_missing_mounts": 1, "sagent_sessions": 3, "sagent_user_sessions": 2,
 		"sagent_user_limits_enforced": 1, "sagent_user_memory_bytes": 1 << 40, "sagent_user_oom_kills_total": 2,
+		"sagent_heap_live_bytes": 500000, "sagent_goroutines": 20,
 	} {
 		samples := families[name].GetMetric()
 		if len(samples) == 0 || samples[0].GetGauge().GetValue()+samples[0].GetCounter().GetValue() != want {
