@@ -60,22 +60,22 @@ func fieldOf(label string, known []field) field {
 func likelyField(label string, known []field) field {
 	label = squeeze(label)
 	for _, f := range known {
-		if isOneSlip(label, squeeze(string(f))) || slices.Contains(strings.Fields(otherNames(f)), label) {
+		if isOneSlip(label, squeeze(string(f))) || slices.Contains(strings.Fields(synonyms(f)+" "+nearNames(f)), label) {
 			return f
 		}
 	}
 	return ""
 }
 
-// otherNames are what other tools call a field.
-func otherNames(f field) string {
+// synonyms are what other tools call a field, and can mean nothing else.
+func synonyms(f field) string {
 	switch f {
 	case nameField:
-		return "user username login loginname account"
+		return "user username login loginname"
 	case uidField:
-		return "userid uidnumber"
+		return "uidnumber"
 	case gidField:
-		return "gidnumber primarygroup"
+		return "gidnumber"
 	case shellField:
 		return "loginshell"
 	case homeField:
@@ -83,9 +83,35 @@ func otherNames(f field) string {
 	case gecosField:
 		return "fullname realname"
 	case keysField:
-		return "key keys pubkey pubkeys publickey publickeys sshpublickey sshpublickeys authorizedkeys sshauthorizedkeys"
+		return "sshkey pubkey pubkeys publickey publickeys sshpublickey sshpublickeys authorizedkeys sshauthorizedkeys"
+	}
+	return ""
+}
+
+// nearNames may mean a field, or else a Slurm account, a staff number or the like.
+func nearNames(f field) string {
+	switch f {
+	case nameField:
+		return "account"
+	case uidField:
+		return "userid"
+	case gidField:
+		return "primarygroup"
+	case keysField:
+		return "key keys"
 	case internalField:
 		return "internal internalkey"
+	}
+	return ""
+}
+
+// synonymOf returns "" for a label that is no synonym of one of known.
+func synonymOf(label string, known []field) field {
+	label = squeeze(label)
+	for _, f := range known {
+		if slices.Contains(strings.Fields(synonyms(f)), label) {
+			return f
+		}
 	}
 	return ""
 }

@@ -151,7 +151,9 @@ func formatOf(name, text string) Format {
 	}
 	if json.Valid([]byte(text)) {
 		return JSON
-	} else if h, ok := findHeader(text); ok && (len(knownLabels(h.labels)) >= severalLabels || !hasNameKey(text[:min(len(text), maxHeaderSize)])) {
+	}
+	h, ok := findHeader(text)
+	if known, _ := countLabels(h.labels); ok && (known >= severalLabels || !hasNameKey(text[:min(len(text), maxHeaderSize)])) {
 		return CSV
 	}
 	return YAML

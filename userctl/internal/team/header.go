@@ -1,0 +1,108 @@
+package team
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The header is looked for this far down, below titles and export details.
+const maxTitleLines, maxHeaderSize = 50, 64 << 10
+
+// severalLabels make a row a header, wherever it stands.
+const severalLabels = 2
+
+// header is the row of a CSV file that names the columns.
+type header struct {
+	line, end int // its number, and the offset after it
+	separator rune
+	labels    []string
+}
+
+func columns() []field { return append(memberFields(), groupIDsField) }
+
+// countLabels returns how many cells name a column, and how many do so by a synonym.
+func countLabels(row []string) (known, others int) {
+	for _, label := range row {
+		if fieldOf(label, columns()) != "" {
+			known++
+		} else if synonymOf(label, columns()) != "" {
+			others++
+		}
+	}
+	return known, others
+}
+
+// findHeader takes the first row with several known labels, of which one must be
+// the name's, or else the first with the most. A title may have one. A synonym counts half.
+func findHeader(text string) (best header, ok bool) {
+	most, number, end := 0, 0, 0
+	for line := range strings.Lines(text) {
+		if number, end = number+1, end+len(line); number > maxTitleLines || len(line) > maxHeaderSize {
+			break
+		}
+		for _, separator := range ",;\t|" {
+			labels, _ := newCSVReader(line, separator).Read() // a title need not be valid CSV
+			if !slices.ContainsFunc(labels, func(label string) bool { return likelyField(label, []field{nameField}) != "" }) {
+				continue
+			}
+			known, others := countLabels(labels)
+			if score := 1 + 2*known + others; score > most {
+				best, most, ok = header{number, end, separator, labels}, score, true
+			}
+		}
+		if most > 2*severalLabels {
+			break
+		}
+	}
+	return best, ok
+}
+
+// isHeader tells the header of an appended sheet from a user.
+func isHeader(row []string) bool {
+	if !slices.ContainsFunc(row, func(text string) bool { return sameLabel(text, string(nameField)) || sameLabel(text, "username") }) {
+		return false
+	}
+	known, others := countLabels(row)
+	return known+others >= severalLabels
+}
+
+// sameLabel passes over the byte order mark of a file that was appended.
+func sameLabel(a, b string) bool {
+	return strings.EqualFold(strings.Trim(a, "\ufeff "), strings.Trim(b, "\ufeff "))
+}
+
+// readHeader returns "" for each column that is not read. Sheets have columns
+// of their own, but one that looks like a slip would silently grant nothing.
+func (r *reader) readHeader(h header) []field {
+	fields := make([]field, len(h.labels))
+	assign := func(find func(string, []field) field, known []field) (missing []field) {
+		for i, label := range h.labels {
+			if f := find(label, known); f != "" && slices.Contains(fields, f) {
+				r.ok(h.line, doubledField(f))
+			} else if f != "" {
+				fields[i] = f
+			}
+		}
+		return slices.DeleteFunc(known, func(f field) bool { return slices.Contains(fields, f) })
+	}
+	missing := assign(synonymOf, assign(fieldOf, columns()))
+	// Beside a Username, Name is the person's.
+	login := slices.IndexFunc(h.labels, func(label string) bool { return slices.Contains([]string{"username", "loginname"}, squeeze(label)) })
+	if name := slices.Index(fields, nameField); login >= 0 && fields[login] == "" && !slices.Contains(fields, gecosField) && fieldOf(h.labels[name], columns()) != "" {
+		fields[login], fields[name] = nameField, gecosField
+		r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is read as the login name, and name as the full name", clean(h.labels[login])))
+	}
+	for i, label := range h.labels {
+		switch label = clean(label); {
+		case label == "" || fields[i] != "" || fieldOf(label, columns()) != "":
+		case likelyField(label, missing) != "":
+			r.ok(h.line, unknownField(label, missing))
+		case slices.Contains([]string{"username", "login", "loginname"}, squeeze(label)):
+			r.refuse(h.line, fmt.Sprintf("%q and another column both look like the login name", label), "call the column of login names name, and that of full names gecos")
+		default:
+			r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is not a field, and is ignored", label))
+		}
+	}
+	return fields
+}
