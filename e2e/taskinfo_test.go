@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -174,7 +175,15 @@ func TestARunningJob(t *testing.T) {
 	s := look(id)
 	rows := s.Steps[0].Kinds[0].Rows
 	equal(t, "a launcher", fmt.Sprint(s.Tasks, " ", len(rows), " ", rows[8].GPUs, " ", rows[0].Processes), "1 9 DB perl, 8 timeout, 8 sleep")
-	login.fails("sagent task-info --job "+id, 1, "belongs to alice", "sudo -u alice")
+	login.fails("setpriv --reuid nobody sagent task-info --job "+id, 1, "belongs to alice", "as root: sudo sagent")
+	// Root's srun becomes alice's, and must have nothing of root's.
+	login.sh(`mkdir /tmp/spy; cat >/tmp/spy/srun <<'END'; chmod 755 /tmp/spy/srun
+#!/bin/sh
+echo "$(id -un) $(id -G | wc -w) $(ps -o tty= -p $$) $PWD ${TOKEN-none}" | xargs >/tmp/srun-had; exec /usr/bin/srun "$@"
+END`)
+	asRoot := login.sh("cd /root; TOKEN=secret PATH=/tmp/spy:$PATH script -qec 'sagent task-info --json --job " + id + "' /dev/null")
+	equal(t, "as root", reflect.DeepEqual(decoded[jobSummary](t, asRoot), s), true)
+	login.prints("cat /tmp/srun-had", "alice 1 ? / none")
 	// Neither an interrupt nor a path that the nodes lack leaves a mark on the job.
 	alice("for delay in 0.03 0.06 0.1; do timeout -s INT $delay sagent task-info --job " + id + " || true; done; cp " + utils + "sagent /tmp/; /tmp/sagent task-info --job " + id)
 	equal(t, "from inside the job", decoded[jobSummary](t, alice("srun --overlap --jobid "+id+" sagent task-info --json --job "+id)).Tasks, 1)

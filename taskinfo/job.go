@@ -24,7 +24,7 @@ const NodeFlag = "node-of-job"
 // jobTime is how long the nodes have to answer.
 const jobTime = time.Minute
 
-// Job reports on a running job of the caller's, through a short step of its own beside the job's.
+// Job reports on a running job, through a short step of its own beside the job's. Only root may name another user's.
 func Job(ctx context.Context, id string, format Format) (Report, error) {
 	parts, err := runningParts(ctx, id)
 	if err != nil {
@@ -65,8 +65,8 @@ func runningParts(ctx context.Context, id string) ([]slurm.Job, error) {
 		return nil, hint.With(fmt.Errorf("there is no job %s", id), "`squeue --me` lists yours; for one that has ended, use `sagent task-info summarize` on its log")
 	case len(parts) > 1 && parts[0].Part == nil:
 		return nil, hint.With(fmt.Errorf("job %s is an array", id), "name one of its jobs, such as "+parts[len(parts)-1].Name)
-	case parts[0].UID != os.Getuid():
-		return nil, hint.With(fmt.Errorf("job %s belongs to %s", id, parts[0].User), "run this as its owner: sudo -u "+parts[0].User+" sagent task-info --job "+id)
+	case parts[0].UID != os.Getuid() && os.Getuid() != 0:
+		return nil, hint.With(fmt.Errorf("job %s belongs to %s", id, parts[0].User), "run this as its owner, or as root: sudo sagent task-info --job "+id)
 	case parts[0].State != "RUNNING":
 		return nil, hint.With(fmt.Errorf("job %s is not running: its state is %s", id, parts[0].State), "only a running job has tasks to look at")
 	}

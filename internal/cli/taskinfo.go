@@ -77,7 +77,7 @@ never fails the task. With SAGENT_TASK_INFO=json that line has the full record.`
 	}
 	f.add(cmd, format, "table|line|json|map")
 	flags := cmd.Flags()
-	flags.StringVarP(&f.job, "job", "j", "", "report on the running job `ID`, which must be yours")
+	flags.StringVarP(&f.job, "job", "j", "", "report on the running job `ID`: yours, or as root anybody's")
 	flags.Var(decimal{&f.pid}, "pid", "report on the running process `N`")
 	flags.StringVar(&f.gpuSource, "gpu-source", "auto", "list GPUs from `auto|nvml|kernel`; also "+prolog.GPUSourceVariable)
 	flags.StringVar(&f.capture, "capture", "", "save the files that the report reads in `DIR`, for a bug report")

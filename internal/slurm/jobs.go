@@ -11,12 +11,12 @@ import (
 type Job struct {
 	Name string // as squeue shows it: 41, 41_3 or 41+1
 	// Leader is the id by which srun and the job's tasks know it.
-	Leader int
-	Part   *int
-	State  string
-	UID    int
-	User   string
-	Nodes  int
+	Leader   int
+	Part     *int
+	State    string
+	UID, GID int
+	User     string
+	Nodes    int
 }
 
 // queued returns no line for a job that Slurm does not know.
@@ -30,14 +30,14 @@ func queued(ctx context.Context, id, format string) (string, error) {
 
 // Jobs returns what id stands for, and nothing if Slurm does not know it.
 func Jobs(ctx context.Context, id string) ([]Job, error) {
-	output, err := queued(ctx, id, "%i %A %T %U %D %u")
+	output, err := queued(ctx, id, "%i %A %T %U %G %D %u")
 	return parseJobs(output, id), err
 }
 
 func parseJobs(output, id string) (jobs []Job) {
 	for line := range strings.Lines(output) {
 		var j Job
-		if _, err := fmt.Sscan(line, &j.Name, &j.Leader, &j.State, &j.UID, &j.Nodes, &j.User); err != nil {
+		if _, err := fmt.Sscan(line, &j.Name, &j.Leader, &j.State, &j.UID, &j.GID, &j.Nodes, &j.User); err != nil {
 			continue
 		}
 		var leader, part int

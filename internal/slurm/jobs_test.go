@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-const queue = "4+0 4 RUNNING 1000 2 alice\n4+1 5 RUNNING 1000 1 alice\n"
+const queue = "4+0 4 RUNNING 1000 100 2 alice\n4+1 5 RUNNING 1000 100 1 alice\n"
 
 func TestParseJobs(t *testing.T) {
 	parts := parseJobs(queue, "4")
@@ -17,7 +17,7 @@ func TestParseJobs(t *testing.T) {
 	if parts := parseJobs(queue, "4+0"); len(parts) != 1 {
 		t.Errorf("got %+v", parts)
 	}
-	if got, want := fmt.Sprint(parseJobs("7_2 9 RUNNING 5 1 bob\n", "7_2")), "[{7_2 9 <nil> RUNNING 5 bob 1}]"; got != want {
+	if got, want := fmt.Sprint(parseJobs("7_2 9 RUNNING 5 6 1 bob\n", "7_2")), "[{7_2 9 <nil> RUNNING 5 6 bob 1}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +14,7 @@ import (
 )
 
 // Visit is a step that runs once on each node of a job. It takes no CPU, memory
-// or GPU from the job's own steps, and its end does not touch them.
+// or GPU from the job's own steps, and its end does not touch them. It runs as the job's owner.
 type Visit struct {
 	Job Job
 	// Mark is a variable that is set in the step and in its srun.
@@ -44,6 +46,9 @@ func (v Visit) Run(ctx context.Context, read func(io.Reader) error) error {
 	var said complaints
 	// Ctrl-C must not reach srun: the step ends by itself, and one that is killed has failed.
 	cmd.Stderr, cmd.Env, cmd.SysProcAttr = &said, append(cmd.Env, v.Mark+"=1"), &syscall.SysProcAttr{Setpgid: true}
+	if v.Job.UID != os.Getuid() {
+		v.asOwner(cmd)
+	}
 	output, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -65,6 +70,17 @@ func (v Visit) Run(ctx context.Context, read func(io.Reader) error) error {
 		return fmt.Errorf("it failed on %s: %q", FoldHosts(silent), why)
 	}
 	return nil
+}
+
+// asOwner is for root. The owner can read that srun's environment and steer it,
+// so it gets neither root's variables, nor its groups, nor its terminal.
+func (v Visit) asOwner(cmd *exec.Cmd) {
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains([]string{v.Mark, "PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"}, name)
+	})
+	owner := &syscall.Credential{Uid: uint32(v.Job.UID), Gid: uint32(v.Job.GID)}
+	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true, Credential: owner}
 }
 
 // complaints keeps the start of srun's standard error.
