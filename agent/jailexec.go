@@ -101,7 +101,7 @@ func (x JailExec) plan() (*jailPlan, error) {
 // openKeys finds the Slurm keys that any user could read. slurmd refuses such a
 // key, so covering them takes nothing from it.
 func openKeys(env environment) (open []string) {
-	paths := []string{defaultKey, defaultJWKS}
+	paths := []string{sackd.LocalKey, sackd.LocalJWKS}
 	for _, name := range []string{"SAGENT_SLURM_KEY", "SAGENT_SLURM_JWKS", "SLURM_SACK_KEY", "SLURM_SACK_JWKS"} {
 		paths = append(paths, env.get(name))
 	}

@@ -17,12 +17,7 @@ import (
 	"sagent/sshd"
 )
 
-const (
-	stateDir    = "/run/sagent"
-	defaultKey  = "/etc/slurm/slurm.key"
-	defaultJWKS = "/etc/slurm/slurm.jwks"
-	localConf   = sackd.LocalConf
-)
+const stateDir = "/run/sagent"
 
 // plan is the settings, checked and with every default filled in.
 type plan struct {
@@ -150,8 +145,8 @@ func (p *plan) warnings() (all []string) {
 	}
 	if conf := p.env.get("SLURM_CONF"); conf != "" && !strings.HasPrefix(conf, sackd.RunDir+"/") {
 		all = append(all, "SLURM_CONF is set, so Slurm commands that inherit it will not use the controller's config; unset it")
-	} else if exists(localConf) && p.jail == nil {
-		all = append(all, localConf+" exists, so Slurm commands will use it in place of the controller's config; remove it")
+	} else if exists(sackd.LocalConf) && p.jail == nil {
+		all = append(all, sackd.LocalConf+" exists, so Slurm commands will use it in place of the controller's config; remove it")
 	}
 	return all
 }

@@ -40,6 +40,8 @@ type Settings struct {
 	SSHDConfig string
 	HostKeyDir string
 	SSHDArgs   []string
+	// SSHDFallback keeps the last config that sshd worked with, for a start at which it has a bad one.
+	SSHDFallback string
 
 	Jail  JailSettings
 	Users UsersSettings

@@ -59,7 +59,7 @@ func (p *plan) setUID(uid int) (*userctl.Account, error) {
 func (p *plan) keyOwner() int {
 	var stat syscall.Stat_t
 	path := p.sackd.KeyFile.Path
-	if (path != defaultKey && path != defaultJWKS) || syscall.Stat(path, &stat) != nil || stat.Uid > lastSystemUID {
+	if (path != sackd.LocalKey && path != sackd.LocalJWKS) || syscall.Stat(path, &stat) != nil || stat.Uid > lastSystemUID {
 		return 0
 	}
 	return int(stat.Uid)

@@ -78,18 +78,24 @@ func (s *sshServer) reload(ctx context.Context, config *sshd.Config) error {
 			s.service.Signal(syscall.SIGHUP)
 			_ = os.RemoveAll(next.dir)
 		}
-		return hint.With(refusal{fmt.Errorf("sshd does not work with the new config: %w", err)}, "check its Port and ListenAddress")
+		return err
 	}
 	_ = os.RemoveAll(old.dir)
+	s.keepFallback(ctx, config)
 	s.log.Info("reloaded sshd with " + config.Origin())
 	return nil
 }
 
-// hangUp makes sshd reread its config, and fails if sshd dies of it. One that
-// is merely too busy to answer keeps the new config, which may shut somebody out.
+// hangUp makes sshd reread its config.
 func (s *sshServer) hangUp(ctx context.Context) error {
 	began := time.Now()
 	s.service.Signal(syscall.SIGHUP)
+	return s.survives(ctx, began)
+}
+
+// survives fails if sshd dies of the config that it got at began. One that is
+// merely too busy to answer keeps that config, which may shut somebody out.
+func (s *sshServer) survives(ctx context.Context, began time.Time) error {
 	for ctx.Err() == nil && time.Since(began) < reloadTime {
 		// The pause keeps the old listener, and an earlier probe, from answering for the new.
 		time.Sleep(probeReuse)
@@ -97,7 +103,7 @@ func (s *sshServer) hangUp(ctx context.Context) error {
 			return nil
 		}
 		if status := s.service.Status(); status.ErrorTime.After(began) {
-			return errors.New("it " + status.LastError)
+			return hint.With(refusal{errors.New("sshd does not work with the new config: it " + status.LastError)}, "check its Port and ListenAddress")
 		}
 	}
 	return nil

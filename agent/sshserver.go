@@ -41,6 +41,9 @@ type sshServer struct {
 	wake    chan struct{}
 	cancel  context.CancelFunc
 	staged  int
+	// fallback is where the last good config is kept for the next start, or "".
+	fallback    string
+	hostKeyHome string
 
 	prober    sshd.Prober
 	probing   sync.Mutex
@@ -62,34 +65,32 @@ type stagedConfig struct {
 
 func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	p, log := d.plan, d.log
-	s := &sshServer{source: d.jail.confine(p.sshd), jail: d.jail, reaper: d.reaper, log: log, wake: make(chan struct{}, 1)}
+	s := &sshServer{
+		source: d.jail.confine(p.sshd), jail: d.jail, reaper: d.reaper, log: log, wake: make(chan struct{}, 1),
+		fallback: p.SSHDFallback, hostKeyHome: p.hostKeyHome(),
+	}
 	s.command = supervise.Command{
 		Argv: s.source.CommandLine(p.env.find("sshd"), sshdCurrent), Env: p.env.forChildren(), Dir: "/", OOMScore: d.limits.unprotected(),
 	}
 	if supervise.EndLeftover(sshdPIDFile) {
 		log.Warn("ended the sshd listener that an earlier daemon left running; its sessions go on")
 	}
-	config, err := s.source.Read()
-	if err == nil && config.NeedsHostKeys() {
-		if err = s.source.GenerateHostKeys(); err == nil {
-			log.Info("generated a host key; it lasts only as long as " + p.hostKeyHome() + " does")
-			config, err = s.source.Read()
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
 	if err := errors.Join(os.RemoveAll(sshdDir), makePrivsepDir()); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot prepare sshd's files: %w", err), "make /run writable")
 	}
-	staged, err := s.stage(ctx, config)
+	staged, err := s.load(ctx, s.source)
+	isOwn := err == nil
+	if !isOwn {
+		staged, err = s.fallBack(ctx, err)
+	}
 	if err == nil {
 		err = s.use(staged)
 	}
 	if err != nil {
 		return nil, err
 	}
-	log.Info("starting sshd with " + config.Origin())
+	log.Info("starting sshd with " + staged.config.Origin())
+	began := time.Now()
 	s.service, err = s.reaper.Supervise(supervise.Spec{
 		Name: "sshd", Command: s.jail.beneath(s.command), PIDFile: sshdPIDFile, Prepare: s.prepare, StopSignal: syscall.SIGTERM,
 		Level: func(line string) slog.Level {
@@ -103,8 +104,28 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 		return nil, err
 	}
 	ctx, s.cancel = context.WithCancel(ctx)
-	go s.followConfig(ctx)
+	go func() {
+		if isOwn && s.fallback != "" {
+			s.proveFirstConfig(ctx, began)
+		}
+		s.followConfig(ctx)
+	}()
 	return s, nil
+}
+
+// load stages what source has, with a new host key if there is none.
+func (s *sshServer) load(ctx context.Context, source sshd.Source) (stagedConfig, error) {
+	config, err := source.Read()
+	if err == nil && config.NeedsHostKeys() {
+		if err = source.GenerateHostKeys(); err == nil {
+			s.log.Info("generated a host key; it lasts only as long as " + s.hostKeyHome + " does")
+			config, err = source.Read()
+		}
+	}
+	if err != nil {
+		return stagedConfig{}, err
+	}
+	return s.stage(ctx, config)
 }
 
 func (p *plan) hostKeyHome() string {

@@ -40,7 +40,8 @@ type UsersStatus struct {
 }
 
 const (
-	teamInterval = 2 * time.Second
+	teamInterval    = 2 * time.Second
+	clearUpInterval = 5 * time.Second
 	// A run can fail for what the file does not show, such as a held lock or a
 	// full disk. The pause before the next one doubles up to this.
 	maxTeamRetry = 30 * time.Second
@@ -66,10 +67,7 @@ type teamWatch struct {
 func (d *daemon) watchTeam(ctx context.Context, root string) *teamWatch {
 	w := &teamWatch{UsersSettings: d.plan.Users, root: root, env: d.plan.env.forChildren(), reaper: d.reaper, log: d.log}
 	if w.File == "" {
-		// A pod that died in a change may have left locks that keep useradd out.
-		if (userctl.Manager{Root: root}).Unfinished() {
-			go w.recover(ctx)
-		}
+		go w.clearUp(ctx)
 		return nil
 	}
 	if path, err := filepath.Abs(w.File); err == nil {
@@ -80,6 +78,7 @@ func (d *daemon) watchTeam(ctx context.Context, root string) *teamWatch {
 		for began := time.Now(); d.sssd != nil && !exists(sssdSocket) && time.Since(began) < sssdWait && ctx.Err() == nil; {
 			time.Sleep(50 * time.Millisecond)
 		}
+		go w.clearUp(ctx)
 		w.follow(ctx)
 	}()
 	return w
@@ -116,24 +115,36 @@ func (w *teamWatch) follow(ctx context.Context) {
 		if time.Sleep(settleTime); versionOf(w.File) != version {
 			return
 		}
-		if pause = min(max(2*pause, teamInterval/2), maxTeamRetry); w.apply(ctx) {
-			if pause, settled = 0, true; w.Fallback != "" {
-				w.keepFallback(version)
-			}
-		} else if !settled && ctx.Err() == nil {
-			settled = w.applyFallback(ctx)
+		if w.apply(ctx) {
+			pause, settled = 0, true
+			w.keepFallback(version)
+		} else {
+			pause = min(max(2*pause, teamInterval/2), maxTeamRetry)
+			settled = settled || (ctx.Err() == nil && w.applyFallback(ctx))
 		}
 		tried, triedAt = &version, time.Now()
 	})
 }
 
-func (w *teamWatch) recover(ctx context.Context) {
-	run := w.run(ctx, "recover")
-	for _, text := range append(run.warnings, run.failure) {
-		if text != "" {
-			w.log.Warn("users: " + text)
+// clearUp finishes changes that were cut off, here or on another pod, whose locks would keep useradd out.
+func (w *teamWatch) clearUp(ctx context.Context) {
+	// One that is seen for the first time is likely to be under way. At the start, a team file's run deals with it.
+	seen := w.File == ""
+	var said []string
+	every(ctx, clearUpInterval, func() {
+		unfinished := userctl.Manager{Root: w.root}.Unfinished()
+		var texts []string
+		if unfinished && seen {
+			run := w.run(ctx, "recover")
+			texts = append(run.warnings, run.failure)
 		}
-	}
+		for _, text := range texts {
+			if text != "" && !slices.Contains(said, text) && ctx.Err() == nil {
+				w.log.Warn("users: " + text)
+			}
+		}
+		seen, said = unfinished, texts
+	})
 }
 
 // apply reports whether it succeeded. It logs only what is news.

@@ -113,12 +113,12 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	r.t.Helper()
 	session, key := r.connect("cat"), lab.NewKey()
 	r.setSecret(key)
-	next := r.render(leastValues + fmt.Sprintf(`loginsets:
+	team := fmt.Sprintf(`loginsets:
   login:
     users: [{name: bob, uid: 2000001, ssh_keys: [%[1]q]}]
     rootSshAuthorizedKeys: %[1]q
-    extraSshdConfig: SetEnv SITE=north
-`, r.laptop.sh("cat /shared/laptop.pub")))
+`, r.laptop.sh("cat /shared/laptop.pub"))
+	next := r.render(leastValues + team + "    extraSshdConfig: SetEnv SITE=north\n")
 	r.laptop.fails(sshAs("root@login", "true"), 255, "Permission denied")
 	next.project(next.Logins[0])
 	login.awaitStatus(`"waiting":true`)
@@ -126,6 +126,7 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	login.awaitStatus(`"waiting":false`)
 	r.laptop.await(sshAs("bob@login", `test "$SITE $(id -u)" = "north 2000001"; sinfo; echo kept >notes`))
 	r.laptop.prints(sshAs("root@login", "id -un"), "root")
+	login.await("grep -F $(echo SetEnv SITE=north | base64) /home/.sagent-sshd/*")
 	session.isAlive()
 	session.endsWell()
 
@@ -133,9 +134,10 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	login.exits(0)
 	check(r.t, login.Remove(r.t.Context()))
 	r.laptop.sh("rm -r /shared/pods")
-	next.login()
+	// A typo that the running pod would have outlasted.
+	r.render(leastValues + team + "    extraSshdConfig: SetEnf SITE=south\n").login().awaitStatus("Bad configuration option: SetEnf")
 	// The laptop has the first pod's host key, and would refuse another.
-	r.laptop.await(sshAs("bob@login", "grep kept notes"))
+	r.laptop.await(sshAs("bob@login", "grep kept notes && test $SITE = north"))
 }
 
 // behindNAT makes others see the pod at a gateway's address, and reach it at neither.

@@ -107,6 +107,46 @@ func TestBadConfigAtStart(t *testing.T) {
 	contains(t, login.log(), "sshd refuses its config: /mnt/ssh/sshd_config line 1:", "hint: correct /mnt/ssh/sshd_config")
 }
 
+func TestARestartWithABadConfigKeepsTheLastGoodOne(t *testing.T) {
+	c := newCluster(t)
+	const kept = "/shared/kept/sshd"
+	var login node
+	var change func(string)
+	restart := func(config string) {
+		if login.Node != nil {
+			check(t, login.Remove(t.Context()))
+		}
+		login, change = c.withConfig(config, "--sshd-fallback", kept, "--host-key-dir", "/shared/host-keys", "--health-addr", ":8080")
+	}
+	greets := func(word string) {
+		t.Helper()
+		login.sh("id alice || createuser alice --ssh-key-file /shared/laptop.pub")
+		c.laptop.await(`[ "$(ssh alice@login 'echo $GREETING')" = ` + word + ` ]`)
+	}
+	c.laptop.sh("mkdir /shared/extra; echo 'SetEnv GREETING=one' >/shared/extra/a.conf")
+	restart("Include /shared/extra/*.conf\n")
+	c.laptop.await("test -s " + kept)
+
+	c.laptop.sh("echo 'AlowUsers alice' >/shared/extra/a.conf")
+	restart("Include /shared/extra/*.conf\n")
+	greets("one")
+	login.awaitStatus("/shared/extra/a.conf: line 1: Bad configuration option: AlowUsers")
+	login.await("sagent status --ready")
+	before := c.laptop.sh("cksum " + kept)
+	change("SetEnv GREETING=two\n")
+	c.laptop.await(`[ "$(cksum ` + kept + `)" != "` + before + `" ]`)
+
+	// This passes sshd's check, but the port is taken.
+	restart("Port 8080\nSetEnv GREETING=three\n")
+	greets("two")
+	login.awaitStatus("sshd does not work with the new config")
+
+	c.laptop.sh("chown 1000 " + kept)
+	restart("Port many\n")
+	login.exits(1)
+	contains(t, login.log(), "is not a plain file of root's", "sshd refuses its config: /mnt/ssh/sshd_config line 1:")
+}
+
 func TestProbesAreNeitherPunishedNorLogged(t *testing.T) {
 	c := newCluster(t)
 	// Under this config a single probe from 127.0.0.1 would lock that address out.

@@ -2,7 +2,6 @@ package sshd
 
 import (
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"strings"
 
@@ -27,6 +26,7 @@ type Config struct {
 	hasKey  bool
 	// added is the number of a line that the main config was given, or 0.
 	added int
+	texts saved
 }
 
 type file struct {
@@ -49,8 +49,9 @@ func (s Source) Read() (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{hasKey: s.argsHaveKey}
-	if err := c.addConfig(s.etcDir, name, text, 0); err != nil {
+	main := fileText{name, textfile.Normalize(text)}
+	c := &Config{hasKey: s.argsHaveKey, texts: saved{savedFormat, main, map[string][]fileText{}}}
+	if err := c.addConfig(s, main, 0); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot read the sshd config: %w", err), "check its Include lines")
 	}
 	if s.jail != nil {
@@ -75,26 +76,23 @@ func (c *Config) add(origin string, text []byte) int {
 	return len(c.files) - 1
 }
 
-func (c *Config) addConfig(etcDir, origin string, text []byte, depth int) error {
+func (c *Config) addConfig(s Source, config fileText, depth int) error {
 	if depth > maxDepth || len(c.files) >= maxFiles {
-		return fmt.Errorf("%s: more than %d files, or %d levels of Include", origin, maxFiles, maxDepth)
+		return fmt.Errorf("%s: more than %d files, or %d levels of Include", config.Origin, maxFiles, maxDepth)
 	}
-	index := c.add(origin, text)
+	index := c.add(config.Origin, config.Text)
 	c.files[index].isConfig = true
 	f := c.files[index]
 	for i, line := range f.lines {
 		switch keyword, values := sshconfig.SplitLine(line); {
 		case keyword == "include" && len(values) > 0:
 			ref := reference{keyword: "Include"}
-			for _, path := range expand(etcDir, values) {
-				text, err := textfile.ReadFile(path, maxFileSize)
+			for _, pattern := range values {
+				indexes, err := c.addIncluded(s, pattern, depth+1)
 				if err != nil {
 					return err
 				}
-				ref.files = append(ref.files, len(c.files))
-				if err := c.addConfig(etcDir, path, text, depth+1); err != nil {
-					return err
-				}
+				ref.files = append(ref.files, indexes...)
 			}
 			f.refs[i] = ref
 		case (keyword == "hostkey" || keyword == "hostcertificate") && len(values) == 1 && len(c.files) < maxFiles:
@@ -109,29 +107,28 @@ func (c *Config) addConfig(etcDir, origin string, text []byte, depth int) error 
 	return nil
 }
 
+// addIncluded returns the indexes of the files that pattern matches.
+func (c *Config) addIncluded(s Source, pattern string, depth int) (indexes []int, err error) {
+	files, err := s.included(pattern)
+	if err != nil {
+		return nil, err
+	}
+	c.texts.Includes[pattern] = files
+	for _, f := range files {
+		indexes = append(indexes, len(c.files))
+		if err := c.addConfig(s, f, depth); err != nil {
+			return nil, err
+		}
+	}
+	return indexes, nil
+}
+
 // keyPath is where root's sshd, whose working directory is /, would look for a key.
 func keyPath(value string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
 		return "/root/" + rest
 	}
 	return "/" + strings.TrimPrefix(value, "/")
-}
-
-// expand lists the files of an Include line as glob(3) does.
-func expand(etcDir string, patterns []string) (paths []string) {
-	for _, pattern := range patterns {
-		if !filepath.IsAbs(pattern) {
-			pattern = filepath.Join(etcDir, pattern)
-		}
-		matches, _ := filepath.Glob(strings.ReplaceAll(pattern, "[!", "[^")) // a bad pattern matches nothing
-		for _, path := range matches {
-			// A wildcard skips dot files, such as the ..data of a mounted ConfigMap.
-			if strings.Count(path, "/.") <= strings.Count(pattern, "/.") {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
 }
 
 // Origin names the main config.

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"sagent/internal/hint"
 	"sagent/internal/sshconfig"
@@ -37,7 +39,8 @@ type Source struct {
 	etcDir, stockConfig string
 	jail                *confinement // nil without one
 	keysCommand         string
-	hasPenalties        bool
+	hasPenalties        func() bool
+	saved               *saved // nil to read the files
 }
 
 // NewSource takes the admin's settings. configFile may be empty; a -f among
@@ -87,8 +90,10 @@ func (s Source) WithKeysCommand(path string) Source {
 // WithProgram fits the built-in config to the sshd at path, since one that is
 // older than 9.8 refuses a keyword. Asking it would cost a process at each start.
 func (s Source) WithProgram(path string) Source {
-	program, _ := os.ReadFile(path) // a missing sshd is reported where it is needed
-	s.hasPenalties = bytes.Contains(program, []byte("persourcepenalties\x00"))
+	s.hasPenalties = sync.OnceValue(func() bool {
+		program, _ := os.ReadFile(path) // a missing sshd is reported where it is needed
+		return bytes.Contains(program, []byte("persourcepenalties\x00"))
+	})
 	return s
 }
 
@@ -99,6 +104,12 @@ func (s Source) CommandLine(path, dir string) []string {
 
 // readMain returns the config to honour and its name.
 func (s Source) readMain() (name string, text []byte, err error) {
+	switch {
+	case s.saved != nil && s.saved.Main.Origin == builtIn:
+		return builtIn, s.builtInConfig(), nil // it must suit today's sshd
+	case s.saved != nil:
+		return s.saved.Main.Origin, s.saved.Main.Text, nil
+	}
 	name = s.configFile
 	if name == "" {
 		name = s.etcDir + "/sshd_config"
@@ -122,10 +133,36 @@ func (s Source) readMain() (name string, text []byte, err error) {
 	return name, text, nil
 }
 
+// included reads the files that one pattern of an Include line matches, as glob(3) lists them.
+func (s Source) included(pattern string) (files []fileText, err error) {
+	if s.saved != nil {
+		return s.saved.included(pattern)
+	}
+	if !filepath.IsAbs(pattern) {
+		pattern = filepath.Join(s.etcDir, pattern)
+	}
+	matches, _ := filepath.Glob(strings.ReplaceAll(pattern, "[!", "[^")) // a bad pattern matches nothing
+	for _, path := range matches {
+		// A wildcard skips dot files, such as the ..data of a mounted ConfigMap.
+		if strings.Count(path, "/.") > strings.Count(pattern, "/.") {
+			continue
+		}
+		text, err := textfile.ReadFile(path, maxFileSize)
+		if err != nil {
+			return nil, err
+		}
+		// One past the limit is enough to be refused.
+		if files = append(files, fileText{path, textfile.Normalize(text)}); len(files) > maxFiles {
+			break
+		}
+	}
+	return files, nil
+}
+
 func (s Source) builtInConfig() []byte {
 	config := bytes.Clone(defaultConfig)
 	// Behind a balancer all come from one address, and one user's wrong key would shut it out.
-	if s.hasPenalties {
+	if s.hasPenalties != nil && s.hasPenalties() {
 		config = append(config, "PerSourcePenalties no\n"...)
 	}
 	// sshd takes no quotes around this path.

@@ -21,6 +21,9 @@ type Team struct {
 	file team.File
 }
 
+// MaxTeamSize is the size of the largest team file, in bytes.
+const MaxTeamSize = team.MaxSize
+
 // ReadTeam reads a YAML, JSON or CSV team file, or with "-" standard input.
 // What is wrong inside it is left for Check and Apply to report.
 func ReadTeam(path string) (*Team, error) {

@@ -64,6 +64,7 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	flags.StringArrayVar(&f.SackdArgs, "sackd-arg", nil, "one more `ARG` for sackd; repeatable")
 	flags.BoolVar(&f.NoSSHD, "no-sshd", false, "run no SSH server")
 	flags.StringVar(&f.SSHDConfig, "sshd-config", "", "sshd's config `FILE` (default /etc/ssh/sshd_config, else a built-in one)")
+	flags.StringVar(&f.SSHDFallback, "sshd-fallback", "", "keep the last good sshd config at `PATH`, and use it after a start with a bad one")
 	flags.StringVar(&f.HostKeyDir, "host-key-dir", "", "the `DIR` for host keys, when none are mounted (default "+agent.DefaultHostKeyDir+", of the jail if there is one)")
 	flags.StringArrayVar(&f.SSHDArgs, "sshd-arg", nil, "one more `ARG` for sshd; repeatable")
 	flags.StringVar(&f.Jail.Dir, "jail", "", "put sessions and the COMMAND in the jail at `DIR`, once it is filled")

@@ -121,7 +121,7 @@ func TestTextStaysText(t *testing.T) {
 		quoted = `"a: b\n---\nkind: Pod\n  # \"{{ fail 1 }}\" \\ é\nAAAA"`
 		text   = "a: b\n---\nkind: Pod\n  # \"{{ fail 1 }}\" \\ é\nAAAA"
 	)
-	m := render(t, login(strings.ReplaceAll(`extraSshdConfig: TEXT, rootSshAuthorizedKeys: TEXT, extraArgs: [TEXT],
+	m := render(t, login(strings.ReplaceAll(`extraSshdConfig: TEXT, rootSshAuthorizedKeys: TEXT, extraArgs: [--, TEXT],
   env: [{name: A, value: TEXT}], podAnnotations: {a: TEXT}, service: {annotations: {a: TEXT}}, users: [{name: "123", uid: 2001, gecos: TEXT}]`, "TEXT", quoted)),
 		`slurmKeyRef: {name: "1e3", key: "true"}`)
 	equal(t, "objects", len(m.objects), 4)

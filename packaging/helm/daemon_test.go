@@ -3,10 +3,12 @@
 package helm
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -34,12 +36,51 @@ func TestExtraArgumentsStayWhole(t *testing.T) {
 	equal(t, "the variable", expand(c.Env[0].Value), "$(B)$$")
 }
 
-func TestDaemonAcceptsWhatIsRendered(t *testing.T) {
+func TestTheLastGoodSSHDConfigIsOnAVolume(t *testing.T) {
 	t.Parallel()
+	for values, want := range map[string]string{
+		"replicas: 1": "/home/.sagent-sshd/demo-login",
+		"jail: {enabled: true, existingClaim: root}":        "/mnt/jail/.sagent-sshd/demo-login",
+		"env: [{name: SAGENT_SSHD_FALLBACK, value: /mine}]": "/mine",
+	} {
+		equal(t, values, fmt.Sprint(render(t, login(values)).set("login").container().Env), "[{SAGENT_SSHD_FALLBACK "+want+"}]")
+	}
+}
+
+func TestFlagsThatAreNotJudged(t *testing.T) {
+	t.Parallel()
+	hasArgs(t, render(t, login("extraArgs: [--sackd-arg, --verbose, --users-adopt=false]")).set("login"), "--verbose")
+	hasArgs(t, render(t, login("extraArgs: [--of-a-later-release], image: {tag: next}")).set("login"), "--of-a-later-release")
+}
+
+func buildSagent(t *testing.T) string {
+	t.Helper()
 	sagent := filepath.Join(t.TempDir(), "sagent")
 	_, err := output(exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-o", sagent, "sagent/cmd/sagent"))
 	check(t, err)
+	return sagent
+}
 
+func TestTheChartKnowsEachFlag(t *testing.T) {
+	t.Parallel()
+	sagent := buildSagent(t)
+	text, err := os.ReadFile(chart + "/templates/_flags.tpl")
+	check(t, err)
+	for _, command := range []string{"daemon", "jail populate"} {
+		help, err := output(exec.CommandContext(t.Context(), sagent, append(strings.Fields(command), "--help")...))
+		check(t, err)
+		var want []string
+		for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)( \S)?`).FindAllStringSubmatch(help, -1) {
+			want = append(want, flag[1]+strings.Repeat("=", len(flag[2])/2))
+		}
+		listed := regexp.MustCompile(`"sagent.flags.` + command + `" -}}([^{]*)`).FindSubmatch(text)[1]
+		equal(t, "the flags of "+command, slices.Sorted(strings.FieldsSeq(string(listed))), slices.Sorted(slices.Values(want)))
+	}
+}
+
+func TestDaemonAcceptsWhatIsRendered(t *testing.T) {
+	t.Parallel()
+	sagent := buildSagent(t)
 	smallest, full := render(t), renderEverything(t)
 	contains(t, checkDaemon(t, sagent, smallest, "login"), "--conf-server 192.0.2.1:6817\n", " -p22\n")
 	for key, want := range map[string]string{"login": " -p22\n", "jailed": " -p22\n", "edge": " -p2222\n"} {

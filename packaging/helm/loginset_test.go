@@ -184,7 +184,7 @@ func TestHostNetwork(t *testing.T) {
 	moved := m.set("moved")
 	hasArgs(t, moved, "--sshd-arg=-p2022", "--health-addr=:16880")
 	equal(t, "ports", describePorts(moved.container().Ports), "ssh TCP 2022, sackd TCP 16818, health TCP 16880")
-	equal(t, "sackd's", fmt.Sprint(moved.container().Env), "[{SACKD_PORT 16818}]")
+	equal(t, "sackd's", fmt.Sprint(moved.container().Env[0]), "{SACKD_PORT 16818}")
 	for _, probe := range []string{"readinessProbe", "livenessProbe"} {
 		equal(t, probe, moved.field(t, "spec", "template", "spec", "containers", probe, "httpGet", "port"), "16880")
 	}

@@ -10,6 +10,8 @@ import (
 const (
 	ConfDir     = "/etc/slurm"
 	LocalConf   = ConfDir + "/slurm.conf"
+	LocalKey    = ConfDir + "/slurm.key"
+	LocalJWKS   = ConfDir + "/slurm.jwks"
 	MungeSocket = "/run/munge/munge.socket.2"
 )
 

@@ -69,10 +69,13 @@ enableServiceLinks: false
   {{- /* Not --port, on which a sackd from before 25.05 exits. */ -}}
   {{- $env = append $env (dict "name" "SACKD_PORT" "value" (int . | toString)) -}}
 {{- end -}}
+{{- /* A variable, since an image from before this setting would exit on the flag. */ -}}
+{{- $fallback := list (dict "name" "SAGENT_SSHD_FALLBACK" "value" (printf "%s/.sagent-sshd/%s" (ternary "/mnt/jail" "/home" .jail.enabled) .name)) -}}
 {{- range .env -}}
+  {{- if eq .name "SAGENT_SSHD_FALLBACK" }}{{ $fallback = list }}{{ end -}}
   {{- $env = append $env (ternary (merge (dict "value" (.value | default "" | replace "$" "$$")) .) . (hasKey . "value")) -}}
 {{- end -}}
-{{- toJson $env -}}
+{{- concat $env $fallback | toJson -}}
 {{- end -}}
 
 {{/* The login container's security context. Takes the set. */}}

@@ -2,6 +2,8 @@
 {{- $job := .Values.jail.populate -}}
 {{- /* An upgrade runs the Job again, beside workers that have their GPU libraries mounted. */ -}}
 {{- $command := list "/opt/soperator_utils/sagent" "jail" "populate" "--from" "/" "--to" "/mnt/jail" "--keep-gpu-mounts" -}}
+{{- $image := include "sagent.image" (list . $job.image "jail") -}}
+{{- include "sagent.checkFlags" (list . "jail.populate" "jail populate" $image $job.extraArgs) -}}
 {{- if $job.overwrite }}{{ $command = append $command "--overwrite" }}{{ end -}}
 template:
   metadata:
@@ -13,7 +15,7 @@ template:
     restartPolicy: Never
     containers:
       - name: populate
-        image: {{ include "sagent.image" (list . $job.image "jail") | toJson }}
+        image: {{ toJson $image }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         command: {{- include "sagent.argv" $command | trim | nindent 10 }}
         {{- with $job.extraArgs }}

@@ -1,6 +1,7 @@
 {{- range $set := include "sagent.loginsets" . | fromJson }}
 {{- $image := include "sagent.image" (list $ $set.image "login") }}
 {{- include "sagent.checkTwinPorts" (list $ "StatefulSet" $set.name $set.ports) }}
+{{- include "sagent.checkFlags" (list $ $set.path "daemon" $image $set.extraArgs) }}
 {{- include "sagent.checkVolumes" (list $ $set) }}
 ---
 apiVersion: apps/v1
@@ -69,9 +70,7 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [/opt/soperator_utils/sagent, daemon]
           args: {{- include "sagent.daemonArgs" (list $ $set) | trim | nindent 12 }}
-          {{- with include "sagent.env" $set | fromJsonArray }}
-          env: {{- toYaml . | nindent 12 }}
-          {{- end }}
+          env: {{- include "sagent.env" $set | fromJsonArray | toYaml | nindent 12 }}
           ports: {{- toYaml $set.ports | nindent 12 }}
           readinessProbe:
             httpGet: {path: /readyz, port: {{ int $set.healthPort }}}
