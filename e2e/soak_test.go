@@ -142,7 +142,7 @@ func (s *soakCluster) visit(r round) error {
 	return fmt.Errorf("a login during the fault failed: %w", err)
 }
 
-// TestSoak is a campaign of faults on a plain pod and a jail pod. See docs/daemon.md.
+// TestSoak is a campaign of faults on a plain pod and a jail pod. See docs/lab.md.
 func TestSoak(t *testing.T) {
 	t.Parallel()
 	var tally soakTally
@@ -188,8 +188,8 @@ func campaign(t *testing.T, rounds []round, tally *soakTally) {
 		if o.late() {
 			say = t.Errorf
 		}
-		say("%s round %d, %v: Slurm was usable after %.2f s of at most %v, with CPU pressure %.0f%%; %d and %d KiB",
-			time.Now().UTC().Format(time.TimeOnly), i, r, o.slowest().Seconds(), recoveryLimit, 100*o.pressure, s.pods[0].last.anonKiB, s.pods[1].last.anonKiB)
+		say("%s round %d, %v: Slurm was usable after %.2f s of at most %v, with CPU pressure %.0f%%; %v; %v",
+			time.Now().UTC().Format(time.TimeOnly), i, r, o.slowest().Seconds(), recoveryLimit, 100*o.pressure, s.pods[0].last, s.pods[1].last)
 	}
 	s.finish(len(rounds))
 }

@@ -41,6 +41,8 @@ var soakChecks = []struct {
 	{"no account lost", (*soakCluster).accountsKept, "sed -i s/^alice:/Alice:/ /etc/passwd", "sed -i s/^Alice:/alice:/ /etc/passwd"},
 	{"a new login works", (*soakCluster).loginWorks, "touch /etc/nologin", "rm /etc/nologin"},
 	{"flat descriptors", (*soakCluster).descriptorsFlat, holdConnections(10, 0), endBackground},
+	{"flat goroutines", (*soakCluster).goroutinesFlat, holdConnections(10, 0), endBackground},
+	{"a flat heap", (*soakCluster).heapFlat, holdConnections(60, 15000), endBackground},
 	{"flat memory", (*soakCluster).memoryFlat, holdConnections(400, 15000), endBackground},
 	{"no session or job lost", (*soakCluster).sessionsLive, "kill $(grep -lx sshd-session /proc/[0-9]*/comm | cut -d/ -f3)", ""},
 }
@@ -78,47 +80,6 @@ func (s *soakCluster) hasAccounts(p *soakPod, names []string) error {
 
 func (s *soakCluster) loginWorks(p *soakPod) error {
 	return s.eventually(p.laptop, "ssh "+p.alice()+" "+quote(submit))
-}
-
-// footprint is what the daemon holds.
-type footprint struct{ descriptors, anonKiB int }
-
-func (f footprint) String() string {
-	return fmt.Sprintf("%d descriptors, %d KiB", f.descriptors, f.anonKiB)
-}
-
-// footprint takes the least of a few counts, since the daemon opens files for a moment all the time.
-func (p *soakPod) footprint() (f footprint, err error) {
-	text, err := p.root.Run(`least=9999
-for _ in 1 2 3; do fds=(/proc/1/fd/*); ((least = least < ${#fds[@]} ? least : ${#fds[@]})); sleep 0.02; done
-echo $least $(grep ^RssAnon /proc/1/status)`)
-	if err == nil {
-		_, err = fmt.Sscanf(text, "%d RssAnon: %d", &f.descriptors, &f.anonKiB)
-	}
-	return f, err
-}
-
-func (s *soakCluster) footprintWithin(p *soakPod, within func(footprint) bool) error {
-	return retry(s.patience, func() error {
-		now, err := p.footprint()
-		if err == nil && !within(now) {
-			return fmt.Errorf("the daemon had %v, and has %v", p.idle, now)
-		}
-		p.last = now
-		return err
-	})
-}
-
-// descriptorsFlat allows for the output pipe of the first sshd, which the held sessions keep open.
-func (s *soakCluster) descriptorsFlat(p *soakPod) error {
-	return s.footprintWithin(p, func(f footprint) bool { return f.descriptors <= p.idle.descriptors+1 })
-}
-
-// heapSlackKiB is what Go's heap may hold between collections, and keep from the kernel after one.
-const heapSlackKiB = 3 << 10
-
-func (s *soakCluster) memoryFlat(p *soakPod) error {
-	return s.footprintWithin(p, func(f footprint) bool { return f.anonKiB <= p.idle.anonKiB+heapSlackKiB })
 }
 
 func inBackground(command string) string {
