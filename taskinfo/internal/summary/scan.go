@@ -13,6 +13,8 @@ const (
 	// recordLimit is the most that a record may take, and so how far the scan looks ahead.
 	recordLimit = 1 << 20
 	windowSize  = 8 * recordLimit
+	// smallLog needs no whole window, which takes longer to clear than such a log to read.
+	smallLog = 32 << 10
 	// lookBack is how far before its "schema" a record may start.
 	lookBack = 64 << 10
 )
@@ -45,12 +47,17 @@ type scanner struct {
 
 func (s *scanner) scan(r io.Reader, found func(*binding.Task) error, damaged func(line int)) error {
 	if s.buffer == nil {
-		s.buffer = make([]byte, windowSize)
+		s.buffer = make([]byte, smallLog)
 	}
 	s.line, s.found, s.damaged = 1, found, damaged
 	s.pieces = assembler{open: map[string]*partial{}, lost: damaged}
 	for kept, at := 0, 0; ; {
 		n, err := fill(r, s.buffer[kept:])
+		if err == nil && len(s.buffer) < windowSize {
+			whole := make([]byte, windowSize)
+			s.buffer, kept = whole, copy(whole, s.buffer)
+			continue
+		}
 		cutShort := errors.Is(err, io.ErrUnexpectedEOF) // a gzip file
 		if err != nil && !errors.Is(err, io.EOF) && !cutShort {
 			return err
