@@ -62,8 +62,8 @@ func (n *node) testSSHD() (f sshdFacts) {
 	effective, err := test.Output()
 	f.origin = config.Origin()
 	f.sort(strings.Split(config.Explain(dir, complaints.String()), "; "), err)
-	for line := range strings.Lines(string(effective)) {
-		if key, ok := strings.CutPrefix(line, "hostkey "); ok && exists(strings.TrimSpace(key)) {
+	for _, key := range hostKeysIn(string(effective)) {
+		if exists(key) {
 			f.keys = append(f.keys, config.Explain(dir, key))
 		}
 	}
@@ -74,6 +74,16 @@ func (n *node) testSSHD() (f sshdFacts) {
 		f.probeErr = new(sshd.Prober).Probe(ctx, sshd.Listeners(string(effective)))
 	}
 	return f
+}
+
+// hostKeysIn reads the output of `sshd -T`.
+func hostKeysIn(effective string) (paths []string) {
+	for line := range strings.Lines(effective) {
+		if keyword, path, _ := strings.Cut(strings.TrimSpace(line), " "); strings.EqualFold(keyword, "hostkey") {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func (n *node) readSSHD() (sshd.Source, *sshd.Config, error) {

@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -29,5 +31,24 @@ func TestSSHD(t *testing.T) {
 		{said(false, exited, absent, none).judgeKeys(), Skipped, "makes one"},
 		{sshdFacts{keys: []string{"/k"}, fleeting: "/k"}.judgeKeys(), Warning, "--host-key-dir"},
 		{sshdFacts{keys: []string{"/k"}}.judgeKeys(), OK, "loads /k"},
+	})
+}
+
+func TestHostKeysIn(t *testing.T) {
+	if got := hostKeysIn("hostkeyagent none\nhostkey /a b\nHostKey /c\n"); !slices.Equal(got, []string{"/a b", "/c"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func FuzzSSHDComplaints(f *testing.F) {
+	f.Add("hostkey /k\n", `Unable to load host key "/k": invalid format; /c line 1: Bad`)
+	f.Fuzz(func(t *testing.T, effective, complaints string) {
+		facts := sshdFacts{running: true, keys: hostKeysIn(effective)}
+		facts.sort(strings.Split(complaints, "; "), errors.New("exit status 1"))
+		lower := strings.ToLower(complaints)
+		excused := strings.Contains(lower, "no hostkeys") || strings.Contains(lower, "privilege separation")
+		if facts.judgeConfig().State != Failed && !excused || facts.judgeKeys().State == OK && facts.keys == nil {
+			t.Fatalf("%q and %q pass", effective, complaints)
+		}
 	})
 }

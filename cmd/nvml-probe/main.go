@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
@@ -127,13 +126,10 @@ func (l library) instances(parent nvml.Device) (instances []gpu.Instance) {
 	return instances
 }
 
-// address is sysfs's form. Only NVML's text has the function.
 func address(pci nvml.PciInfo) string {
 	text := make([]byte, len(pci.BusId))
 	for i, c := range pci.BusId {
 		text[i] = byte(c)
 	}
-	domain, bus, device, function := pci.Domain, pci.Bus, pci.Device, 0
-	_, _ = fmt.Sscanf(strings.ToLower(unix.ByteSliceToString(text)), "%x:%x:%x.%x", &domain, &bus, &device, &function)
-	return fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, device, function)
+	return gpu.SysfsAddress(unix.ByteSliceToString(text), pci.Domain, pci.Bus, pci.Device)
 }

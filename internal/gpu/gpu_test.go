@@ -123,3 +123,24 @@ func FuzzParseInformation(f *testing.F) {
 		}
 	})
 }
+
+func TestSysfsAddress(t *testing.T) {
+	proptest.Check(t, func(t *rapid.T) {
+		domain, bus := rapid.Uint32().Draw(t, "domain"), uint32(rapid.Byte().Draw(t, "bus"))
+		want := fmt.Sprintf("%04x:%02x:1f.", domain, bus)
+		if got := SysfsAddress(fmt.Sprintf("%08X:%02X:1F.7", domain, bus), 0, 0, 0); got != want+"7" {
+			t.Fatalf("from the text: %s", got)
+		} else if got = SysfsAddress("", domain, bus, 31); got != want+"0" {
+			t.Fatalf("from the numbers: %s", got)
+		}
+	})
+}
+
+func FuzzSysfsAddress(f *testing.F) {
+	f.Add("00000000:8D:00.1")
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := SysfsAddress(text, 1, 2, 3); SysfsAddress(got, 0, 0, 0) != got || strings.Trim(got, "0123456789abcdef:.") != "" {
+			t.Fatalf("%q gave %q", text, got)
+		}
+	})
+}

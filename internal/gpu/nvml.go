@@ -49,6 +49,13 @@ func FromNVML(ctx context.Context) Listing {
 	return listing
 }
 
+// SysfsAddress takes NVML's text of a PCI address, which alone has the function, and its numbers.
+func SysfsAddress(text string, domain, bus, device uint32) string {
+	var function uint32
+	_, _ = fmt.Sscanf(strings.ToLower(text), "%x:%x:%x.%x", &domain, &bus, &device, &function)
+	return fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, device, function)
+}
+
 // endProbe waits only a moment: a process that is stuck in the driver cannot be killed.
 func endProbe(child *os.Process, kill bool) *os.ProcessState {
 	if kill {

@@ -91,7 +91,7 @@ func (t fuzzTarget) run(ctx context.Context, corpus string, share time.Duration)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer os.RemoveAll(dir) //nolint:errcheck // a temporary directory
 	program := filepath.Join(dir, "fuzz.test")
 	build := withoutCgo(exec.CommandContext(ctx, "go", "test", "-c", "-o", program, "-fuzz=^"+t.name+"$", t.pkg))
 	if out, err := build.CombinedOutput(); err != nil {
@@ -99,14 +99,17 @@ func (t fuzzTarget) run(ctx context.Context, corpus string, share time.Duration)
 	}
 	var used time.Duration
 	var tried, fresh, kept int
-	for used < share {
+	for least := 30 * time.Second; used < share; {
 		// Minimizing each new input would otherwise take most of the time.
 		cmd := exec.CommandContext(ctx, program, "-test.run=^$", "-test.fuzz=^"+t.name+"$", "-test.parallel=1", "-test.fuzzminimizetime=20x",
-			"-test.fuzzcachedir="+filepath.Join(corpus, t.pkg), "-test.fuzztime="+max(share-used, 20*time.Second).String())
+			"-test.fuzzcachedir="+filepath.Join(corpus, t.pkg), "-test.fuzztime="+max(share-used, least).String())
 		cmd.Dir = strings.TrimPrefix(t.pkg, "sagent/")
 		out, err := cmd.CombinedOutput()
 		last := fuzzProgress.FindSubmatch(out)
-		if err != nil || last == nil {
+		if err == nil && last == nil && least < 10*time.Minute {
+			least *= 2 // it spent the round on the inputs that it has kept
+			continue
+		} else if err != nil || last == nil {
 			os.Stdout.Write(out[max(0, len(out)-4000):]) //nolint:errcheck // a message
 			return fmt.Errorf("%s: %w", t, cmp.Or(err, errors.New("it tried no input")))
 		}
