@@ -136,7 +136,7 @@ func (w *teamWatch) clearUp(ctx context.Context) {
 		var texts []string
 		if unfinished && seen {
 			run := w.run(ctx, "recover")
-			texts = append(run.warnings, run.failure)
+			texts = append(slices.Clip(run.warnings), run.failure)
 		}
 		for _, text := range texts {
 			if text != "" && !slices.Contains(said, text) && ctx.Err() == nil {

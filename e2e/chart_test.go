@@ -72,14 +72,6 @@ loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$
 	c.laptop.prints(aliceRuns("test -e /etc/soperator-jail-populated; sudo dpkg --configure -a; "+rootless), "0")
 }
 
-func (c cluster) demo(login node) {
-	c.t.Helper()
-	var shown strings.Builder
-	if err := c.Demo(c.t.Context(), login.Node, &shown); err != nil {
-		c.t.Fatalf("%v\n%s", err, &shown)
-	}
-}
-
 // crossing is a connection to the unlisted port.
 type crossing struct{ from, to node }
 
@@ -140,16 +132,10 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	r.laptop.await(sshAs("bob@login", "grep kept notes && test $SITE = north"))
 }
 
-// behindNAT makes others see the pod at a gateway's address, and reach it at neither.
+// behindNAT checks what works there, and what the doctor says of the rest.
 func (c cluster) behindNAT(login, controller node) {
 	c.t.Helper()
-	gateway := c.NewAddress()
-	check(c.t, c.InNetworkOf(c.t.Context(), login.Node, "ip", "address", "add", gateway.String()+"/32", "dev", "eth0"))
-	check(c.t, c.InNetworkOf(c.t.Context(), login.Node, "nft", fmt.Sprintf(`table ip nat {
-chain out { type nat hook postrouting priority 100; oif eth0 ip daddr != %[1]s snat to %[2]s; }
-chain in { type filter hook input priority 0; iif eth0 ip saddr != %[1]s ct state new meta l4proto tcp reject with tcp reset; }
-}`, c.laptop.Address, gateway)))
-
+	gateway := c.addNAT(login)
 	c.laptop.prints(aliceRuns("sbatch -Q --wait -o nat --wrap 'echo it ran'; cat nat"), "it ran")
 	pushes := strings.Count(login.log(), "reconfigure requested by")
 	controller.sh("echo PartitionName=later >>$SLURM_CONF; scontrol reconfigure")

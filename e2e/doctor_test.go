@@ -109,15 +109,11 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 	})
 
 	t.Run("srun behind NAT", func(t *testing.T) {
-		// The second address stands for a gateway's, which takes only replies.
-		login, gateway := login.on(t), c.NewAddress()
-		check(t, c.InNetworkOf(t.Context(), login.Node, "ip", "address", "add", gateway.String()+"/32", "dev", "eth0"))
-		nat := fmt.Sprintf("table ip lab { chain out { type nat hook postrouting priority 100; oif eth0 snat to %s; }; ", gateway)
-		firewall(t, nat+fmt.Sprintf("chain in { type filter hook input priority 0; ct state new ip daddr %s meta l4proto tcp reject with tcp reset; }; }", gateway))
+		c, login := cluster{c.Cluster, t, c.laptop}, login.on(t)
+		gateway := c.addNAT(login)
 		defer firewall(t, "")
 		login.doctor(doctor, "srun").says("srun", fmt.Sprintf("behind NAT: it is %s, but worker-0 sees it as %s", login.Address, gateway), "hostNetwork", "sbatch")
-		// Where the gateway forwards the ports, srun works.
-		firewall(t, nat+"}")
+		c.forwardPorts(login)
 		login.doctor(doctor + " srun").passes("srun")
 		login.sh("srun true")
 	})

@@ -97,6 +97,14 @@ func (c cluster) start(l lab.Login) node { return c.adopt(c.StartLogin(c.t.Conte
 
 func (c cluster) login(args ...string) node { return c.start(lab.Login{Args: args}) }
 
+func (c cluster) demo(login node) {
+	c.t.Helper()
+	var shown strings.Builder
+	if err := c.Demo(c.t.Context(), login.Node, &shown); err != nil {
+		c.t.Fatalf("%v\n%s", err, &shown)
+	}
+}
+
 // working starts a controller, and a login pod on which all works and alice exists.
 func (c cluster) working() (controller, login node) {
 	c.t.Helper()

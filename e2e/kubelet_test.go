@@ -9,6 +9,7 @@ import (
 
 	"sagent/e2e/internal/kube"
 	"sagent/e2e/lab"
+	"sagent/internal/devtool/kubespec"
 )
 
 // chartNamespace has the chart's release, and Slinky's pods beside it.
@@ -81,7 +82,7 @@ func (r release) enforce(login, controller node, workers []node) {
 		return map[string]string{"app.kubernetes.io/name": name, "app.kubernetes.io/instance": instance}
 	}
 	nodes := []node{login, controller, workers[0], workers[1]}
-	pods := []kube.Endpoint{
+	pods := []kubespec.Endpoint{
 		{Namespace: chartNamespace, Labels: r.Logins[0].Metadata.Labels, Address: login.Address},
 		{Namespace: chartNamespace, Labels: slinky("slurmctld", "slurm"), Address: controller.Address},
 		{Namespace: chartNamespace, Labels: slinky("slurmd", "slurm-worker-a"), Address: workers[0].Address},

@@ -5,7 +5,6 @@ package e2e
 import (
 	"bytes"
 	"debug/elf"
-	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -93,7 +92,7 @@ func (c cluster) demoAfter(install string) (login node) {
 			"; exec sagent daemon --controller controller --slurm-key " + lab.KeyPath},
 	}))
 	login.await(lab.WorkersIdle + " && sagent status --ready")
-	check(c.t, c.Demo(c.t.Context(), login.Node, io.Discard))
+	c.demo(login)
 	// The runtime would abort on this, but for the binary's own entry point.
 	contains(c.t, login.sh("GOMEMLIMIT=4G "+utils+"slurm_task_info.sh"), "print SLURM_TASK_INFO")
 	return login

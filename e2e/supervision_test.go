@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"sagent/e2e/lab"
@@ -14,10 +13,7 @@ import (
 func TestDemo(t *testing.T) {
 	c := newCluster(t)
 	login := c.adopt(c.StartAll(t.Context()))
-	var shown strings.Builder
-	if err := c.Demo(t.Context(), login.Node, &shown); err != nil {
-		t.Fatal(err, "\n", shown.String())
-	}
+	c.demo(login)
 	login.prints("tr '\\0' ' ' </proc/1/cmdline", "/opt/soperator_utils/sagent daemon")
 	login.sh("test ! -e /etc/slurm/slurm.conf")
 	contains(t, login.sh("scontrol show config"), "CR_ONE_TASK_PER_CORE")

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -254,4 +255,20 @@ setpriv --bounding-set -dac_override,-dac_read_search sagent user apply team.csv
 		pod.fails(`printf 'name,groups\nalice,dirgroup\nDORA,\n' | sagent user apply -`, 1, "line 2: 'dirgroup' is a group of the directory", "line 3: 'DORA' is a user of the directory")
 		pod.prints(`printf 'name,gid\nalice,\nbob,1001\n' | sagent user apply - >/dev/null; id alice; id -gn bob`, "uid=1002(alice) gid=1002(alice) groups=1002(alice),100(users)\ndirgroup")
 	})
+}
+
+func TestTheDaemonClearsUpAfterAKilledChange(t *testing.T) {
+	login := newCluster(t).login()
+	login.await("sagent status --ready")
+	const staging = "$(dirname $(readlink -f /etc/passwd))/.sagent-staging"
+	login.sh(`{ echo name; seq -f k%g 2000; } >/tmp/team.csv; sagent user apply /tmp/team.csv >/dev/null &
+until [ -e ` + staging + ` ]; do kill -0 $!; sleep 0.01; done; kill -9 $!`)
+	login.await("test ! -e " + staging)
+	check(t, retry(time.Minute, func() error {
+		if !strings.Contains(login.log(), "users: an earlier run was cut off, and none of its change was made") {
+			return errors.New("the daemon's log does not mention it")
+		}
+		return nil
+	}))
+	login.sh("useradd --prefix /shared later; ! getent passwd k1")
 }

@@ -20,3 +20,11 @@ func Of(err error) string {
 	h, _ := errors.AsType[hinted](err)
 	return h.next
 }
+
+// Text is err's message, with its hint on a line below.
+func Text(err error) string {
+	if next := Of(err); next != "" {
+		return err.Error() + "\nhint: " + next
+	}
+	return err.Error()
+}

@@ -45,7 +45,7 @@ func judgeImport(dir, imported string) string {
 	case !ours:
 	case within(dir, "e2e", "packaging"):
 		// Man pages and completions come from the commands themselves.
-		if !within(target, "e2e", "packaging", "internal/devtool", "internal/version") && (target != "internal/cli" || within(dir, "e2e")) {
+		if !within(target, "e2e", "packaging", "internal/devtool", "internal/hint", "internal/version") && (target != "internal/cli" || within(dir, "e2e")) {
 			return "e2e and packaging know the product only as a binary"
 		}
 	case tree == "":

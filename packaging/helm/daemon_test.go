@@ -11,16 +11,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"sagent/internal/devtool/kubespec"
 )
 
-// expand does what the kubelet does to an argument, as if every variable were set.
+// expand does what the kubelet does to an argument, with the variables that these tests name.
 func expand(text string) string {
-	return regexp.MustCompile(`\$\$|\$\([^)]*\)`).ReplaceAllStringFunc(text, func(found string) string {
-		if found == "$$" {
-			return "$"
-		}
-		return "EXPANDED"
-	})
+	return kubespec.Expand(text, map[string]string{"HOME": "EXPANDED", "X": "EXPANDED", "B": "EXPANDED", "id": "EXPANDED"})
 }
 
 func TestExtraArgumentsStayWhole(t *testing.T) {

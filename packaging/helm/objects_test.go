@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"sagent/internal/devtool/kubespec"
 )
 
 // object has the fields that the tests read, of every kind.
@@ -28,8 +30,7 @@ type object struct {
 		ClusterIP string `yaml:"clusterIP"`
 		Ports     []port
 		// Of a NetworkPolicy.
-		PodSelector     selector `yaml:"podSelector"`
-		Ingress, Egress []rule
+		kubespec.Policy `yaml:",inline"`
 	}
 
 	node *yaml.Node
@@ -86,28 +87,9 @@ type toleration struct{ Key, Operator, Effect string }
 type port struct {
 	Name, Protocol string
 	Port           int
-	EndPort        int    `yaml:"endPort"`
 	ContainerPort  int    `yaml:"containerPort"`
 	NodePort       int    `yaml:"nodePort"`
 	TargetPort     string `yaml:"targetPort"`
-}
-
-type selector struct {
-	MatchLabels map[string]string `yaml:"matchLabels"`
-}
-
-type rule struct {
-	From, To []peer
-	Ports    []port
-}
-
-type peer struct {
-	Pods       *selector `yaml:"podSelector"`
-	Namespaces *selector `yaml:"namespaceSelector"`
-	IPBlock    *struct {
-		CIDR   string
-		Except []string
-	} `yaml:"ipBlock"`
 }
 
 func (o object) pod() podSpec { return o.Spec.Template.Spec }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"sagent/internal/devtool/kubespec"
 )
 
 const (
@@ -40,57 +42,33 @@ func hosts() map[string]host {
 	}
 }
 
-func (s *selector) matches(labels map[string]string) bool {
-	for key, value := range s.MatchLabels {
-		if labels[key] != value {
-			return false
-		}
-	}
-	return true
+func (h host) endpoint() kubespec.Endpoint {
+	address, _ := netip.ParseAddr(h.address) // no block has a pod's
+	return kubespec.Endpoint{Namespace: h.namespace, Labels: map[string]string{nameLabel: h.name, instanceLabel: h.instance}, Address: address}
 }
 
-func (h host) labels() map[string]string {
-	return map[string]string{nameLabel: h.name, instanceLabel: h.instance}
-}
-
-func (p peer) matches(h host, policyNamespace string) bool {
-	if p.IPBlock != nil {
-		has := func(cidr string) bool {
-			return h.address != "" && netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(h.address))
-		}
-		return has(p.IPBlock.CIDR) && !slices.ContainsFunc(p.IPBlock.Except, has)
-	}
-	inNamespace := h.namespace == policyNamespace
-	if p.Namespaces != nil {
-		inNamespace = h.namespace != "" && p.Namespaces.matches(map[string]string{"kubernetes.io/metadata.name": h.namespace})
-	}
-	return inNamespace && (p.Pods == nil || p.Pods.matches(h.labels()))
-}
-
-func (r rule) allows(other host, namespace, protocol string, number int) bool {
+func ruleAllows(r kubespec.Rule, other host, namespace, protocol string, number int) bool {
 	peers := slices.Concat(r.From, r.To)
-	return (len(peers) == 0 || slices.ContainsFunc(peers, func(p peer) bool { return p.matches(other, namespace) })) &&
-		(len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p port) bool {
-			return cmp.Or(p.Protocol, "TCP") == protocol && (p.Port == 0 || (p.Port <= number && number <= max(p.Port, p.EndPort)))
+	return (len(peers) == 0 || slices.ContainsFunc(peers, func(p kubespec.Peer) bool { return p.Selects(other.endpoint(), namespace) })) &&
+		(len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p kubespec.Port) bool {
+			return cmp.Or(p.Protocol, "TCP") == protocol && (p.Port == 0 || (p.Port <= number && number <= max(p.Port, p.End)))
 		}))
 }
 
 // allows judges a connection as Kubernetes defines it: both ends' policies must agree.
 func (m manifest) allows(from, to host, protocol string, number int) bool {
-	passes := func(pod, other host, rules func(object) []rule) bool {
+	passes := func(direction string, pod, other host) bool {
 		isolated := false
 		for _, policy := range m.all("NetworkPolicy") {
-			if policy.Metadata.Namespace != pod.namespace || !policy.Spec.PodSelector.matches(pod.labels()) {
-				continue
-			}
-			isolated = true
-			if slices.ContainsFunc(rules(policy), func(r rule) bool { return r.allows(other, pod.namespace, protocol, number) }) {
+			rules, isolates := policy.Spec.Rules(direction, policy.Metadata.Namespace, pod.endpoint())
+			isolated = isolated || isolates
+			if slices.ContainsFunc(rules, func(r kubespec.Rule) bool { return ruleAllows(r, other, pod.namespace, protocol, number) }) {
 				return true
 			}
 		}
 		return !isolated
 	}
-	return passes(from, to, func(o object) []rule { return o.Spec.Egress }) && passes(to, from, func(o object) []rule { return o.Spec.Ingress })
+	return passes("Egress", from, to) && passes("Ingress", to, from)
 }
 
 // open tries the ports that matter, and those beside them. An unknown name is an address.

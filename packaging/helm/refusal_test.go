@@ -41,7 +41,7 @@ func TestRefusals(t *testing.T) {
 		"a jail that is off":  {login("jail: {existingClaim: theirs}"), "Set loginsets.login.jail.enabled"},
 		"two sssd configs":    {login("sssd: {conf: '[sssd]', secretRef: {name: x}}"), "has both conf and secretRef.name"},
 		"two budgets":         {login("podDisruptionBudget: {enabled: true, minAvailable: 1, maxUnavailable: 0}"), "takes only one"},
-		"a misspelt flag":     {login("extraArgs: [--log-levle=debug]"), `loginsets.login.extraArgs has "--log-levle", which is no flag`},
+		"a misspelt flag":     {login("extraArgs: [--log-lvl=debug]"), `loginsets.login.extraArgs has "--log-lvl", which is no flag`},
 		"a stray word":        {login("extraArgs: [--users-adopt, 'true']"), `has "true", which is no flag`},
 		"two words in one":    {login("extraArgs: [--log-level debug]"), "Make each argument an entry"},
 		"a flag's lost value": {login("extraArgs: [--log-level]"), "Write --log-level=VALUE"},

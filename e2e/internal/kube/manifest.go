@@ -29,7 +29,7 @@ type Release struct {
 	Namespace string
 	// Logins and Jobs are the first pod of each StatefulSet and Job.
 	Logins, Jobs []Pod
-	Policies     []Policy
+	policies     []policy
 	// Files has the data of each ConfigMap and Secret, by name.
 	Files map[string]map[string]string
 }
@@ -82,12 +82,12 @@ func (r *Release) add(o object) error {
 		}
 		r.Files[o.Metadata.Name] = o.Data
 	case "NetworkPolicy":
-		p := Policy{namespace: o.Metadata.Namespace}
+		p := policy{namespace: o.Metadata.Namespace}
 		if p.namespace == "" {
 			p.namespace = r.Namespace
 		}
-		err := decodeAll(o.Spec, &p)
-		r.Policies = append(r.Policies, p)
+		err := decodeAll(o.Spec, &p.Policy)
+		r.policies = append(r.policies, p)
 		return err
 	case "StatefulSet":
 		pod, err := podOf(o)

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"sagent/internal/devtool/kubespec"
 )
 
 // Pod is a pod's template.
@@ -81,11 +82,11 @@ func (p Pod) Run(c Container, root string) (flags, args []string, err error) {
 	}
 	env := map[string]string{}
 	for _, e := range c.Env {
-		env[e.Name] = expand(e.Value, env)
+		env[e.Name] = kubespec.Expand(e.Value, env)
 		flags = append(flags, "--env", e.Name+"="+env[e.Name])
 	}
 	for _, word := range slices.Concat(c.Command, c.Args) {
-		args = append(args, expand(word, env))
+		args = append(args, kubespec.Expand(word, env))
 	}
 	entrypoint, err := json.Marshal(args[:len(c.Command)])
 	flags = slices.Concat(flags, c.Security.flags(), []string{"--entrypoint", string(entrypoint)})
@@ -118,19 +119,4 @@ func (s security) flags() []string {
 		flags = append(flags, "--security-opt", "apparmor=unconfined")
 	}
 	return flags
-}
-
-var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
-
-// expand replaces $(NAME) and $$ as the kubelet does.
-func expand(text string, env map[string]string) string {
-	return reference.ReplaceAllStringFunc(text, func(found string) string {
-		if found == "$$" {
-			return "$"
-		}
-		if value, set := env[found[2:len(found)-1]]; set {
-			return value
-		}
-		return found
-	})
 }

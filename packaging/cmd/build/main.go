@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 
+	"sagent/internal/hint"
 	"sagent/packaging/internal/binary"
 )
 
@@ -18,10 +19,10 @@ func main() {
 	ctx := context.Background()
 	cc, err := binary.Compiler(ctx, *arch, os.Getenv("CC"))
 	if err != nil {
-		fmt.Printf("Without a C compiler for Linux there is no NVML probe: GPUs will come from the driver's files.\n%v\n", err)
+		fmt.Printf("Without a C compiler for Linux there is no NVML probe: GPUs will come from the driver's files.\n%s\n", hint.Text(err))
 	}
 	if err := (binary.Recipe{Arch: *arch, CC: cc}).Build(ctx, "bin/sagent"); err != nil {
-		fmt.Fprintln(os.Stderr, "build:", err)
+		fmt.Fprintln(os.Stderr, "build:", hint.Text(err))
 		os.Exit(1)
 	}
 }

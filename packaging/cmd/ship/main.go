@@ -15,10 +15,10 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"sagent/internal/hint"
 	"sagent/internal/version"
 	"sagent/packaging/internal/binary"
 	"sagent/packaging/internal/dist"
-	"sagent/packaging/internal/hint"
 	"sagent/packaging/internal/registry"
 	"sagent/packaging/internal/release"
 	"sagent/packaging/internal/versions"
@@ -29,7 +29,7 @@ func main() {
 	err := run(ctx, strings.Join(os.Args[1:], " "))
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "ship:", err)
+		fmt.Fprintln(os.Stderr, "ship:", hint.Text(err))
 		os.Exit(1)
 	}
 }

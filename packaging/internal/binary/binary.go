@@ -13,8 +13,8 @@ import (
 	"runtime"
 	"strings"
 
+	"sagent/internal/hint"
 	"sagent/packaging/internal/child"
-	"sagent/packaging/internal/hint"
 )
 
 // Arches are the architectures that are released. cmd/sagent has an entry point for each.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"sagent/packaging/internal/hint"
+	"sagent/internal/hint"
 )
 
 // newestGlibc is the minor version that a released probe may need: that of RHEL 9, and one below Ubuntu 22.04's.

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sagent/internal/hint"
 )
 
 func TestABinaryWithoutItsProbeIsRefused(t *testing.T) {
@@ -31,7 +33,7 @@ func TestAProbeMustRunOnAnOldGlibc(t *testing.T) {
 func TestAMissingCompilerNamesItsPackage(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	for _, arch := range Arches {
-		if _, err := Compiler(t.Context(), arch, ""); err == nil || !strings.Contains(err.Error(), "apt-get install gcc") {
+		if _, err := Compiler(t.Context(), arch, ""); err == nil || !strings.Contains(hint.Of(err), "apt-get install gcc") {
 			t.Errorf("%s: got %v", arch, err)
 		}
 	}

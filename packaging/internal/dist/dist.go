@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"sagent/internal/devtool"
+	"sagent/internal/hint"
 	"sagent/internal/version"
 	"sagent/packaging/internal/binary"
 	"sagent/packaging/internal/child"
-	"sagent/packaging/internal/hint"
 )
 
 const dir = "dist"

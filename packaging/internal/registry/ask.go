@@ -13,7 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
-	"sagent/packaging/internal/hint"
+	"sagent/internal/hint"
 	"sagent/packaging/internal/versions"
 )
 

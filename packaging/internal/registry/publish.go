@@ -9,7 +9,7 @@ import (
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
 
-	"sagent/packaging/internal/hint"
+	"sagent/internal/hint"
 )
 
 // Artifact is a manifest or an index, and what it refers to.

@@ -19,7 +19,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
-	"sagent/packaging/internal/hint"
+	"sagent/internal/hint"
 )
 
 // Login is who publishes. Without a password, that of `docker login` is used, if any.

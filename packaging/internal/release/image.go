@@ -15,9 +15,9 @@ import (
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/content/oci"
 
+	"sagent/internal/hint"
 	"sagent/packaging/internal/child"
 	"sagent/packaging/internal/dist"
-	"sagent/packaging/internal/hint"
 	"sagent/packaging/internal/registry"
 )
 

@@ -14,10 +14,10 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"sagent/internal/devtool"
+	"sagent/internal/hint"
 	"sagent/internal/version"
 	"sagent/packaging/internal/child"
 	"sagent/packaging/internal/dist"
-	"sagent/packaging/internal/hint"
 	"sagent/packaging/internal/registry"
 	"sagent/packaging/internal/versions"
 )

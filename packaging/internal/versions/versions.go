@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"sagent/packaging/internal/hint"
+	"sagent/internal/hint"
 )
 
 // semver has no build part, since an image's tag cannot hold a "+".
