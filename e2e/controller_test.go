@@ -124,12 +124,13 @@ func TestSlurmUID(t *testing.T) {
 
 func (n node) takesPushFrom(controller node) {
 	n.t.Helper()
-	before := n.child("sackd").PID
+	before := n.child("sackd")
 	// The config stays the same, so only a push makes sackd start anew.
 	controller.sh("scontrol reconfigure")
-	n.awaitSackdOtherThan(before)
+	n.awaitSackdOtherThan(before.PID)
 	contains(n.t, n.log(), "reconfigure requested by")
-	n.neverRestarted("sackd")
+	// A controller that was slow at the pod's start may have cost one earlier.
+	equal(n.t, "sackd's restarts", n.child("sackd").Restarts, before.Restarts)
 }
 
 func TestSlurmUserIsRoot(t *testing.T) {
