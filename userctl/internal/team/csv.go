@@ -28,7 +28,8 @@ func (r *reader) readCSV(text string) error {
 		return nil
 	}
 	fields := r.readHeader(h)
-	if !slices.Contains(fields, nameField) {
+	name := slices.Index(fields, nameField)
+	if name < 0 {
 		return nil
 	}
 	// Counting is far cheaper than checking keys.
@@ -52,7 +53,7 @@ func (r *reader) readCSV(text string) error {
 			line, _ := rows.FieldPos(i)
 			return h.line + line
 		}
-		if isHeader(row) {
+		if h.isAnother(row, name) {
 			r.refuse(lineOf(0), "a second header starts here, with other columns", "put all users under one header")
 			return nil
 		}

@@ -36,6 +36,7 @@ func countLabels(row []string) (known, others int) {
 // findHeader takes the first row with several known labels, of which one must be
 // the name's, or else the first with the most. A title may have one. A synonym counts half.
 func findHeader(text string) (best header, ok bool) {
+	const certain = maxHeaderSize // more than synonyms can add up to
 	most, number, end := 0, 0, 0
 	for line := range strings.Lines(text) {
 		if number, end = number+1, end+len(line); number > maxTitleLines || len(line) > maxHeaderSize {
@@ -47,24 +48,41 @@ func findHeader(text string) (best header, ok bool) {
 				continue
 			}
 			known, others := countLabels(labels)
-			if score := 1 + 2*known + others; score > most {
+			score := 1 + 2*known + others
+			if known >= severalLabels {
+				score += certain
+			}
+			if score > most {
 				best, most, ok = header{number, end, separator, labels}, score, true
 			}
 		}
-		if most > 2*severalLabels {
+		if most > certain {
 			break
 		}
 	}
 	return best, ok
 }
 
-// isHeader tells the header of an appended sheet from a user.
-func isHeader(row []string) bool {
-	if !slices.ContainsFunc(row, func(text string) bool { return sameLabel(text, string(nameField)) || sameLabel(text, "username") }) {
+// isAnother tells another header, such as an appended sheet's, from a user. name is the index of that column.
+func (h header) isAnother(row []string, name int) bool {
+	isName := func(text string) bool { return sameLabel(text, string(nameField)) }
+	if own := h.labels[name]; fieldOf(own, columns()) == "" {
+		// A synonym is less sure: this header may be a title, and the row the real one.
+		if name < len(row) && (sameLabel(row[name], own) || isUsername(row[name])) {
+			return true
+		}
+		isName = func(text string) bool { return likelyField(clean(text), []field{nameField}) != "" }
+	}
+	if !slices.ContainsFunc(row, func(text string) bool { return isName(text) || isUsername(text) }) {
 		return false
 	}
 	known, others := countLabels(row)
 	return known+others >= severalLabels
+}
+
+func isUsername(label string) bool {
+	label = squeeze(clean(label))
+	return label == "username" || label == "loginname"
 }
 
 // sameLabel passes over the byte order mark of a file that was appended.
@@ -86,9 +104,11 @@ func (r *reader) readHeader(h header) []field {
 		}
 		return slices.DeleteFunc(known, func(f field) bool { return slices.Contains(fields, f) })
 	}
-	missing := assign(synonymOf, assign(fieldOf, columns()))
+	unnamed := assign(fieldOf, columns())
+	missing := assign(synonymOf, slices.Clone(unnamed))
+	hasSynonym := len(missing) < len(unnamed)
 	// Beside a Username, Name is the person's.
-	login := slices.IndexFunc(h.labels, func(label string) bool { return slices.Contains([]string{"username", "loginname"}, squeeze(label)) })
+	login := slices.IndexFunc(h.labels, isUsername)
 	if name := slices.Index(fields, nameField); login >= 0 && fields[login] == "" && !slices.Contains(fields, gecosField) && fieldOf(h.labels[name], columns()) != "" {
 		fields[login], fields[name] = nameField, gecosField
 		r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is read as the login name, and name as the full name", clean(h.labels[login])))
@@ -98,7 +118,7 @@ func (r *reader) readHeader(h header) []field {
 		case label == "" || fields[i] != "" || fieldOf(label, columns()) != "":
 		case likelyField(label, missing) != "":
 			r.ok(h.line, unknownField(label, missing))
-		case slices.Contains([]string{"username", "login", "loginname"}, squeeze(label)):
+		case isUsername(label), squeeze(label) == "login", squeeze(label) == "user" && hasSynonym:
 			r.refuse(h.line, fmt.Sprintf("%q and another column both look like the login name", label), "call the column of login names name, and that of full names gecos")
 		default:
 			r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is not a field, and is ignored", label))
