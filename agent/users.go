@@ -40,8 +40,7 @@ type UsersStatus struct {
 }
 
 const (
-	teamInterval    = 2 * time.Second
-	clearUpInterval = 5 * time.Second
+	teamInterval = 2 * time.Second
 	// A run can fail for what the file does not show, such as a held lock or a
 	// full disk. The pause before the next one doubles up to this.
 	maxTeamRetry = 30 * time.Second
@@ -123,27 +122,6 @@ func (w *teamWatch) follow(ctx context.Context) {
 			settled = settled || (ctx.Err() == nil && w.applyFallback(ctx))
 		}
 		tried, triedAt = &version, time.Now()
-	})
-}
-
-// clearUp finishes changes that were cut off, here or on another pod, whose locks would keep useradd out.
-func (w *teamWatch) clearUp(ctx context.Context) {
-	// One that is seen for the first time is likely to be under way. At the start, a team file's run deals with it.
-	seen := w.File == ""
-	var said []string
-	every(ctx, clearUpInterval, func() {
-		unfinished := userctl.Manager{Root: w.root}.Unfinished()
-		var texts []string
-		if unfinished && seen {
-			run := w.run(ctx, "recover")
-			texts = append(slices.Clip(run.warnings), run.failure)
-		}
-		for _, text := range texts {
-			if text != "" && !slices.Contains(said, text) && ctx.Err() == nil {
-				w.log.Warn("users: " + text)
-			}
-		}
-		seen, said = unfinished, texts
 	})
 }
 

@@ -342,6 +342,27 @@ func TestANewPasswordDoesNotUndoALockThatWasCutOff(t *testing.T) {
 	contains(t, read(t, root, "etc/shadow"), "bob:$new:2:::::1:\n")
 }
 
+func TestAnInterruptedDeletionBlocksNobody(t *testing.T) {
+	root := teamRoot(t, nil)
+	m := Manager{Root: root}
+	apply(t, m, ApplyOptions{}, alice(newKey(t, "a")))
+	if _, err := (Manager{Root: root, fault: killAt("shadow")}).Lock(t.Context(), "bob"); err == nil || !m.Blocking() {
+		t.Fatalf("between two renames: %v; blocking: %t", err, m.Blocking())
+	}
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	inTheHome := func(_, path string) error {
+		if strings.Contains(path, "alice/") {
+			interrupt()
+		}
+		return nil
+	}
+	_, err := Manager{Root: root, fault: inTheHome}.Remove(ctx, "alice", Removal{DeleteHome: true, Force: true})
+	if !m.Unfinished() || m.Blocking() {
+		t.Errorf("%v; unfinished: %t; blocking: %t", err, m.Unfinished(), m.Blocking())
+	}
+}
+
 func TestAHomeThatCannotBeMadeHoldsUpNoLaterChange(t *testing.T) {
 	readOnly := func(_, path string) error {
 		if strings.Contains(path, "/home/") {

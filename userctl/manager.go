@@ -195,13 +195,18 @@ func (m Manager) counter(total int) func() {
 }
 
 // Unfinished reports whether a change is under way, or was cut off. It reads no file.
-func (m Manager) Unfinished() bool {
+func (m Manager) Unfinished() bool { return m.holds(journal.Unfinished) }
+
+// Blocking reports whether such a change has yet to finish with the account files, and so may keep useradd out.
+func (m Manager) Blocking() bool { return m.holds(journal.Blocking) }
+
+func (m Manager) holds(condition func(*disk.Dir) bool) bool {
 	root, err := disk.Open(m.Root, nil)
 	if err != nil {
 		return false
 	}
 	defer root.Close()
-	return journal.Unfinished(root)
+	return condition(root)
 }
 
 // Recover finishes or discards a change that was cut off, as every other change does first.

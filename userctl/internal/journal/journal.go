@@ -76,11 +76,18 @@ func hasJournal(dir *disk.Dir) bool {
 }
 
 // Unfinished reports whether a change is under way, or was cut off.
-func Unfinished(root *disk.Dir) bool {
+func Unfinished(root *disk.Dir) bool { return lockedOr(root, hasJournal) }
+
+// Blocking is Unfinished, but for a change of which only work in homes is left.
+func Blocking(root *disk.Dir) bool {
+	return lockedOr(root, func(dir *disk.Dir) bool { return dir.Has(stagingFile) || dir.Has(committedFile) })
+}
+
+func lockedOr(root *disk.Dir, found func(*disk.Dir) bool) bool {
 	dir, passwd, err := root.Locate("/etc/passwd")
 	if err != nil {
 		return false
 	}
 	defer dir.Close()
-	return hasJournal(dir) || accounts.HasOwnLock(dir, passwd)
+	return found(dir) || accounts.HasOwnLock(dir, passwd)
 }
