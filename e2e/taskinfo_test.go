@@ -179,9 +179,9 @@ func TestARunningJob(t *testing.T) {
 	// Root's srun becomes alice's, and must have nothing of root's.
 	login.sh(`mkdir /tmp/spy; cat >/tmp/spy/srun <<'END'; chmod 755 /tmp/spy/srun
 #!/bin/sh
-echo "$(id -un) $(id -G | wc -w) $(ps -o tty= -p $$) $PWD ${TOKEN-none}" | xargs >/tmp/srun-had; exec /usr/bin/srun "$@"
+echo "$(id -un) $(id -G | wc -w) $(ps -o tty= -p $$) $PWD ${TOKEN-none} $(ls /proc/$$/fd/9 2>/dev/null)" | xargs >/tmp/srun-had; exec /usr/bin/srun "$@"
 END`)
-	asRoot := login.sh("cd /root; TOKEN=secret PATH=/tmp/spy:$PATH script -qec 'sagent task-info --json --job " + id + "' /dev/null")
+	asRoot := login.sh("cd /root; TOKEN=secret PATH=/tmp/spy:$PATH script -qec 'sagent task-info --json --job " + id + " 9</root' /dev/null")
 	equal(t, "as root", reflect.DeepEqual(decoded[jobSummary](t, asRoot), s), true)
 	login.prints("cat /tmp/srun-had", "alice 1 ? / none")
 	// Neither an interrupt nor a path that the nodes lack leaves a mark on the job.

@@ -73,12 +73,18 @@ func (v Visit) Run(ctx context.Context, read func(io.Reader) error) error {
 }
 
 // asOwner is for root. The owner can read that srun's environment and steer it,
-// so it gets neither root's variables, nor its groups, nor its terminal.
+// so it gets none of root's variables, groups, open files or terminal.
 func (v Visit) asOwner(cmd *exec.Cmd) {
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains([]string{v.Mark, "PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"}, name)
 	})
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 	owner := &syscall.Credential{Uid: uint32(v.Job.UID), Gid: uint32(v.Job.GID)}
 	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true, Credential: owner}
 }
