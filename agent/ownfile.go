@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,10 @@ import (
 // keepOwnFile saves a fallback. If it cannot, it removes the older one, which
 // could let in somebody who has been shut out since.
 func keepOwnFile(path string, data []byte) error {
+	// A full volume must not cost the copy that is there already.
+	if old, err := readOwnFile(path, int64(len(data))); err == nil && bytes.Equal(old, data) {
+		return nil
+	}
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
 		err = atomicfile.Write(path, data, atomicfile.Options{Mode: 0o600})

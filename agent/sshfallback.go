@@ -17,8 +17,24 @@ func (s *sshServer) keepFallback(ctx context.Context, config *sshd.Config) {
 	if s.fallback == "" || ctx.Err() != nil {
 		return
 	}
-	if err := keepOwnFile(s.fallback, config.Save()); err != nil {
-		s.log.Warn("cannot keep a copy of the sshd config: "+textfile.Plain(err).Error(), "hint", "put --sshd-fallback on a volume that root can write to")
+	select {
+	case <-s.toKeep:
+	default:
+	}
+	s.toKeep <- config
+}
+
+// writeFallbacks stands apart, so that a volume that hangs holds up no reload.
+func (s *sshServer) writeFallbacks(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case config := <-s.toKeep:
+			if err := keepOwnFile(s.fallback, config.Save()); err != nil {
+				s.log.Warn("cannot keep a copy of the sshd config: "+textfile.Plain(err).Error(), "hint", "put --sshd-fallback on a volume that root can write to")
+			}
+		}
 	}
 }
 

@@ -67,7 +67,7 @@ func (s *sshServer) reload(ctx context.Context, config *sshd.Config) error {
 	if err != nil {
 		return err
 	}
-	old := s.current()
+	old, wasUp := s.current(), s.comesUp(ctx)
 	if err := s.use(next); err != nil {
 		_ = os.RemoveAll(next.dir)
 		return err
@@ -78,12 +78,26 @@ func (s *sshServer) reload(ctx context.Context, config *sshd.Config) error {
 			s.service.Signal(syscall.SIGHUP)
 			_ = os.RemoveAll(next.dir)
 		}
+		// An sshd that fails with either config may only be waiting for its port.
+		if wasUp {
+			return refusal{err}
+		}
 		return err
 	}
 	_ = os.RemoveAll(old.dir)
 	s.keepFallback(ctx, config)
 	s.log.Info("reloaded sshd with " + config.Origin())
 	return nil
+}
+
+// comesUp gives sshd the time of a restart to answer with the config that it has.
+func (s *sshServer) comesUp(ctx context.Context) bool {
+	for began := time.Now(); s.probe(ctx) != nil; time.Sleep(settleTime) {
+		if ctx.Err() != nil || time.Since(began) > reloadTime {
+			return false
+		}
+	}
+	return true
 }
 
 // hangUp makes sshd reread its config.
@@ -103,7 +117,7 @@ func (s *sshServer) survives(ctx context.Context, began time.Time) error {
 			return nil
 		}
 		if status := s.service.Status(); status.ErrorTime.After(began) {
-			return hint.With(refusal{errors.New("sshd does not work with the new config: it " + status.LastError)}, "check its Port and ListenAddress")
+			return hint.With(errors.New("sshd does not work with the new config: it "+status.LastError), "check its Port and ListenAddress")
 		}
 	}
 	return nil

@@ -43,6 +43,7 @@ type sshServer struct {
 	staged  int
 	// fallback is where the last good config is kept for the next start, or "".
 	fallback    string
+	toKeep      chan *sshd.Config // holds the latest config that has yet to be kept there
 	hostKeyHome string
 
 	prober    sshd.Prober
@@ -67,7 +68,7 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	p, log := d.plan, d.log
 	s := &sshServer{
 		source: d.jail.confine(p.sshd), jail: d.jail, reaper: d.reaper, log: log, wake: make(chan struct{}, 1),
-		fallback: p.SSHDFallback, hostKeyHome: p.hostKeyHome(),
+		fallback: p.SSHDFallback, toKeep: make(chan *sshd.Config, 1), hostKeyHome: p.hostKeyHome(),
 	}
 	s.command = supervise.Command{
 		Argv: s.source.CommandLine(p.env.find("sshd"), sshdCurrent), Env: p.env.forChildren(), Dir: "/", OOMScore: d.limits.unprotected(),
@@ -104,6 +105,9 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 		return nil, err
 	}
 	ctx, s.cancel = context.WithCancel(ctx)
+	if s.fallback != "" {
+		go s.writeFallbacks(ctx)
+	}
 	go func() {
 		if isOwn && s.fallback != "" {
 			s.proveFirstConfig(ctx, began)
@@ -175,6 +179,8 @@ func (s *sshServer) stage(ctx context.Context, config *sshd.Config) (stagedConfi
 
 // refusal is a verdict on a config, which trying again would not change.
 type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
 
 func (s *sshServer) use(staged stagedConfig) error {
 	s.mu.Lock()

@@ -97,6 +97,13 @@ func (c cluster) start(l lab.Login) node { return c.adopt(c.StartLogin(c.t.Conte
 
 func (c cluster) login(args ...string) node { return c.start(lab.Login{Args: args}) }
 
+// script writes a program, and returns the flags that mount it.
+func (c cluster) script(at, text string) []string {
+	path := c.file(strings.ReplaceAll(at, "/", "-"), "#!/bin/sh\nset -eu\n"+text+"\n")
+	check(c.t, os.Chmod(path, 0o755))
+	return []string{"--volume", path + ":" + at + ":ro"}
+}
+
 func (c cluster) demo(login node) {
 	c.t.Helper()
 	var shown strings.Builder

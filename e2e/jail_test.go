@@ -5,9 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strconv"
-	"strings"
 	"testing"
 
 	"sagent/e2e/lab"
@@ -34,13 +32,6 @@ func (j jailed) pod(l lab.Login) node { return j.adopt(j.jail.StartLogin(j.t.Con
 func (j jailed) volume(name, at string) []string {
 	j.laptop.sh("mkdir -p /shared/" + name)
 	return []string{"--volume", j.jail.Shared + "/" + name + ":" + at}
-}
-
-// script writes a program, and returns the flags that mount it.
-func (j jailed) script(at, text string) []string {
-	path := j.file(strings.ReplaceAll(at, "/", "-"), "#!/bin/sh\nset -eu\n"+text+"\n")
-	check(j.t, os.Chmod(path, 0o755))
-	return []string{"--volume", path + ":" + at + ":ro"}
 }
 
 // steps runs subtests that share a cluster, in order.

@@ -141,6 +141,18 @@ func TestARestartWithABadConfigKeepsTheLastGoodOne(t *testing.T) {
 	greets("two")
 	login.awaitStatus("sshd does not work with the new config")
 
+	// A port that is taken for a while says nothing against today's config.
+	check(t, login.Remove(t.Context()))
+	change("SetEnv GREETING=four\n")
+	busy := c.script("/usr/local/bin/busy", `perl -MIO::Socket::IP -e '$s = IO::Socket::IP->new(LocalHost => "::", LocalPort => 22, V6Only => 0, Listen => 1) or die; fork or sleep 15'
+exec /lab/join.sh "$@"`)
+	login = c.start(lab.Login{
+		Flags: append(busy, "--entrypoint", "/usr/local/bin/busy", "--volume", c.Path("ssh")+":/mnt/ssh:ro"),
+		Args:  []string{"--sshd-config", "/mnt/ssh/sshd_config", "--sshd-fallback", kept, "--host-key-dir", "/shared/host-keys"},
+	})
+	login.awaitStatus("sshd does not work with the new config")
+	greets("four")
+
 	c.laptop.sh("chown 1000 " + kept)
 	restart("Port many\n")
 	login.exits(1)

@@ -12,6 +12,9 @@ import (
 	"sagent/internal/install"
 )
 
+// keptSSHDConfigs is where the chart has --sshd-fallback.
+const keptSSHDConfigs = ".sagent-sshd"
+
 // copy notes in the journal that it has begun, and then copies all that is not the site's.
 func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.Result, err error) {
 	last, err := readJournal(p.To)
@@ -65,7 +68,7 @@ func (p *population) sweepDrafts() {
 
 func (p *population) source(kind copyKind, kept []string) treecopy.Source {
 	// An image that was made from a jail has these, and its marker would come too early.
-	skipped := slices.Concat([]string{journalDir, oldMarker}, spellings(p.From, marker))
+	skipped := slices.Concat([]string{journalDir, oldMarker, keptSSHDConfigs}, spellings(p.From, marker))
 	for _, name := range kept {
 		skipped = append(skipped, slices.Concat(linksOnTheWay(p.To, name), spellings(p.To, name), spellings(p.From, name))...)
 	}

@@ -36,8 +36,8 @@ func TestExtraArgumentsStayWhole(t *testing.T) {
 func TestTheLastGoodSSHDConfigIsOnAVolume(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		"replicas: 1": "/home/.sagent-sshd/demo-login",
-		"jail: {enabled: true, existingClaim: root}":        "/mnt/jail/.sagent-sshd/demo-login",
+		"replicas: 1": "/home/.sagent-sshd/demo-login.hpc",
+		"jail: {enabled: true, existingClaim: root}":        "/mnt/jail/.sagent-sshd/demo-login.hpc",
 		"env: [{name: SAGENT_SSHD_FALLBACK, value: /mine}]": "/mine",
 	} {
 		equal(t, values, fmt.Sprint(render(t, login(values)).set("login").container().Env), "[{SAGENT_SSHD_FALLBACK "+want+"}]")

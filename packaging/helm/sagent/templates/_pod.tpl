@@ -62,16 +62,17 @@ enableServiceLinks: false
 {{- include "sagent.argv" (concat $args ($set.extraArgs | default list)) -}}
 {{- end -}}
 
-{{/* The login container's environment, as JSON. Takes the set. */}}
+{{/* The login container's environment, as JSON. Takes (list $ SET). */}}
 {{- define "sagent.env" -}}
+{{- $set := last . -}}
 {{- $env := list -}}
-{{- with .sackdPort -}}
+{{- with $set.sackdPort -}}
   {{- /* Not --port, on which a sackd from before 25.05 exits. */ -}}
   {{- $env = append $env (dict "name" "SACKD_PORT" "value" (int . | toString)) -}}
 {{- end -}}
 {{- /* A variable, since an image from before this setting would exit on the flag. */ -}}
-{{- $fallback := list (dict "name" "SAGENT_SSHD_FALLBACK" "value" (printf "%s/.sagent-sshd/%s" (ternary "/mnt/jail" "/home" .jail.enabled) .name)) -}}
-{{- range .env -}}
+{{- $fallback := list (dict "name" "SAGENT_SSHD_FALLBACK" "value" (printf "%s/.sagent-sshd/%s.%s" (ternary "/mnt/jail" "/home" $set.jail.enabled) $set.name (first .).Release.Namespace)) -}}
+{{- range $set.env -}}
   {{- if eq .name "SAGENT_SSHD_FALLBACK" }}{{ $fallback = list }}{{ end -}}
   {{- $env = append $env (ternary (merge (dict "value" (.value | default "" | replace "$" "$$")) .) . (hasKey . "value")) -}}
 {{- end -}}

@@ -70,7 +70,7 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [/opt/soperator_utils/sagent, daemon]
           args: {{- include "sagent.daemonArgs" (list $ $set) | trim | nindent 12 }}
-          env: {{- include "sagent.env" $set | fromJsonArray | toYaml | nindent 12 }}
+          env: {{- include "sagent.env" (list $ $set) | fromJsonArray | toYaml | nindent 12 }}
           ports: {{- toYaml $set.ports | nindent 12 }}
           readinessProbe:
             httpGet: {path: /readyz, port: {{ int $set.healthPort }}}
