@@ -133,7 +133,7 @@ func TestUsersAndSSHConfig(t *testing.T) {
 	equal(t, "sshd's config", config["extra.conf"], "X11Forwarding no\n")
 	equal(t, "/etc/sagent", mounted(t, m.set("login"), "/etc/sagent"), "config demo-login [{users.json users.json} {root_authorized_keys root_authorized_keys}]")
 	equal(t, "sshd_config.d", mounted(t, m.set("login"), "/etc/ssh/sshd_config.d"), "config demo-login [{extra.conf extra.conf} {root.conf root.conf}]")
-	hasArgs(t, m.set("login"), "--users=/etc/sagent/users.json", "--users-source=demo", "--users-prune", "--users-fallback=/home/.sagent-teams/demo-login/team")
+	hasArgs(t, m.set("login"), "--users=/etc/sagent/users.json", "--users-source=demo", "--users-prune", "--users-fallback=/home/.sagent-teams/demo-login.hpc/team")
 }
 
 func TestOnlyTheRightsThatFeaturesNeed(t *testing.T) {

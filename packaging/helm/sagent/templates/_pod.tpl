@@ -49,7 +49,7 @@ enableServiceLinks: false
   {{- $args = append $args "--jail=/mnt/jail" -}}
 {{- else -}}
   {{- /* The accounts end with the container, and a bad entry must not leave the next one without any. */ -}}
-  {{- $args = append $args (printf "--users-fallback=/home/.sagent-teams/%s/team" $set.name) -}}
+  {{- $args = append $args (printf "--users-fallback=/home/.sagent-teams/%s.%s/team" $set.name $root.Release.Namespace) -}}
 {{- end -}}
 {{- if $set.hostKeys.existingSecret -}}
   {{- $args = append $args "--host-key-dir=/etc/ssh-host-keys" -}}
