@@ -142,6 +142,15 @@ func TestNVML(t *testing.T) {
 	task = decoded[taskRecord](t, workers[0].sh("(ulimit -f 1; LD_LIBRARY_PATH=/cluster/whole exec sagent task-info --json) | cat"))
 	equal(t, "under ulimit -f", task.GPUSource+" "+codes(task.Findings), "kernel (gpu-probe-failed)")
 
+	// A prolog that runs out of time is still a rank of its step. Only the full record reads this file.
+	const stuck, bothNodes = "/proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci0", "export SAGENT_TASK_INFO=json SAGENT_GPU_SOURCE=kernel; srun -N2 "
+	workers[0].sh("mkdir -p " + stuck + "; mkfifo " + stuck + "/access")
+	s := decoded[jobSummary](t, alice(bothNodes+prolog+" true | sagent task-info summarize --json"))
+	equal(t, "out of time", fmt.Sprint(len(s.Steps), " ", s.layout(), " ", codes(s.Findings)), "1 0/? 0 record-incomplete")
+	workers[0].sh("rm -r /proc/driver/nvidia/capabilities")
+	s = decoded[jobSummary](t, alice(bothNodes+typed(t, s.Findings[0])[0]+" | sagent task-info summarize --json"))
+	equal(t, "as the task", fmt.Sprint(s.Tasks, codes(s.Findings)), "2")
+
 	// With the driver's files stuck too, the task still starts, and nothing is left behind.
 	workers[0].sh("cd /proc/driver/nvidia/gpus/0000:0a:00.0; rm information; mkfifo information")
 	contains(t, alice("LD_LIBRARY_PATH=/cluster/whole STANDIN_NVML=hang "+srun+prolog+" echo started"), " gpu= cuda_dev=\nstarted")

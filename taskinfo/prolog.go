@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"sagent/taskinfo/internal/binding"
 	"sagent/taskinfo/internal/gather"
 	"sagent/taskinfo/internal/judge"
 )
@@ -22,7 +23,7 @@ func InProlog() bool { return gather.InProlog() }
 
 // Prolog returns the one line that a task prolog prints, with the whole record
 // if full. It cannot fail or be late: what it could not read in time is left out.
-func Prolog(gpuSource string, full bool) string {
+func Prolog(gpuSource string, full bool) (line string) {
 	ctx, cancel := context.WithTimeout(context.Background(), prologDriverTime)
 	defer cancel()
 	s := Subject{GPUSource: gpuSource}.toGather()
@@ -34,24 +35,28 @@ func Prolog(gpuSource string, full bool) string {
 			close(lines)
 		}()
 		t, _ := gather.Task(ctx, s) // the caller is always there to be read
-		if !full {
-			lines <- t.Line() + "\n"
-			return
-		}
-		t.Findings = judge.Alone(&t)
-		before := printOrder
-		if s.Prolog {
-			before = "" // Slurm takes it away
-		}
-		lines <- fullLine(&t, before)
+		lines <- prologLine(s, t)
 	}()
 	select {
-	case line := <-lines:
-		if line != "" {
-			return printOrder + line
-		}
+	case line = <-lines:
 	case <-time.After(prologTime):
 	}
-	t := gather.FromEnvironment()
-	return printOrder + t.Line() + "\n"
+	if line == "" {
+		// In the same form as the other ranks', or a summary would take it for another step.
+		defer func() { _ = recover() }()
+		line = prologLine(s, gather.Incomplete())
+	}
+	return line
+}
+
+func prologLine(s gather.Subject, t binding.Task) string {
+	if s.Brief {
+		return printOrder + t.Line() + "\n"
+	}
+	t.Findings = judge.Alone(&t)
+	before := printOrder
+	if s.Prolog {
+		before = "" // Slurm takes it away
+	}
+	return printOrder + fullLine(&t, before)
 }

@@ -19,6 +19,7 @@ import (
 	"sagent/internal/hint"
 	"sagent/internal/proptest"
 	"sagent/taskinfo/internal/binding"
+	"sagent/taskinfo/internal/gather"
 	"sagent/taskinfo/internal/summary"
 )
 
@@ -114,6 +115,28 @@ func TestFindingsOfAJob(t *testing.T) {
 	} {
 		if got := outline(summaryOf(t, c.log)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAPrologThatGaveUpIsStillOfItsStep(t *testing.T) {
+	for name, value := range map[string]string{"SLURMD_NODENAME": "worker-0", "SLURM_JOB_ID": "41", "SLURM_STEP_ID": "0", "SLURM_STEP_GPUS": "0,1"} {
+		t.Setenv(name, value)
+	}
+	cpus := []string{"0", "8", "1,9"}
+	whole := full(t, machine(2, 4, 2).with("sys/fs/cgroup/cpu.max", "200000 100000"), cpus...)
+	for rank := range cpus {
+		t.Setenv("SLURM_PROCID", fmt.Sprint(rank))
+		task, lines := gather.Incomplete(), slices.Clone(whole)
+		if own := record(t, Subject{GPUSource: "kernel"}).CPUs; task.CPUs != own {
+			t.Errorf("it has the CPUs %s, want %s", task.CPUs, own)
+		}
+		task.CPUs, _ = cpuset.Parse(cpus[rank])
+		lines[rank] = prologLine(gather.Subject{}, task)
+		log := strings.Join(lines, "")
+		s, want := summaryOf(t, log), fmt.Sprintf("3 record-incomplete:%d core-shared:0-1 cpu-quota-below-cpus:0-2", rank)
+		if got, kind := outline(s), s.Steps[0].Kinds[0]; got != want || len(s.NotChecked) > 0 || kind.Machine == nil || kind.Rows[rank].GPUs != "?" {
+			t.Errorf("got %q, want %q, in\n%s", got, want, summarize(t, log, Table))
 		}
 	}
 }

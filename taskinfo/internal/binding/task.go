@@ -32,6 +32,8 @@ type Task struct {
 	NodeTasks *int    `json:"tasks_on_node"`
 	StepTasks *int    `json:"step_tasks"`
 	PID       *int    `json:"pid"`
+	// Incomplete says that a prolog gave up, and has only the task's variables and CPUs.
+	Incomplete bool `json:"incomplete,omitempty"`
 
 	CPUs        cpuset.Set `json:"cpus"`
 	Cores       cpuset.Set `json:"cores"`

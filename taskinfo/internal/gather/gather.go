@@ -96,7 +96,7 @@ func (g *gatherer) task(ctx context.Context, p *process, cpus cpuset.Set) bindin
 	}
 	t.PID, t.Machine = binding.Known(p.pid), &g.hardware.Machine
 	t.Cores, t.NUMANodes, t.MemoryNodes = t.Machine.CoresOf(cpus), t.Machine.NodesOf(cpus), p.memoryNodes()
-	g.addStep(p.env, &t)
+	addStep(p.env, g.part(p.env), &t)
 	t.OMPPinned = (p.other || !g.tree.Live()) && pinsThreads(p.env)
 	t.CPUQuota, t.MemoryLimit = cgroupLimits(g.tree, p.cgroups())
 	t.Memlock, t.MemlockHard = g.memlock(p)
@@ -107,8 +107,15 @@ func (g *gatherer) task(ctx context.Context, p *process, cpus cpuset.Set) bindin
 	return t
 }
 
-// FromEnvironment is what this process can say without reading any file.
-func FromEnvironment() binding.Task { return fromVariables(ownEnvironment()) }
+// Incomplete is what this process can say at once, from its variables and its own status.
+func Incomplete() binding.Task {
+	p := self(sysroot.Open("/"))
+	t := fromVariables(p.env)
+	addStep(p.env, partByNode(p.env), &t)
+	t.Incomplete, t.PID, t.CPUs = true, &p.pid, p.cpus
+	t.CPUsPerTask = nil // it may be another part's, which only slurmstepd would tell
+	return t
+}
 
 func fromVariables(env *environment) binding.Task {
 	return binding.Task{

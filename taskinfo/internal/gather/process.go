@@ -31,13 +31,17 @@ type process struct {
 	statusText string
 }
 
+func self(live *sysroot.Tree) *process {
+	p := &process{tree: live, dir: procDir(0), pid: os.Getpid(), env: ownEnvironment()}
+	p.cpus, _ = cpuset.Parse(p.status(cpusField)) // unknown without /proc
+	return p
+}
+
 func (g *gatherer) open(pid int) (*process, error) {
-	p := &process{tree: g.tree, dir: procDir(pid), pid: pid, other: g.tree.Live() && pid != 0, env: ownEnvironment()}
 	if g.tree.Live() && pid == 0 {
-		p.pid = os.Getpid()
-		p.cpus, _ = cpuset.Parse(p.status(cpusField)) // unknown without /proc
-		return p, nil
+		return self(g.tree), nil
 	}
+	p := &process{tree: g.tree, dir: procDir(pid), pid: pid, other: g.tree.Live(), env: ownEnvironment()}
 	var err error
 	p.statusText, err = g.tree.ReadFile(p.dir + "/status")
 	switch {

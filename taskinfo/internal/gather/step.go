@@ -13,7 +13,7 @@ import (
 const mostParts = 128
 
 // addStep adds what Slurm's and the user's variables say.
-func (g *gatherer) addStep(env *environment, t *binding.Task) {
+func addStep(env *environment, part *int, t *binding.Task) {
 	t.Job, t.Step, t.LocalRank = env.number("SLURM_JOB_ID"), stepName(env), env.number("SLURM_LOCALID")
 	t.StepTasks, t.CPUsOnNode = env.number("SLURM_STEP_NUM_TASKS"), env.number("SLURM_CPUS_ON_NODE")
 	t.CPUsPerTask, t.OMPThreads = env.number("SLURM_CPUS_PER_TASK"), env.number("OMP_NUM_THREADS")
@@ -27,7 +27,7 @@ func (g *gatherer) addStep(env *environment, t *binding.Task) {
 	if requested := env.value("SLURM_STEP_GPUS") != "" || binding.Value(t.GPUsOnNode) > 0; requested || t.Rank != nil && t.Job != nil {
 		t.GPUsRequested = &requested
 	}
-	t.Part = g.part(env)
+	t.Part = part
 	inAllocationShell := t.Job != nil && t.Step == nil && t.Rank == nil
 	if inAllocationShell || t.Part != nil && !askedByPart(env, *t.Part) {
 		t.CPUsPerTask = nil
@@ -62,6 +62,16 @@ func stepName(env *environment) *string {
 
 // part finds the task's part of a heterogeneous job or step. No variable names it.
 func (g *gatherer) part(env *environment) *int {
+	if part := partByNode(env); part != nil {
+		return part
+	}
+	if part, err := strconv.Atoi(daemonOf(g.tree, binding.Value(env.number("SLURM_TASK_PID"))).part); err == nil {
+		return &part
+	}
+	return nil
+}
+
+func partByNode(env *environment) *int {
 	for part := range min(binding.Value(env.number("SLURM_HET_SIZE")), mostParts) {
 		// An srun that makes the allocation itself sets only the older name.
 		for _, name := range []string{"SLURM_JOB_NODELIST_HET_GROUP_", "SLURM_JOB_NODELIST_PACK_GROUP_"} {
@@ -70,9 +80,6 @@ func (g *gatherer) part(env *environment) *int {
 				return &part
 			}
 		}
-	}
-	if part, err := strconv.Atoi(daemonOf(g.tree, binding.Value(env.number("SLURM_TASK_PID"))).part); err == nil {
-		return &part
 	}
 	return nil
 }

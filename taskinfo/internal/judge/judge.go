@@ -25,6 +25,7 @@ const (
 	GPUsHidden     = "gpus-not-known"
 	MemlockLow     = "memlock-low"
 	ProbeFailed    = "gpu-probe-failed"
+	Incomplete     = "record-incomplete"
 )
 
 // NeedFullRecord lists the checks that a five-field line has too little for.
@@ -35,7 +36,7 @@ type check func(*binding.Task) *binding.Finding
 
 // What Slurm and the node give concerns the task as a whole. How it is used concerns each of its workers.
 var (
-	ofTask    = []check{fewerCPUs, spansNUMA, memlockLow, probeFailed}
+	ofTask    = []check{incomplete, fewerCPUs, spansNUMA, memlockLow, probeFailed}
 	ofProgram = []check{tooManyThreads, gpusHidden, noGPU, devicesInvalid, orderUncertain, gpuFar}
 )
 
@@ -74,6 +75,14 @@ func programs(t *binding.Task) []*binding.Task {
 		w.Machine, workers[i] = t.Machine, &w
 	}
 	return workers
+}
+
+func incomplete(t *binding.Task) *binding.Finding {
+	if !t.Incomplete {
+		return nil
+	}
+	return warning(Incomplete, "The prolog could not read the task's GPUs, limits and topology in time; the node may be overloaded.",
+		"Run `sagent task-info --json` as the task, which has longer.")
 }
 
 func warning(code, message, fix string) *binding.Finding {

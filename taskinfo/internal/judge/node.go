@@ -119,10 +119,12 @@ func gpuShared(seats []Seat) *binding.Finding {
 }
 
 func quotaLow(seats []Seat, crowds []crowd) *binding.Finding {
-	if len(seats) == 0 || seats[0].quota <= 0 {
+	// The quota itself may have left some of the records incomplete.
+	first := slices.IndexFunc(seats, func(s Seat) bool { return s.quota > 0 })
+	if first < 0 {
 		return nil
 	}
-	s, used := seats[0], 0
+	s, used := seats[first], 0
 	for _, c := range crowds {
 		used += c.cpus.Len()
 	}

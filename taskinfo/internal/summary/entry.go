@@ -75,7 +75,7 @@ func rowOf(t *binding.Task) Row {
 	for _, g := range t.Visible() {
 		gpus, places = append(gpus, g.Label()), append(places, placeOf(*g, t.Machine))
 	}
-	if t.CUDAUnresolved || t.GPUsHidden || t.GPUs == nil && t.GPUFailure != nil {
+	if t.CUDAUnresolved || t.GPUsHidden || t.Incomplete || t.GPUs == nil && t.GPUFailure != nil {
 		gpus, places = append(gpus, "?"), append(places, "?")
 	}
 	return Row{

@@ -177,6 +177,11 @@ func byNode(entries []*entry) (nodes [][]*entry) {
 	return nodes
 }
 
+// machineOf passes over incomplete records.
+func machineOf(node []*entry) *machine {
+	return node[max(0, slices.IndexFunc(node, func(e *entry) bool { return e.machine.Machine != nil }))].machine
+}
+
 // judgeNode tallies a node's findings, and returns their codes.
 func judgeNode(node []*entry, told *tally[verdict]) (codes []string) {
 	seats := make([]judge.Seat, 0, len(node))
@@ -187,7 +192,7 @@ func judgeNode(node []*entry, told *tally[verdict]) (codes []string) {
 			codes = append(codes, v.code)
 		}
 	}
-	for _, finding := range judge.Node(node[0].machine.Machine, seats) {
+	for _, finding := range judge.Node(machineOf(node).Machine, seats) {
 		told.at(verdictOf(finding)).add(node[0].node, finding.Ranks...)
 		codes = append(codes, finding.Code)
 	}
@@ -196,7 +201,7 @@ func judgeNode(node []*entry, told *tally[verdict]) (codes []string) {
 
 // lookOf is the same for nodes that differ only in their names, ranks and passing processes.
 func lookOf(node []*entry, codes []string) digest {
-	text := append(make([]byte, 0, 512), node[0].machine.look[:]...)
+	text := append(make([]byte, 0, 512), machineOf(node).look[:]...)
 	text = fmt.Appendf(text, "%d %s\n", node[0].part, strings.Join(codes, " "))
 	for _, e := range node {
 		for _, row := range e.rows {
@@ -208,7 +213,7 @@ func lookOf(node []*entry, codes []string) digest {
 }
 
 func kindOf(node []*entry) Kind {
-	kind := Kind{Example: node[0].node, Machine: node[0].machine.Machine}
+	kind := Kind{Example: node[0].node, Machine: machineOf(node).Machine}
 	if part := node[0].part; part >= 0 {
 		kind.Part = &part
 	}

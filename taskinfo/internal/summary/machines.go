@@ -6,7 +6,7 @@ import (
 	"sagent/taskinfo/internal/binding"
 )
 
-// machine is a node's hardware. Machine is nil for five-field lines.
+// machine is a node's hardware. Machine is nil for five-field lines and incomplete records.
 type machine struct {
 	*binding.Machine
 	// look leaves out the devices' names, which may differ from node to node.

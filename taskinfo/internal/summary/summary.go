@@ -146,7 +146,7 @@ func (b *Builder) Add(t *binding.Task) error {
 		return nil
 	}
 	b.tasks++
-	b.brief = b.brief || t.Machine == nil
+	b.brief = b.brief || t.Machine == nil && !t.Incomplete
 	return b.steps.add(keyOf(t), newEntry(t, b.machines.intern(t.Machine), b.verdicts))
 }
 
