@@ -27,7 +27,7 @@ func (v vm) alice(script string) string {
 // launch is an srun command line, in parts that a fix may change.
 type launch struct{ before, flags, program string }
 
-// asTask is a program that changes nothing. Under emulation NVML can miss a prolog's short deadline, but has longer in a task.
+// asTask is a program that changes nothing, so that the task reports, and not its prolog.
 const asTask = "env"
 
 func (v vm) run(l launch) jobSummary {
@@ -137,6 +137,7 @@ func fixesForUsers(t *testing.T, v vm) {
 func fixesForAdmins(t *testing.T, v vm) {
 	const quota = "/sys/fs/cgroup/system.slice/cpu.max"
 	v.root("echo 400000 100000 >" + quota)
+	defer v.root("echo max >" + quota) // or a failure here would show in the later parts too
 	numbers := regexp.MustCompile(`[0-9]+`).FindAllString(v.provoke("cpu-quota-below-cpus", launch{flags: "-n4 -c2"}).Fix, -1)
 	v.healthy(launch{flags: "-c" + numbers[1]})
 	v.root("echo " + numbers[0] + "00000 100000 >" + quota)

@@ -37,7 +37,11 @@ func (c *Cluster) StartVM(ctx context.Context) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Each wait is for a minute, which a busy machine may need for either part.
-	_ = n.Await(ctx, "ssh vm true")
-	return n, n.Await(ctx, `[ "$(ssh vm sinfo --noheader --format %t)" = idle ]`)
+	// Each wait is for a minute, and a busy machine needs several.
+	for range 5 {
+		if err = n.Await(ctx, `[ "$(ssh vm sinfo --noheader --format %t)" = idle ]`); err == nil {
+			break
+		}
+	}
+	return n, err
 }

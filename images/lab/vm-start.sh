@@ -44,7 +44,10 @@ for node in 0 1; do
 	done
 done
 # With a thread for each CPU, an idle one now and then loses its timer, and the boot hangs.
-exec qemu-system-x86_64 -accel tcg,thread=single -machine q35 -cpu Skylake-Server -smp 8,sockets=2,cores=2,threads=2 -m 2G \
-	-nodefaults -display none -serial stdio -no-reboot -kernel vmlinuz -initrd initrd -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
+# With -icount its clock counts instructions while it works, so a slow or busy host makes no prolog late.
+# The old CPU and the options after mitigations=off make it faster to emulate.
+exec qemu-system-x86_64 -accel tcg,thread=single -icount shift=0 -machine q35 -cpu Nehalem -smp 8,sockets=2,cores=2,threads=2 -m 2G \
+	-nodefaults -display none -serial stdio -no-reboot -kernel vmlinuz -initrd initrd \
+	-append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps init_on_alloc=0 transparent_hugepage=never nowatchdog' \
 	-drive file=disk,format=raw,if=none,id=disk,cache=unsafe -device virtio-blk-pci,drive=disk,bus=pcie.0 \
 	-netdev user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:2222-:22 -device virtio-net-pci,netdev=net,bus=pcie.0,romfile= "$@"
