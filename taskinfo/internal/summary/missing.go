@@ -41,7 +41,8 @@ func (f *folder) addMissing(folded *foldedStep, entries []*entry) {
 	if count > 1 {
 		subject = "Ranks " + strings.Join(ranges, ",") + " are"
 	}
-	finding := binding.Finding{Code: RanksMissing, Severity: binding.Warning, Ranks: ranks, Message: subject + " missing.", Fix: separateFiles}
+	finding := binding.Finding{Code: RanksMissing, Severity: binding.Warning, Ranks: ranks, Message: subject + " missing.",
+		Fix: separateFiles + " A rank that stays missing did not start, or its node was too busy for the prolog."}
 	if f.Live {
 		finding.Severity, finding.Message = binding.Note, subject+" missing, and may have ended."
 		finding.Fix = "Pass srun `--task-prolog=/opt/soperator_utils/slurm_task_info.sh` to have a record of every task."
