@@ -142,11 +142,15 @@ func TestNVML(t *testing.T) {
 	task = decoded[taskRecord](t, workers[0].sh("(ulimit -f 1; LD_LIBRARY_PATH=/cluster/whole exec sagent task-info --json) | cat"))
 	equal(t, "under ulimit -f", task.GPUSource+" "+codes(task.Findings), "kernel (gpu-probe-failed)")
 
-	// A prolog that runs out of time is still a rank of its step. Only the full record reads this file.
-	const stuck, bothNodes = "/proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci0", "export SAGENT_TASK_INFO=json SAGENT_GPU_SOURCE=kernel; srun -N2 "
-	workers[0].sh("mkdir -p " + stuck + "; mkfifo " + stuck + "/access")
-	s := decoded[jobSummary](t, alice(bothNodes+prolog+" true | sagent task-info summarize --json"))
-	equal(t, "out of time", fmt.Sprint(len(s.Steps), " ", s.layout(), " ", codes(s.Findings)), "1 0/? 0 record-incomplete")
+	// A prolog that runs out of time is still a rank of its step. Only the full record reads these 400 million MIG instances.
+	const mig, bothNodes = "/proc/driver/nvidia/capabilities/gpu0/mig", "export SAGENT_TASK_INFO=json SAGENT_GPU_SOURCE=kernel; srun -N2 "
+	workers[0].sh("mkdir -p " + mig + "; cd " + mig + `; perl -e 'for (1..20000) { symlink ".", "gi$_"; symlink ".", "ci$_" }'`)
+	// On a busy machine it may be too late even for that.
+	c.laptop.await(asAlice(bothNodes+prolog+" true >late; [ $(grep -c SLURM_TASK_INFO late) = 2 ]") + " </dev/null")
+	s := decoded[jobSummary](t, alice("sagent task-info summarize --json late"))
+	if got := fmt.Sprint(len(s.Steps), " ", s.layout(), " ", codes(s.Findings)); got != "1 0/? 0 record-incomplete" {
+		t.Fatalf("out of time: got %s", got)
+	}
 	workers[0].sh("rm -r /proc/driver/nvidia/capabilities")
 	s = decoded[jobSummary](t, alice(bothNodes+typed(t, s.Findings[0])[0]+" | sagent task-info summarize --json"))
 	equal(t, "as the task", fmt.Sprint(s.Tasks, codes(s.Findings)), "2")
