@@ -153,6 +153,8 @@ exec /lab/join.sh "$@"`)
 	login.awaitStatus("sshd does not work with the new config")
 	greets("four")
 
+	// A daemon that still ran could yet replace the file with one of root's.
+	check(t, login.Remove(t.Context()))
 	c.laptop.sh("chown 1000 " + kept)
 	restart("Port many\n")
 	login.exits(1)
