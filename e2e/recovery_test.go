@@ -98,9 +98,14 @@ func drop(match string) string {
 	return fmt.Sprintf(`nft 'add table inet t; add chain inet t in { type filter hook input priority 0; }; add chain inet t out { type filter hook output priority 0; }; add rule inet t %s drop'`, match)
 }
 
+// cutOff lets open connections end, as slurmctld waits for them before it reloads.
+func cutOff(addresses string) string {
+	return drop("in ip saddr { " + addresses + " } tcp flags syn")
+}
+
 func controllerCutOff(c cluster) recovery {
 	controller, login := c.working()
-	controller.sh(drop("in ip saddr "+login.Address.String()) + "; " + changeConfig + "; scontrol reconfigure")
+	controller.sh(cutOff(login.Address.String()) + "; " + changeConfig + "; scontrol reconfigure")
 	contains(c.t, login.awaitController("timed-out"), "timed out", "network policy")
 	c.laptop.prints("ssh alice@login echo in", "in")
 	return recovery{login, func() { controller.sh("nft flush ruleset") }, hasNewConfig}

@@ -82,7 +82,7 @@ const reloadIfUp = "if pgrep slurmctld; then " + unslowed + reloadController + "
 // cutOffController also has the pods miss a push.
 func cutOffController(s *soakCluster, _ *rand.Rand) (func() error, error) {
 	return func() error { return run(s.controller, "nft flush ruleset") },
-		errors.Join(run(s.controller, drop("in ip saddr { "+s.podAddresses()+" }")), s.changeConfig(), run(s.controller, reloadIfUp))
+		errors.Join(run(s.controller, cutOff(s.podAddresses())), s.changeConfig(), run(s.controller, reloadIfUp))
 }
 
 // slowController lets slurmctld run for a fraction of the time.

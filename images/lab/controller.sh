@@ -5,6 +5,8 @@ set -eu
 
 export SLURM_CONF=/shared/slurm/slurm.conf
 log=/var/log/slurmctld.log
+started='Running as primary|running in background mode'
+asked='Reconfigure signal|Processing Reconfiguration Request|Terminate signal'
 
 configure() {
 	install -d -o slurm /shared/slurm /shared/slurm/state
@@ -20,11 +22,24 @@ configure() {
 
 starts() {
 	touch $log
-	grep -cE 'Running as primary|running in background mode' $log || true
+	grep -cE "$started" $log || true
 }
 
 await_start() {
 	while [ "$(starts)" = "$1" ]; do sleep 0.02; done
+}
+
+# Asked to reload or stop, slurmctld 24.11 can miss its own wake-up (Slurm commit f650ac686b).
+# Any signal wakes it, and it does nothing about SIGCHLD.
+keep_awake() {
+	seen=
+	while sleep 2 && kill -0 "$1"; do
+		last=$(grep -E "$started|$asked" $log | tail -n 1)
+		if [ "$last" = "$seen" ] && echo "$last" | grep -qE "$asked"; then
+			kill -CHLD "$1"
+		fi
+		seen=$last
+	done
 }
 
 case $1 in
@@ -38,6 +53,10 @@ start)
 	before=$(starts)
 	setsid -f setpriv --reuid slurm --regid slurm --init-groups "$@" slurmctld -D </dev/null >>$log 2>&1
 	await_start "$before"
+	setsid -f "$0" keep-awake "$(cat /run/slurmctld/slurmctld.pid)" </dev/null >/dev/null 2>&1
+	;;
+keep-awake)
+	keep_awake "$2"
 	;;
 reload)
 	before=$(starts)
