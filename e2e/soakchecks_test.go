@@ -99,14 +99,15 @@ func TestSoakChecksCanFail(t *testing.T) {
 	s := newSoakCluster(t, "plain")
 	p, patient := s.pods[0], s.patience
 
-	// The stand-in for a slow recovery is a fault that outlasts its end.
+	// The stand-in for a slow recovery is a fault that outlasts its end. A stopped sackd
+	// would not do: after a push, it may be the one that has just handed over.
 	late := soakFault{name: "late", begin: func(s *soakCluster, _ *rand.Rand) (func() error, error) {
 		return func() error {
-			return s.asRoot(pidOf("sackd") + "kill -STOP $pid; " + inBackground(`sh -c "sleep 6; kill -CONT $pid"`))
+			return run(s.controller, "pkill -STOP slurmctld; "+inBackground("sh -c 'sleep 7; pkill -CONT slurmctld'"))
 		}, nil
 	}}
 	if result, err := s.play(round{faults: []soakFault{late}}); err != nil || !result.late() {
-		t.Errorf("a recovery after 6 seconds gave %v, %v", result.slowest(), err)
+		t.Errorf("a recovery after 7 seconds gave %v, %v", result.slowest(), err)
 	}
 	barred := soakFault{name: "barred", begin: func(s *soakCluster, _ *rand.Rand) (func() error, error) {
 		return func() error {
