@@ -48,7 +48,12 @@ func testEverything(t *testing.T, r release) {
 	r.api.kubectl(t, "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com")
 
 	contains(t, r.apply(everything(t)), "exec -it demo-jailed-0 -- sagent jail exec /mnt/jail", "sackdPort needs Slurm 25.05", "ssh -p 2222 root@$(")
-	equal(t, "policies", len(strings.Fields(r.api.kubectl(t, "get", "networkpolicies", "--all-namespaces", "-o", "name"))), 10)
+	var policies []string
+	// The other tests have policies too, in their own namespaces.
+	for _, namespace := range []string{r.namespace, "slurm", "slinky"} {
+		policies = append(policies, strings.Fields(r.api.kubectl(t, "--namespace", namespace, "get", "networkpolicies", "-o", "name"))...)
+	}
+	equal(t, "policies", len(policies), 10)
 	contains(t, r.get("services", "{.metadata.name}:{.spec.ports[*].protocol};"), "demo-login:TCP UDP;")
 
 	const all = "statefulsets,jobs,services,configmaps,secrets,pvc,pdb,networkpolicies,servicemonitors"
