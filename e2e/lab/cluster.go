@@ -41,8 +41,10 @@ type Cluster struct {
 }
 
 // Existing returns a handle on a node of a cluster that another process started.
-func (l *Lab) Existing(cluster, node string) *Node {
-	return &Node{Name: node, cluster: &Cluster{lab: l, id: idPrefix + cluster}}
+func (l *Lab) Existing(ctx context.Context, cluster, node string) (n *Node, err error) {
+	n = &Node{Name: node, cluster: &Cluster{lab: l, id: idPrefix + cluster}}
+	n.id, err = l.podman(ctx, "container", "inspect", "--format", "{{.Id}}", n.container())
+	return n, err
 }
 
 // NewCluster starts an empty cluster. Remove it also after an error.
@@ -144,7 +146,8 @@ func (c *Cluster) Start(ctx context.Context, s Spec) (*Node, error) {
 	if s.Image == "" {
 		args = append(args, "--volume", c.Path()+":/cluster:ro")
 	}
-	_, err := c.lab.podman(ctx, slices.Concat(args, s.Flags, []string{cmp.Or(s.Image, c.lab.LabImage)}, s.Command)...)
+	var err error
+	n.id, err = c.lab.podman(ctx, slices.Concat(args, s.Flags, []string{cmp.Or(s.Image, c.lab.LabImage)}, s.Command)...)
 	return n, err
 }
 

@@ -20,7 +20,7 @@ const ConsoleLoop = `while IFS= read -r -d '' script; do
 done`
 
 // Console runs one script after another over a connection that stays open.
-// That spares Podman's delay for each, which would blur a measured time.
+// That spares the delay of entering the node for each, which would blur a measured time.
 type Console struct {
 	mu  sync.Mutex
 	cmd *exec.Cmd

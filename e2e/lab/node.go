@@ -21,6 +21,7 @@ type Node struct {
 	Name    string
 	Address netip.Addr
 	cluster *Cluster
+	id      string // the container's, by which runc knows it
 }
 
 func (n *Node) container() string { return n.cluster.id + "-" + n.Name }
@@ -40,9 +41,11 @@ func (r Result) Err() error {
 }
 
 // Command returns a command that runs in the node, as root, with a time limit.
+// It ends once its output is closed, so what it leaves running must write elsewhere.
 func (n *Node) Command(ctx context.Context, argv ...string) *exec.Cmd {
-	args := []string{"exec", "--interactive", n.container(), "timeout", "--foreground", "--kill-after=5", seconds(commandLimit)}
-	return n.cluster.lab.podmanCommand(ctx, commandLimit+10*time.Second, append(args, argv...)...)
+	// Podman would call runc too, at three times the cost, and the tests run thousands of these.
+	args := []string{"runc", "exec", n.id, "timeout", "--foreground", "--kill-after=5", seconds(commandLimit)}
+	return n.cluster.lab.asRoot(ctx, commandLimit+10*time.Second, append(args, argv...)...)
 }
 
 // Run runs a command in the node and waits for it.
@@ -94,7 +97,7 @@ func (n *Node) Log(ctx context.Context) string {
 
 // Signal sends a signal, named as in TERM, to the node's first process.
 func (n *Node) Signal(ctx context.Context, name string) error {
-	_, err := n.cluster.lab.podman(ctx, "kill", "--signal", name, n.container())
+	_, err := output(n.cluster.lab.asRoot(ctx, commandLimit, "runc", "kill", n.id, name), "sending "+name+" to "+n.Name)
 	return err
 }
 

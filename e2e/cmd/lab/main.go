@@ -113,8 +113,8 @@ The lab is up, for a day at most.
 }
 
 func enter(ctx context.Context, l *lab.Lab, name string, argv ...string) error {
-	node := l.Existing(standing, name)
-	if node.Run(ctx, "true").Status != 0 {
+	node, err := l.Existing(ctx, standing, name)
+	if err != nil || node.Run(ctx, "true").Status != 0 {
 		return fmt.Errorf("no node %q is running\nhint: start the lab with `make lab`", name)
 	}
 	return node.Terminal(ctx, argv...)
