@@ -27,7 +27,7 @@ func TestReleasedCommandsStay(t *testing.T) {
 }
 
 func TestReleasedGoAPIStays(t *testing.T) {
-	listing, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "sagent/internal/cli").Output()
+	listing, err := exec.CommandContext(t.Context(), "go", "list", "-trimpath", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "sagent/internal/cli").Output()
 	if err != nil {
 		t.Fatal("go list:", err)
 	}
