@@ -34,7 +34,9 @@ func (c cluster) share(dir, name string) {
 func (s *source) testReproducible(t *testing.T) {
 	t.Parallel()
 	first, second := ready(t, s.dist), t.TempDir()
-	mustScript(t, second, "umask 077; "+s.cloneAnd("make dist"), "TZ=Asia/Kolkata", "GOAMD64=v3", "GOFLAGS=-tags=other", "CC=false")
+	// GOAMD64 is set once the build tool is compiled, which would otherwise start from nothing.
+	const makeDist = `make dist RUN="CGO_ENABLED=0 go run -trimpath -exec 'env GOAMD64=v3'"`
+	mustScript(t, second, "umask 077; "+s.cloneAnd(makeDist), "TZ=Asia/Kolkata", "GOFLAGS=-tags=other", "CC=false")
 	const listing = "sha256sum --quiet --check SHA256SUMS; cat SHA256SUMS; sha256sum */sagent; stat -c %a */sagent"
 	if a, b := mustScript(t, first, listing), mustScript(t, second+"/dist", listing); a != b {
 		t.Errorf("two builds differ:\n%s\n\n%s", a, b)
