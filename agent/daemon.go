@@ -37,6 +37,7 @@ type daemon struct {
 	sssd   *supervise.Service
 	sshd   *sshServer
 	team   *teamWatch
+	state  *stateVolume
 
 	main       atomic.Pointer[mainProcess]
 	drainUntil atomic.Pointer[time.Time]
@@ -146,6 +147,9 @@ func (d *daemon) start(ctx context.Context) (err error) {
 			return err
 		}
 		go d.keepJail(ctx)
+	}
+	if d.state, err = d.openState(ctx); err != nil {
+		return err
 	}
 	if p.Auth == AuthSlurm {
 		if p.sackd.User, err = d.slurmUser(); err != nil {

@@ -33,7 +33,7 @@ type plan struct {
 // newPlan reads the key and changes nothing.
 func newPlan(s Settings) (*plan, error) {
 	p := &plan{Settings: s, env: s.Env}
-	for _, step := range []func() error{p.settleOwn, p.settleSharing, p.settleSackd, p.settleJail, p.settleSSHD} {
+	for _, step := range []func() error{p.settleOwn, p.validateState, p.settleSharing, p.settleSackd, p.settleJail, p.settleSSHD} {
 		if err := step(); err != nil {
 			return nil, SettingError{err}
 		}

@@ -44,6 +44,7 @@ type Settings struct {
 	SSHDFallback string
 
 	Jail  JailSettings
+	State StateSettings
 	Users UsersSettings
 	// UserMemory, UserCPU and UserPIDs are as people write them: 8Gi, 500m, 25%.
 	UserMemory, UserCPU, UserPIDs string

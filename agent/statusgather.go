@@ -31,7 +31,7 @@ func (d *daemon) status(ctx context.Context) Status {
 		s.Sessions = append(s.Sessions, SessionStatus{session.User, session.UID, session.PID, append([]string{}, session.Terminals...), session.Since})
 	}
 	d.limits.addTo(&s)
-	present := slices.Concat(s.addSlurm(d.slurm.Status()), d.jail.addTo(&s), []string{d.team.addTo(&s)})
+	present := slices.Concat(s.addSlurm(d.slurm.Status()), d.jail.addTo(&s), []string{d.team.addTo(&s), d.state.addTo(&s)})
 	if d.sshd != nil {
 		d.sshd.mu.Lock()
 		present = append(present, d.sshd.configError)

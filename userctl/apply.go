@@ -77,6 +77,8 @@ func (t *Team) refuse(more []team.Problem) error {
 type ApplyOptions struct {
 	// Source names the file's share of the accounts. It is DefaultSource unless it is set.
 	Source string
+	// FormerSource is an earlier name of Source, whose users and grants it takes over.
+	FormerSource string
 	// Prune locks the source's users that the file no longer lists.
 	Prune bool
 	// Adopt takes over accounts that exist and that no other source lists.

@@ -27,6 +27,7 @@ type Manager struct {
 	Root string
 	// InUse says that this machine's processes run as these accounts, as they always do under "/".
 	InUse bool
+	Pod
 	// DryRun makes each method return what it would change, and write nothing.
 	DryRun bool
 	// Progress, if set, is told how many of a change's homes are done.
@@ -99,14 +100,14 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 	defer root.Close()
 	directory := newDirectory(ctx, root, m)
 	if m.DryRun {
-		return rehearse(root, directory, plan)
+		return m.dryRun(root, directory, plan)
 	}
 	volumes, err := lockVolumes(ctx, root, newHomes)
 	if err != nil {
 		return Result{}, err
 	}
 	defer volumes.Release()
-	w, err := journal.Begin(ctx, root)
+	w, err := m.begin(ctx, root)
 	if err != nil {
 		return Result{}, err
 	}
@@ -117,7 +118,7 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 	var result Result
 	var records []homes.Task
 	err = w.Commit(ctx, func() (newHomes, chores []homes.Task, err error) {
-		d, err := runPlan(root, w.Files, directory, w.IsDoomed, plan)
+		d, err := m.runPlan(root, w.Files, directory, w.IsDoomed, plan)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -146,13 +147,13 @@ func lockVolumes(ctx context.Context, root *disk.Dir, newHomes []string) (accoun
 	return accounts.LockVolumes(ctx, root, slices.Collect(maps.Keys(dirs)))
 }
 
-func rehearse(root *disk.Dir, directory *directory, plan func(*draft) error) (Result, error) {
+func (m Manager) dryRun(root *disk.Dir, directory *directory, plan func(*draft) error) (Result, error) {
 	files, err := accounts.Read(root, true)
 	if err != nil {
 		return Result{}, err
 	}
 	defer files.Close()
-	d, err := runPlan(root, files, directory, func(string) bool { return false }, plan)
+	d, err := m.runPlan(root, files, directory, func(string) bool { return false }, plan)
 	if err != nil {
 		return Result{}, err
 	} else if journal.Unfinished(root) {
@@ -166,12 +167,13 @@ func (r Result) withNotes(notes ...string) Result {
 	return Result{append([]Change{}, r.Changes...), append([]string{}, slices.Concat(slices.Compact(notes), r.Warnings)...)}
 }
 
-func runPlan(root *disk.Dir, files *accounts.Files, directory *directory, doomed func(string) bool, plan func(*draft) error) (*draft, error) {
+func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *directory, doomed func(string) bool, plan func(*draft) error) (*draft, error) {
 	p, err := readPolicy(root)
 	if err = cmp.Or(err, files.CheckLedger()); err != nil {
 		return nil, err
 	}
 	d := newDraft(root, files, p, directory, doomed)
+	d.usePod(m.Pod)
 	// Whatever was planned without the directory's answers is void.
 	if err := plan(d); err != nil || directory.err != nil {
 		return nil, cmp.Or(directory.err, err)

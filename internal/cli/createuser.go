@@ -66,6 +66,7 @@ finished or undone by the next.`,
 	flags.BoolVar(&f.AllowBadNames, "allow-bad-names", false, "allow a name with unusual characters")
 	flags.BoolVar(&f.AllowBadNames, "force-badname", false, "the same as --allow-bad-names")
 	flags.BoolVar(&f.quiet, "quiet", false, "print no warnings")
+	f.addIDRange(cmd)
 	f.addForChanging(cmd)
 	return cmd
 }

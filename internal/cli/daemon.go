@@ -69,6 +69,7 @@ SSHD_OPTIONS and SSSD_OPTIONS are split into words and never evaluated.`,
 	flags.StringArrayVar(&f.SSHDArgs, "sshd-arg", nil, "one more `ARG` for sshd; repeatable")
 	flags.StringVar(&f.Jail.Dir, "jail", "", "put sessions and the COMMAND in the jail at `DIR`, once it is filled")
 	addJailFlags(flags, &f.Jail)
+	addStateFlags(flags, &f.State)
 	addUsersFlags(flags, &f.Users)
 	flags.StringVar(&f.UserMemory, "user-memory", "", "the memory for each user: a `SIZE` such as 8Gi, or 25% of the pod's")
 	flags.StringVar(&f.UserCPU, "user-cpu", "", "the `CPUS` for each user: such as 4, 500m, or 50% of the pod's")

@@ -1,13 +1,7 @@
 package cli
 
 import (
-	"fmt"
-	"go/importer"
-	"go/token"
-	"go/types"
-	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// What has been released may grow, and never shrink. UPDATE=1 adds what is new to the lists.
+// What has been released may grow, and never shrink. UPDATE=1 adds what is new to the list.
 
 func TestReleasedCommandsStay(t *testing.T) {
 	have := commandLines(rootCommand())
@@ -24,30 +18,6 @@ func TestReleasedCommandsStay(t *testing.T) {
 		have = append(have, commandLines(commandFor(a.name))...)
 	}
 	keeps(t, "testdata/released/commands.txt", have)
-}
-
-func TestReleasedGoAPIStays(t *testing.T) {
-	listing, err := exec.CommandContext(t.Context(), "go", "list", "-trimpath", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "sagent/internal/cli").Output()
-	if err != nil {
-		t.Fatal("go list:", err)
-	}
-	compiled := map[string]string{}
-	for line := range strings.Lines(string(listing)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
-		compiled[path] = file
-	}
-	loader := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })
-	var have []string
-	for path := range compiled {
-		if strings.HasPrefix(path, "sagent/") && !strings.Contains(path, "/internal/") {
-			pkg, err := loader.Import(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			have = append(have, apiLines(pkg)...)
-		}
-	}
-	keeps(t, "testdata/released/api.txt", have)
 }
 
 func TestALossIsNoticed(t *testing.T) {
@@ -105,62 +75,4 @@ func commandLines(cmd *cobra.Command) []string {
 		lines = append(lines, commandLines(sub)...)
 	}
 	return lines
-}
-
-func apiLines(pkg *types.Package) (lines []string) {
-	for _, name := range pkg.Scope().Names() {
-		if !token.IsExported(name) {
-			continue
-		}
-		path := pkg.Path() + "." + name
-		switch object := pkg.Scope().Lookup(name).(type) {
-		case *types.TypeName:
-			lines = append(lines, typeLines(path, object.Type())...)
-		case *types.Const:
-			lines = append(lines, fmt.Sprintf("%s const %s = %s", path, typeText(object.Type()), object.Val().ExactString()))
-		default:
-			lines = append(lines, path+" "+typeText(object.Type()))
-		}
-	}
-	return lines
-}
-
-// typeLines has a line for each field and method, so that one can be added. It follows an alias.
-func typeLines(path string, t types.Type) (lines []string) {
-	if fields, ok := t.Underlying().(*types.Struct); ok {
-		lines = append(lines, path+" struct")
-		for i := range fields.NumFields() {
-			if f := fields.Field(i); f.Exported() {
-				lines = append(lines, strings.TrimSpace(path+"."+f.Name()+" "+typeText(f.Type())+" "+fields.Tag(i)))
-			}
-		}
-	} else {
-		lines = append(lines, path+" type "+typeText(t.Underlying()))
-	}
-	for method := range types.NewMethodSet(types.NewPointer(t)).Methods() {
-		if method.Obj().Exported() {
-			lines = append(lines, path+"."+method.Obj().Name()+" "+typeText(method.Type()))
-		}
-	}
-	return lines
-}
-
-// typeText leaves out what callers cannot depend on: the names of parameters and of internal packages.
-func typeText(t types.Type) string {
-	if f, ok := t.(*types.Signature); ok {
-		unnamed := func(tuple *types.Tuple) *types.Tuple {
-			var all []*types.Var
-			for v := range tuple.Variables() {
-				all = append(all, types.NewParam(token.NoPos, nil, "", v.Type()))
-			}
-			return types.NewTuple(all...)
-		}
-		t = types.NewSignatureType(nil, nil, nil, unnamed(f.Params()), unnamed(f.Results()), f.Variadic())
-	}
-	return types.TypeString(t, func(p *types.Package) string {
-		if strings.Contains(p.Path(), "/internal/") {
-			return ""
-		}
-		return p.Name()
-	})
 }

@@ -64,6 +64,11 @@ func oneArg(what string) cobra.PositionalArgs {
 type accountFlags struct {
 	root                  *string
 	asJSON, dryRun, quiet bool
+	ids                   userctl.IDRange
+}
+
+func (f *accountFlags) addIDRange(cmd *cobra.Command) {
+	cmd.Flags().Var(idRange{&f.ids}, "id-range", "take new uids and gids from `FIRST-LAST` (default: the daemon's range)")
 }
 
 func (f *accountFlags) addRoot(cmd *cobra.Command) {
@@ -86,6 +91,7 @@ func (f *accountFlags) addForChanging(cmd *cobra.Command) {
 
 func (f *accountFlags) reader() (userctl.Manager, error) {
 	m := userctl.Manager{Root: "/", InUse: f.root == nil, DryRun: f.dryRun}
+	m.IDs = f.ids
 	var err error
 	if f.root != nil {
 		m.Root, err = rootDir(*f.root)

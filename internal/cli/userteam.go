@@ -63,6 +63,7 @@ the file has a problem, nothing changes. It never changes a uid or deletes a hom
 	flags.BoolVar(&options.Adopt, "adopt", false, "take over accounts that exist already")
 	flags.BoolVar(&options.AllowBadNames, "allow-bad-names", false, "allow new names with unusual characters")
 	flags.BoolVar(&f.quiet, "quiet", false, "print neither progress nor each change")
+	f.addIDRange(cmd)
 	f.addForChanging(cmd)
 	return cmd
 }
