@@ -20,6 +20,7 @@ const DefaultUsersSource = "daemon"
 type UsersSettings struct {
 	File         string
 	Source       string
+	FormerSource string
 	Prune, Adopt bool
 	// Fallback keeps the last file that was applied, for a start at which File fails.
 	Fallback string
@@ -173,7 +174,7 @@ func (u UsersSettings) check() error {
 	if u.File == "" {
 		return nil
 	}
-	if err := (userctl.ApplyOptions{Source: u.Source}).Validate(); err != nil {
+	if err := (userctl.ApplyOptions{Source: u.Source, FormerSource: u.FormerSource}).Validate(); err != nil {
 		return SettingError{err}
 	}
 	team, err := userctl.ReadTeam(u.File)

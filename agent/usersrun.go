@@ -29,7 +29,8 @@ type userRun struct {
 
 func (w *teamWatch) applyArgs(file string) []string {
 	return []string{
-		"apply", file, "--source", cmp.Or(w.Source, DefaultUsersSource), fmt.Sprint("--prune=", w.Prune), fmt.Sprint("--adopt=", w.Adopt),
+		"apply", file, "--source", cmp.Or(w.Source, DefaultUsersSource), "--former-source", w.FormerSource,
+		fmt.Sprint("--prune=", w.Prune), fmt.Sprint("--adopt=", w.Adopt),
 	}
 }
 

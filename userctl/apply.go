@@ -86,12 +86,12 @@ type ApplyOptions struct {
 	AllowBadNames bool
 }
 
-// Validate checks the source's name.
+// Validate checks the sources' names.
 func (o ApplyOptions) Validate() error {
-	if len(o.Source) > 255 {
+	if max(len(o.Source), len(o.FormerSource)) > 255 {
 		return hint.With(errors.New("the source's name is longer than 255 bytes"), "use a short name, such as research-team")
 	}
-	return accounts.CheckText("source's name", o.Source)
+	return cmp.Or(accounts.CheckText("source's name", o.Source), accounts.CheckText("former source's name", o.FormerSource))
 }
 
 // Apply makes the accounts match a team file. If the file has a problem,

@@ -50,6 +50,7 @@ func (p *teamPlan) mayManage(a Account, entry ledgerEntry) error {
 	case p.policy.isSystem(a.UID):
 		return hint.With(fmt.Errorf("'%s' is root or a system account, which no file manages", a.Name), "take it out of the file")
 	case entry.source == p.Source:
+	case entry.source != "" && entry.source == p.FormerSource:
 	case entry.source != "" && entry.standing == listed:
 		return hint.With(fmt.Errorf("'%s' is managed by the source '%s'", a.Name, entry.source),
 			"apply this file as that source; or drop the user from that source's file, apply it, and adopt them here")

@@ -59,6 +59,7 @@ the file has a problem, nothing changes. It never changes a uid or deletes a hom
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Source, "source", userctl.DefaultSource, "the `NAME` under which this file manages its users; give each file its own")
+	flags.StringVar(&options.FormerSource, "former-source", "", "take over the file's users from this earlier `NAME` of the source")
 	flags.BoolVar(&options.Prune, "prune", false, "lock the source's users that the file no longer lists")
 	flags.BoolVar(&options.Adopt, "adopt", false, "take over accounts that exist already")
 	flags.BoolVar(&options.AllowBadNames, "allow-bad-names", false, "allow new names with unusual characters")
