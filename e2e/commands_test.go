@@ -14,7 +14,7 @@ const utils = "/opt/soperator_utils/"
 func asAlice(command string) string { return "ssh alice@login " + quote("bash -lc "+quote(command)) }
 
 func TestCreateUser(t *testing.T) {
-	c := newCluster(t)
+	c := newCluster(t).sharingAccounts()
 	_, login := c.working()
 	c.workers(login)
 	c.laptop.prints(asAlice("id -nG; ssh worker-0 hostname; srun -w worker-1 id -un"), "alice sudo users docker\nworker-0\nalice")

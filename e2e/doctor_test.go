@@ -289,7 +289,7 @@ func TestDoctorWithMUNGE(t *testing.T) {
 	j := newCluster(t).withJail()
 	j.fill()
 	j.laptop.sh(`cd /shared
-sed -i '/^AuthType/s/slurm$/munge/; /^CredType/s/slurm$/munge/; /enable_configless/d' slurm/slurm.conf
+sed -i '/^AuthType/s/slurm$/munge/; /^CredType/s/slurm$/munge/; /enable_configless/d; /^AuthInfo/d' slurm/slurm.conf
 mkdir -p jail/etc/slurm; cp slurm/*.conf jail/etc/slurm/`)
 	login := j.pod(lab.Login{Bare: true, Args: []string{"--auth", "munge"}, Flags: j.volume("munge", "/run/munge")})
 	j.idleController("controller").sh("/lab/munged.sh; " + startController)

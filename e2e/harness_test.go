@@ -73,6 +73,12 @@ func newCluster(tb testing.TB) cluster {
 	return cluster{c, tb, node{c.Laptop, tb}}
 }
 
+// sharingAccounts is for tests in which a login pod's users must exist on the workers too, as to SSH there.
+func (c cluster) sharingAccounts() cluster {
+	c.SharedAccounts = true
+	return c
+}
+
 func check(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {
@@ -131,7 +137,7 @@ func (c cluster) workers(login node) []node {
 
 func (c cluster) setSecret(key []byte) {
 	c.t.Helper()
-	check(c.t, lab.Project(c.Path("secret"), "slurm.key", key))
+	check(c.t, lab.ProjectPrivate(c.Path("secret"), "slurm.key", key))
 }
 
 // file writes a file that lab nodes see in /cluster, and returns its path here.

@@ -20,8 +20,9 @@ type site struct {
 
 func newSite(tb testing.TB) site {
 	tb.Helper()
-	c := newCluster(tb)
+	c := newCluster(tb).sharingAccounts()
 	_, login := c.working()
+	login.sh("usermod --prefix /shared --append --groups sudo alice")
 	c.workers(login)
 	return site{cluster: c}.in(tb)
 }
@@ -119,7 +120,7 @@ func (s site) commands(i int) {
 
 	word := strings.ReplaceAll(s.t.Name(), "/", "_")
 	s.login.sh(alice(il + "-- echo " + word))
-	host.await("journalctl -t sagent -o cat | grep -E " + quote(fmt.Sprintf(`^alice entered from login, %s through worker-%d: "?echo %s`, s.login.Address, i, word)))
+	host.await("journalctl -t sagent -o cat | grep -E " + quote(fmt.Sprintf(`^alice entered from pod-login, %s through worker-%d: "?echo %s`, s.login.Address, i, word)))
 
 	// Ctrl-C, a lost connection and the time limit each stop all of a pipeline.
 	for signal, status := range map[string]int{"INT": 130, "KILL": 137} {

@@ -79,8 +79,7 @@ func TestSharedJail(t *testing.T) {
 	login.loggedOnce("site is set up")
 
 	check(t, j.jail.ShareAccounts(t.Context()))
-	j.laptop.sh(`echo AuthInfo=use_client_ids >>/shared/slurm/slurm.conf
-printf 'ClusterName=old\nSlurmctldHost=gone\n' >/shared/jail/etc/slurm/slurm.conf`)
+	j.laptop.sh(`printf 'ClusterName=old\nSlurmctldHost=gone\n' >/shared/jail/etc/slurm/slurm.conf`)
 	j.controller()
 	for n := range 2 {
 		j.adopt(j.jail.StartWorker(t.Context(), n, "slurm"))

@@ -15,7 +15,7 @@ func TestSoperatorLoginPod(t *testing.T) {
 	j := newCluster(t).withJail()
 	j.fill()
 	j.laptop.sh(`cd /shared
-sed -i '/^AuthType/s/slurm$/munge/; /^CredType/s/slurm$/munge/; /enable_configless/d' slurm/slurm.conf
+sed -i '/^AuthType/s/slurm$/munge/; /^CredType/s/slurm$/munge/; /enable_configless/d; /^AuthInfo/d' slurm/slurm.conf
 mkdir -p jail/etc/slurm jail/srv/drop/in keys; cp slurm/*.conf jail/etc/slurm/
 useradd --prefix /shared/jail --system --uid $(id -u slurm) slurm
 mv jail/etc/soperator-jail-populated jail/.populated

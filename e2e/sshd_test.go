@@ -145,7 +145,7 @@ func TestARestartWithABadConfigKeepsTheLastGoodOne(t *testing.T) {
 	check(t, login.Remove(t.Context()))
 	change("SetEnv GREETING=four\n")
 	busy := c.script("/usr/local/bin/busy", `perl -MIO::Socket::IP -e '$s = IO::Socket::IP->new(LocalHost => "::", LocalPort => 22, V6Only => 0, Listen => 1) or die; fork or sleep 15'
-exec /lab/join.sh "$@"`)
+exec sagent daemon "$@"`)
 	login = c.start(lab.Login{
 		Flags: append(busy, "--entrypoint", "/usr/local/bin/busy", "--volume", c.Path("ssh")+":/mnt/ssh:ro"),
 		Args:  []string{"--sshd-config", "/mnt/ssh/sshd_config", "--sshd-fallback", kept, "--host-key-dir", "/shared/host-keys"},

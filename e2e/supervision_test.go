@@ -14,7 +14,11 @@ func TestDemo(t *testing.T) {
 	c := newCluster(t)
 	login := c.adopt(c.StartAll(t.Context()))
 	c.demo(login)
-	login.prints("tr '\\0' ' ' </proc/1/cmdline", "/opt/soperator_utils/sagent daemon")
+	contains(t, login.sh("tr '\\0' ' ' </proc/1/cmdline"), "/opt/soperator_utils/sagent daemon ")
+	// Nothing was shared that an install would not share.
+	for _, name := range []string{"controller", "worker-0"} {
+		c.node(name).sh("! getent passwd alice && ! getent hosts " + login.sh("hostname"))
+	}
 	login.sh("test ! -e /etc/slurm/slurm.conf")
 	contains(t, login.sh("scontrol show config"), "CR_ONE_TASK_PER_CORE")
 	contains(t, login.sh("cat /run/slurm/conf/slurm.conf"), "TaskPluginParam=Autobind=Cores")

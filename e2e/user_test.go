@@ -19,7 +19,7 @@ func userStep(t *testing.T, name string, run func(on func(node) node)) {
 }
 
 func TestUsersOnACluster(t *testing.T) {
-	c := newCluster(t)
+	c := newCluster(t).sharingAccounts()
 	c.controller()
 	key := c.laptop.sh("cat /shared/laptop.pub")
 	setTeam := func(text string) { check(t, lab.Project(c.Path("team"), "users", []byte(text))) }
@@ -258,7 +258,7 @@ setpriv --bounding-set -dac_override,-dac_read_search sagent user apply team.csv
 }
 
 func TestTheDaemonClearsUpAfterAKilledChange(t *testing.T) {
-	login := newCluster(t).login()
+	login := newCluster(t).sharingAccounts().login()
 	login.await("sagent status --ready")
 	const staging = "$(dirname $(readlink -f /etc/passwd))/.sagent-staging"
 	login.sh(`{ echo name; seq -f k%g 2000; } >/tmp/team.csv; sagent user apply /tmp/team.csv >/dev/null &

@@ -15,7 +15,22 @@ RUN export DEBIAN_FRONTEND=noninteractive \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
       /etc/ssh/ssh_host_* /etc/munge/munge.key
 
+# srun gets a library that has it give the controller an address; see its source.
+FROM system AS compiler
+RUN export DEBIAN_FRONTEND=noninteractive \
+ && apt-get update \
+ && apt-get install -y --no-install-recommends gcc libc6-dev patchelf
+
+FROM compiler AS srun
+COPY images/srun-address.c /
+RUN srun=$(readlink -f "$(command -v srun)") \
+ && install -D "$srun" "/out$srun" \
+ && mkdir -p /out/usr/lib \
+ && gcc -shared -fPIC -O2 -Wall -s -o /out/usr/lib/libsagent-srun.so /srun-address.c -ldl \
+ && patchelf --add-needed libsagent-srun.so "/out$srun"
+
 FROM system AS login
+COPY --from=srun /out/ /
 ARG SAGENT=bin/sagent
 COPY ${SAGENT} /opt/soperator_utils/sagent
 # Accounts have keys and no password, so sudo can ask for none.

@@ -29,6 +29,9 @@ type Cluster struct {
 	Laptop *Node
 	// Key is the slurm.key that the cluster starts with.
 	Key []byte
+	// SharedAccounts gives the login pods that start from now on the accounts of the controller and
+	// the workers, and their host keys, as a site's directory would. The chart's pods have neither.
+	SharedAccounts bool
 
 	lab  *Lab
 	id   string
@@ -68,8 +71,8 @@ func (l *Lab) NewCluster(ctx context.Context, name string, life time.Duration) (
 	}
 	resolver := fmt.Sprintf("nameserver %s\noptions timeout:1 attempts:1\n", c.names["laptop"])
 	err = errors.Join(
-		Project(c.Path("secret"), "slurm.key", c.Key),
-		os.WriteFile(c.Path("slurm.key"), c.Key, 0o644),
+		ProjectPrivate(c.Path("secret"), "slurm.key", c.Key),
+		os.WriteFile(c.Path("slurm.key"), c.Key, 0o600),
 		os.WriteFile(c.Path("resolv.conf"), []byte(resolver), 0o644),
 		c.writeHosts(),
 	)
@@ -120,10 +123,11 @@ func (c *Cluster) writeHosts() error {
 
 // Spec describes a node.
 type Spec struct {
-	Name    string
-	Image   string   // the lab's image by default
-	Flags   []string // for podman run
-	Command []string
+	Name     string
+	Hostname string   // Name by default; the name service is not told of another
+	Image    string   // the lab's image by default
+	Flags    []string // for podman run
+	Command  []string
 }
 
 // Start runs a node and gives it a name in the name service.
@@ -139,7 +143,7 @@ func (c *Cluster) Start(ctx context.Context, s Spec) (*Node, error) {
 		}
 	}
 	args := []string{
-		"run", "--detach", "--name", n.container(), "--hostname", n.Name, "--timeout", seconds(c.life), "--http-proxy=false",
+		"run", "--detach", "--name", n.container(), "--hostname", cmp.Or(s.Hostname, n.Name), "--timeout", seconds(c.life), "--http-proxy=false",
 		"--network", c.id, "--ip", n.Address.String(), "--volume", c.Path("resolv.conf") + ":/etc/resolv.conf:ro",
 		"--volume", c.id + ":/shared", "--volume", filepath.Join(c.lab.Repo, "images/lab") + ":/lab:ro",
 	}

@@ -26,15 +26,19 @@ var demoSteps = []step{
 	createDemoUser,
 	{"Log in and look at the cluster.", false, "ssh alice@login sinfo", []string{"idle worker-[0-1]"}},
 	{
+		"Submit a job from the home, which the workers share.", false,
+		"ssh alice@login 'sbatch --wait -o job.out --wrap hostname; cat job.out'", []string{"\nworker-"},
+	},
+	{
 		"Run a job on both workers, and see how each task is bound.", false,
 		"ssh alice@login srun -N2 --task-prolog=/opt/soperator_utils/slurm_task_info.sh true",
 		[]string{"SLURM_TASK_INFO node=worker-0 rank=0 cpu=", "SLURM_TASK_INFO node=worker-1 rank=1 cpu="},
 	},
 	{
-		"Reach the host under a worker, by the worker's name and by instance id.", false,
-		"ssh alice@login /opt/soperator_utils/instance-login -w worker-0 -c hostname", []string{"host-0\n"},
+		"As the admin, reach the host under a worker, by the worker's name and by instance id.", true,
+		"instance-login -w worker-0 -c hostname", []string{"host-0\n"},
 	},
-	{"", false, "ssh alice@login /opt/soperator_utils/instance-login -i " + InstanceID(1) + " -c hostname", []string{"host-1\n"}},
+	{"", true, "instance-login -i " + InstanceID(1) + " -c hostname", []string{"host-1\n"}},
 }
 
 // Demo runs each step for real, shows it, and fails if its output is not what it should be.

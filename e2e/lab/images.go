@@ -82,7 +82,7 @@ func (l *Lab) inputsTag() (string, error) {
 	sum := sha256.New()
 	for _, name := range []string{
 		"bin/sagent", "images/login.Dockerfile", "images/jail.Dockerfile", "images/binary.Dockerfile",
-		"images/lab.Dockerfile", "images/lab/lab.target", "packaging/systemd/sagent.service",
+		"images/srun-address.c", "images/lab.Dockerfile", "images/lab/lab.target", "packaging/systemd/sagent.service",
 	} {
 		content, err := os.ReadFile(filepath.Join(l.Repo, name))
 		if err != nil {

@@ -81,20 +81,49 @@ type Login struct {
 	Name string // "login" by default
 	// Flags are for podman run, and Args for the daemon.
 	Flags, Args []string
-	// Bare leaves out the shared accounts, the controller's address and the key.
+	// Bare leaves out all volumes and settings.
 	Bare bool
 }
 
-// StartLogin runs the product's login image, with the daemon as PID 1.
+// A login pod's volume of state, which every node has at /shared/state, and the ids that it gives out.
+const (
+	StateDir = "/var/lib/sagent"
+	IDRange  = "10000-19999"
+)
+
+// WorkerAccess is the daemon's flags that let the pod's root log in to the workers.
+func WorkerAccess() []string {
+	return []string{"--worker-key", "/shared/etc/worker_key", "--worker-known-hosts", "/shared/etc/ssh_known_hosts"}
+}
+
+// PodName is the host name of a login pod. As under Kubernetes, users know the
+// pod by another name, and only the pod itself can resolve this one.
+func PodName(name string) string { return "pod-" + name }
+
+// StartLogin runs the product's login image as the chart does: with the daemon as
+// PID 1, accounts of its own, a volume for its state, and the workers' homes.
 func (c *Cluster) StartLogin(ctx context.Context, l Login) (*Node, error) {
+	name := cmp.Or(l.Name, "login")
 	s := Spec{
-		Name: cmp.Or(l.Name, "login"), Image: c.lab.LoginImage,
+		Name: name, Hostname: PodName(name), Image: c.lab.LoginImage,
 		Flags: []string{"--cap-add", "SYS_CHROOT,AUDIT_WRITE"}, Command: l.Args,
 	}
-	if !l.Bare {
-		s.Flags = append(s.Flags, "--entrypoint", "/lab/join.sh", "--volume", c.Path("secret")+":/etc/slurm-auth:ro",
-			"--env", "SAGENT_CONTROLLER=controller", "--env", "SAGENT_SLURM_KEY="+KeyPath)
+	// These settings are variables, so that a test's own flags win.
+	slurm := []string{"--volume", c.Path("secret") + ":/etc/slurm-auth:ro", "--env", "SAGENT_CONTROLLER=controller", "--env", "SAGENT_SLURM_KEY=" + KeyPath}
+	switch {
+	case l.Bare:
+	case c.SharedAccounts:
+		s.Flags = slices.Concat(s.Flags, slurm, []string{"--entrypoint", "/lab/join.sh"})
 		s.Command = slices.Concat([]string{"/opt/soperator_utils/sagent", "daemon"}, l.Args)
+	default:
+		shared, err := c.SharedDir(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.Flags = slices.Concat(s.Flags, slurm, []string{
+			"--volume", shared + "/home:/home", "--volume", shared + "/state:" + StateDir,
+			"--env", "SAGENT_STATE_DIR=" + StateDir, "--env", "SAGENT_ID_RANGE=" + IDRange,
+		})
 	}
 	s.Flags = append(s.Flags, l.Flags...)
 	return c.Start(ctx, s)
@@ -108,7 +137,7 @@ func (c *Cluster) StartAll(ctx context.Context) (*Node, error) {
 	if _, err := c.StartWorkers(ctx); err != nil {
 		return nil, err
 	}
-	login, err := c.StartLogin(ctx, Login{})
+	login, err := c.StartLogin(ctx, Login{Args: WorkerAccess()})
 	if err != nil {
 		return nil, err
 	}

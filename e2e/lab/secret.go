@@ -10,12 +10,19 @@ import (
 
 // Project writes one file into dir as the kubelet projects a Secret or a
 // ConfigMap: behind two symlinks, readable by all, and changed by a rename.
-func Project(dir, name string, content []byte) error {
+func Project(dir, name string, content []byte) error { return project(dir, name, content, 0o644) }
+
+// ProjectPrivate is Project with the mode that the chart gives its Secrets.
+func ProjectPrivate(dir, name string, content []byte) error {
+	return project(dir, name, content, 0o400)
+}
+
+func project(dir, name string, content []byte, mode fs.FileMode) error {
 	version := ".." + rand.Text()
 	old, _ := os.Readlink(filepath.Join(dir, "..data")) // there is none the first time
 	err := errors.Join(
 		os.MkdirAll(filepath.Join(dir, version), 0o755),
-		os.WriteFile(filepath.Join(dir, version, name), content, 0o644),
+		os.WriteFile(filepath.Join(dir, version, name), content, mode),
 		os.Symlink(version, filepath.Join(dir, "..data_tmp")),
 		os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")),
 	)

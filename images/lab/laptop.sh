@@ -3,10 +3,11 @@
 # volume and serves the lab's names. It has no upstream: nothing leaves the lab.
 set -eu
 
-mkdir -p /shared/etc /shared/home
+mkdir -p /shared/etc /shared/home /shared/state
 cp -p /etc/passwd /etc/group /etc/shadow /etc/gshadow /shared/etc/
 ssh-keygen -q -t ed25519 -N '' -C '' -f /shared/etc/worker_host_key
 echo "worker-* $(cat /shared/etc/worker_host_key.pub)" >/shared/etc/ssh_known_hosts
+ssh-keygen -q -t ed25519 -N '' -C admin -f /shared/etc/worker_key
 
 mkdir -p /root/.ssh
 ssh-keygen -q -t ed25519 -N '' -C user@laptop -f /root/.ssh/id_ed25519

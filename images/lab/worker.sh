@@ -17,6 +17,7 @@ if [ "$2" != run ]; then
 fi
 
 install -m 600 /cluster/slurm.key /etc/slurm/slurm.key
+install -D -m 600 /shared/etc/worker_key.pub /root/.ssh/authorized_keys
 mkdir -p /run/sshd /var/spool/slurmd
 /usr/sbin/sshd -h /shared/etc/worker_host_key -E /var/log/sshd.log
 exec slurmd -D --conf-server controller --instance-id "$1"
