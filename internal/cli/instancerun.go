@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -10,22 +9,16 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/term"
 
 	"sagent/internal/fleet"
-	"sagent/internal/hint"
 	"sagent/internal/remote"
-	"sagent/internal/shellwords"
 	"sagent/internal/slurm"
 	"sagent/internal/sshconfig"
 )
-
-// askAbove is the most nodes that get a command without a question.
-const askAbove = 16
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
@@ -37,8 +30,7 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-// job returns the work for each node. template has all of the command but its output.
-func (f *loginFlags) job(template remote.Command) (fleet.Job, error) {
+func (f *loginFlags) client() (*remote.Client, error) {
 	f.ssh.Address = slurm.Addresses()
 	client, err := remote.New(remote.ThisUser(), f.ssh)
 	if errors.Is(err, sshconfig.ErrBadOption) {
@@ -46,12 +38,17 @@ func (f *loginFlags) job(template remote.Command) (fleet.Job, error) {
 	} else if err != nil {
 		return nil, statusError{err, fleet.NotReached}
 	}
+	return client, nil
+}
+
+// job returns the work for each node. template has all of the command but its output.
+func (f *loginFlags) job(client *remote.Client, template remote.Command) fleet.Job {
 	template.Line = f.Line()
 	return func(ctx context.Context, node string, stdout, stderr io.Writer, started func()) (int, error) {
 		command := template
 		command.Stdout, command.Stderr, command.Started = stdout, stderr, started
 		return client.Run(ctx, node, command)
-	}, nil
+	}
 }
 
 func (f *loginFlags) runOne(ctx context.Context, node string) error {
@@ -60,10 +57,11 @@ func (f *loginFlags) runOne(ctx context.Context, node string) error {
 	}
 	f.ssh.Attended = hasTerminal() || os.Getenv("SSH_ASKPASS") != ""
 	f.ssh.Warn = func(err error) { printWarning(os.Stderr, err) }
-	job, err := f.job(remote.Command{Stdin: os.Stdin, Terminal: isTerminal(os.Stdin) && (f.tty || !f.hasCommand())})
+	client, err := f.client()
 	if err != nil {
 		return err
 	}
+	job := f.job(client, remote.Command{Stdin: os.Stdin, Terminal: isTerminal(os.Stdin) && (f.tty || !f.hasCommand())})
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	r := fleet.RunOne(ctx, job, node, f.timeout, os.Stdout, os.Stderr)
@@ -78,7 +76,7 @@ func hasTerminal() bool {
 	return err == nil && tty.Close() == nil
 }
 
-func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
+func (f *loginFlags) runMany(ctx context.Context, nodes []string) error {
 	plan := fleet.Plan{Nodes: nodes, Parallel: min(*f.parallel, len(nodes)), Timeout: f.timeout}
 	// A node that dies must give up its place.
 	f.ssh.AliveInterval = 15 * time.Second
@@ -87,14 +85,14 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
 	if len(nodes) == 1 {
 		command.Stdin = os.Stdin
 	}
-	if plan.Job, err = f.job(command); err != nil {
+	client, err := f.client()
+	if err != nil {
 		return err
 	}
-	if len(nodes) > askAbove && !f.yes {
-		if err := f.confirm(nodes); err != nil {
-			return err
-		}
+	if err := f.ask(ctx, client, nodes); err != nil {
+		return err
 	}
+	plan.Job = f.job(client, command)
 	if f.outputDir != "" {
 		files, err := fleet.Files(f.outputDir)
 		if err != nil {
@@ -132,20 +130,4 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) (err error) {
 		return fmt.Errorf("cannot write the output: %w", err)
 	}
 	return exitStatus(fleet.Status(results))
-}
-
-// confirm asks at the terminal, since standard input may be a script's own.
-func (f *loginFlags) confirm(nodes []string) error {
-	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err != nil || (!isTerminal(os.Stdin) && !isTerminal(os.Stderr)) {
-		return misuse(fmt.Sprintf("this would run as root on %d hosts, and there is no terminal to ask at", len(nodes)), "pass --yes, or see them with --list")
-	}
-	defer tty.Close()
-	fmt.Fprintf(tty, "Nodes:   %.300s\nCommand: %.300s\nRun it as root on these %d hosts? [y/N] ",
-		slurm.FoldHosts(nodes), safe(cmp.Or(f.Command, shellwords.Join(f.Argv...))), len(nodes))
-	answer, _ := bufio.NewReader(tty).ReadString('\n') // the end of input is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return hint.With(errors.New("nothing was run"), "answer y, or pass --yes")
-	}
-	return nil
 }

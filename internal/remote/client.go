@@ -43,6 +43,8 @@ type Client struct {
 	knownHosts once[*knownHosts]
 	keyFiles   once[keyFile]
 	agents     once[agentKeys]
+	locations  once[location]
+	accepted   map[string]bool // targets whose first host key the user has agreed to
 
 	adding sync.Mutex // to known_hosts
 	warned bool       // that adding fails
@@ -61,7 +63,7 @@ func ThisUser() sshconfig.Local {
 // New reads the config, and connects to nothing.
 func New(local sshconfig.Local, o Options) (*Client, error) {
 	config, err := sshconfig.Load(local, o.ConfigFile, o.ConfigLines)
-	return &Client{Options: o, config: config, resolver: net.DefaultResolver}, err
+	return &Client{Options: o, config: config, resolver: net.DefaultResolver, accepted: map[string]bool{}}, err
 }
 
 // Command is a line for the remote user's shell, and its streams.
@@ -85,8 +87,10 @@ func (c *Client) Run(ctx context.Context, target string, cmd Command) (int, erro
 	if cmd.Started == nil {
 		cmd.Started = func() {}
 	}
-	// A name server that does not answer costs its time limit only once.
-	locate := sync.OnceValue(func() location { return c.resolve(ctx, host) })
+	if c.accepted[target] {
+		host.Strictness = sshconfig.AcceptNew
+	}
+	locate := func() location { return c.locate(ctx, target, host) }
 	conn, err := c.connect(ctx, host, locate)
 	if reason, ok := errors.AsType[forSSH](err); ok && ctx.Err() == nil {
 		return c.handOver(ctx, target, host, locate, cmd, reason)

@@ -22,12 +22,14 @@ func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Hos
 		return 0, hint.With(fmt.Errorf("%w, and there is no ssh to hand over to", reason.error), "install openssh-client")
 	}
 	args := c.sshOptions(host, locate, cmd.Terminal)
+	acceptNew := c.accepted[target]
 	// With "no", ssh would go on after a host key has changed. Only it can be sure of the setting.
 	if host.Strictness == sshconfig.Accept || host.Opaque {
 		settings, _ := exec.CommandContext(ctx, program, slices.Concat(args, []string{"-G", "--", target})...).Output()
-		if strings.Contains(string(settings), "\nstricthostkeychecking false\n") {
-			args = append([]string{"-o", "StrictHostKeyChecking=accept-new"}, args...)
-		}
+		acceptNew = strings.Contains(string(settings), "\nstricthostkeychecking false\n")
+	}
+	if acceptNew {
+		args = append([]string{"-o", "StrictHostKeyChecking=accept-new"}, args...)
 	}
 	ssh := exec.CommandContext(ctx, program, append(args, "--", target, cmd.Line)...)
 	ssh.Env, ssh.Stdout, ssh.Stderr = c.config.Env, cmd.Stdout, cmd.Stderr

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"sagent/internal/hint"
+	"sagent/internal/shellwords"
 	"sagent/internal/sshconfig"
 )
 
@@ -18,17 +19,25 @@ import (
 type login struct {
 	host     sshconfig.Host
 	attended bool
+	asRoot   bool // the caller is root
 	signers  []ssh.Signer
+	files    []keySource // of the keys that are not only in the agent
 	problems []string
 	sshMay   bool // ssh has a key or a method that this client lacks
 	tried    bool
+}
+
+// keySource says which file a key came from.
+type keySource struct {
+	key  ssh.PublicKey
+	path string
 }
 
 // loginFor orders the keys as ssh does: those that the config names and the
 // agent has, the agent's others, and then the files. Certificates go before their keys.
 func (c *Client) loginFor(host sshconfig.Host) *login {
 	// From OpenSSH 10.4 a config can turn on ML-DSA keys, which the library lacks.
-	l := &login{host: host, attended: c.attended(host), sshMay: strings.Contains(host.KeyAlgorithms, "mldsa")}
+	l := &login{host: host, attended: c.attended(host), asRoot: c.config.UID == 0, sshMay: strings.Contains(host.KeyAlgorithms, "mldsa")}
 	inAgent := c.agents.get(host.Agent, askAgent)
 	var named, fromFiles []ssh.Signer
 	var certs []*ssh.Certificate
@@ -47,7 +56,7 @@ func (c *Client) loginFor(host sshconfig.Host) *login {
 			}
 		}
 		if k.signer != nil {
-			fromFiles = append(fromFiles, k.signer)
+			fromFiles, l.files = append(fromFiles, k.signer), append(l.files, keySource{k.public, path})
 		} else if k.problem != nil && len(named) == before {
 			l.problems = append(l.problems, k.problem.Error())
 			l.sshMay = l.sshMay || k.foreign || (k.locked && l.attended)
@@ -84,7 +93,7 @@ func (l *login) add(s ssh.Signer) {
 		}
 	}
 	signer, ok := s.(ssh.AlgorithmSigner)
-	if !ok || tooShort(baseKey(key), l.host.RSABits) || slices.ContainsFunc(l.signers, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), key) }) {
+	if !ok || tooShort(baseKey(key), l.host.RSABits) || l.offers(key) {
 		return
 	}
 	if limited, err := ssh.NewSignerWithAlgorithms(watchedSigner{signer, l}, allowed); err == nil {
@@ -119,9 +128,11 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	return nil, errors.New("no method is left")
 }
 
-func (l *login) failure(message string) error {
-	err := hint.With(errors.New(strings.Join(append([]string{message}, l.problems...), "; ")),
-		"you need a key that the workers accept, in ~/.ssh or in ssh-agent; try ssh to one of them")
+func (l *login) failure(message, fix string) error {
+	if l.asRoot {
+		fix = "name a key that the workers accept in the chart's workerSsh.keyRef, or " + fix
+	}
+	err := hint.With(errors.New(strings.Join(append([]string{message}, l.problems...), "; ")), fix)
 	if l.sshMay {
 		return forSSH{err}
 	}
@@ -129,10 +140,30 @@ func (l *login) failure(message string) error {
 }
 
 func (l *login) refused() error {
-	return l.failure(fmt.Sprintf("sshd did not let %s in with any key", l.host.User))
+	return l.failure(fmt.Sprintf("sshd did not let %s in with any key", l.host.User),
+		fmt.Sprintf("add this to the authorized_keys of %s on the workers: %s", l.host.User, l.keyToAuthorize()))
+}
+
+// longestShownKey leaves out RSA keys, which would fill the screen.
+const longestShownKey = 260
+
+// keyToAuthorize prefers a file's key, which is still there when the agent has gone.
+func (l *login) keyToAuthorize() string {
+	key, command := baseKey(l.signers[0].PublicKey()), "ssh-add -L"
+	if at := slices.IndexFunc(l.files, func(f keySource) bool { return l.offers(f.key) }); at >= 0 {
+		key, command = l.files[at].key, shellwords.Join("ssh-keygen", "-y", "-f", l.files[at].path)
+	}
+	if line := key.Type() + " " + encodeKey(key); len(line) <= longestShownKey {
+		return line
+	}
+	return "what `" + command + "` prints"
+}
+
+func (l *login) offers(key ssh.PublicKey) bool {
+	return slices.ContainsFunc(l.signers, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), key) })
 }
 
 func (l *login) noKey() error {
 	l.sshMay = l.sshMay || l.attended || l.host.GSSAPI
-	return l.failure("you have no SSH key")
+	return l.failure("you have no SSH key", "make a key with ssh-keygen, and add its .pub file to authorized_keys on the workers")
 }

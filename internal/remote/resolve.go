@@ -18,6 +18,11 @@ type location struct {
 	err       error
 }
 
+// locate asks once for each target, so that a name server that does not answer costs its time limit only once.
+func (c *Client) locate(ctx context.Context, target string, host sshconfig.Host) location {
+	return c.locations.get(target, func(string) location { return c.resolve(ctx, host) })
+}
+
 func (c *Client) resolve(ctx context.Context, host sshconfig.Host) location {
 	lookUp := func(name string) ([]net.IP, error) {
 		ctx, cancel := context.WithTimeout(ctx, c.connectTimeout(host))

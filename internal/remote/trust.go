@@ -37,7 +37,16 @@ func knownName(host sshconfig.Host, name string) string {
 	return cmp.Or(host.HostKeyAlias, name)
 }
 
+// trustFor fails if no key of the host could be accepted.
 func (c *Client) trustFor(host sshconfig.Host, fallback string) (*trust, error) {
+	t, err := c.readTrust(host, fallback)
+	if err == nil && t.isEmpty() {
+		err = t.mayLearn()
+	}
+	return t, err
+}
+
+func (c *Client) readTrust(host sshconfig.Host, fallback string) (*trust, error) {
 	plain := cmp.Or(host.HostKeyAlias, host.HostName)
 	t := &trust{client: c, host: host, name: knownName(host, host.HostName), principals: []string{plain}}
 	var others []string
@@ -64,10 +73,12 @@ func (c *Client) trustFor(host sshconfig.Host, fallback string) (*trust, error) 
 		}
 		t.others = slices.DeleteFunc(t.others, func(e entry) bool { return e.marker != "@revoked" })
 	}
-	if len(t.known)+len(t.others) == 0 {
-		return t, t.mayLearn()
-	}
 	return t, nil
+}
+
+// isEmpty is true if no line of known_hosts could vouch for the host.
+func (t *trust) isEmpty() bool {
+	return !slices.ContainsFunc(slices.Concat(t.known, t.others), func(e entry) bool { return e.marker != "@revoked" })
 }
 
 // mayLearn is nil if a key that is not known may be accepted.
@@ -76,7 +87,7 @@ func (t *trust) mayLearn() error {
 		return nil
 	}
 	err := hint.With(errors.New("its host key is not known"),
-		"add it to known_hosts, or trust each node's first key with -o StrictHostKeyChecking=accept-new")
+		"add it to known_hosts (in the chart, workerSsh.knownHosts); or trust each node's first key, at a terminal or with -o StrictHostKeyChecking=accept-new")
 	if t.host.Strictness == sshconfig.Ask && t.client.attended(t.host) {
 		return forSSH{err}
 	}

@@ -53,6 +53,8 @@ type Host struct {
 	Lacking string
 	// Proxied is true when something else resolves HostName, and Opaque when lines may apply that were not seen to.
 	Proxied, Opaque bool
+	// OtherHostKeys is true when ssh also takes host keys from a command or from DNS.
+	OtherHostKeys bool
 
 	sendEnv []string
 }
@@ -78,6 +80,7 @@ func (c *Config) For(target string) Host {
 		if !h.set(d) {
 			h.Lacking = cmp.Or(h.Lacking, fmt.Sprintf("%s (%s)", cmp.Or(d.keyword, "a line"), d.place))
 			h.Proxied = h.Proxied || slices.Contains([]string{"proxycommand", "proxyjump"}, d.keyword)
+			h.OtherHostKeys = h.OtherHostKeys || slices.Contains([]string{"knownhostscommand", "verifyhostkeydns"}, d.keyword)
 			h.Opaque = h.Opaque || slices.Contains([]string{"canonicalizehostname", "match", ""}, d.keyword)
 		}
 	}
