@@ -39,9 +39,9 @@ type daemon struct {
 	team   *teamWatch
 	state  *stateVolume
 
-	main       atomic.Pointer[mainProcess]
-	drainUntil atomic.Pointer[time.Time]
-	stopping   atomic.Bool
+	main     atomic.Pointer[mainProcess]
+	draining atomic.Pointer[DrainStatus]
+	stopping atomic.Bool
 }
 
 // slurmLink is the way to the controller: sackd, or MUNGE.
@@ -198,9 +198,12 @@ func (d *daemon) loop(ctx context.Context, signals <-chan os.Signal) (int, error
 			switch main := d.main.Load(); {
 			case main != nil && sig != syscall.SIGTERM:
 				main.Signal(sig)
-			case sig == syscall.SIGTERM && drained == nil && d.plan.Drain > 0:
-				// People were promised their time, whatever becomes of the main command.
-				usable, mainDone, drained = nil, nil, d.drain(ctx)
+			case sig == syscall.SIGTERM && drained == nil:
+				if drained = d.drain(ctx); drained == nil {
+					return d.stop(sig), nil
+				}
+				// Keep draining even if the main command exits.
+				usable, mainDone = nil, nil
 			case isStop(sig):
 				return d.stop(sig), nil
 			case sig == syscall.SIGHUP:

@@ -30,11 +30,16 @@ func (d *daemon) live(ctx context.Context) error {
 
 // ready reports why the pod should get no new users.
 func (d *daemon) ready(ctx context.Context) error {
+	if drain := d.draining.Load(); drain != nil && !d.stopping.Load() {
+		return errors.New(drain.reason())
+	}
+	return d.serving(ctx)
+}
+
+// serving is ready, but holds during a drain, in which the controller and the workers must still reach srun.
+func (d *daemon) serving(ctx context.Context) error {
 	if d.stopping.Load() {
 		return errors.New("the daemon is stopping")
-	}
-	if until := d.drainUntil.Load(); until != nil {
-		return errors.New("the pod is draining until " + until.UTC().Format(time.RFC3339))
 	}
 	if step := d.startup.Load(); step != nil {
 		return errors.New(step.reason)
@@ -111,6 +116,7 @@ func (h healthListeners) serve(d *daemon) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /livez", verdict(d.live))
 	mux.Handle("GET /readyz", verdict(d.ready))
+	mux.Handle("GET /servez", verdict(d.serving))
 	mux.HandleFunc("GET /metrics", d.serveMetrics)
 	server := &http.Server{
 		Handler: mux, ReadTimeout: healthLimit, WriteTimeout: 2 * healthLimit, MaxHeaderBytes: 16 << 10,

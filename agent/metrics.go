@@ -21,6 +21,10 @@ type figures struct {
 	keySince, configFetched time.Time
 	users                   []userFigures
 	own                     footprint
+	// named allows series that name a user.
+	named bool
+	// oomKills is nil where the kernel does not count them.
+	oomKills *int64
 }
 
 type userFigures struct {
@@ -30,10 +34,13 @@ type userFigures struct {
 
 func (d *daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	started := d.startup.Load() == nil
-	f := figures{own: ownFootprint(), Status: d.status(r.Context())}
+	f := figures{own: ownFootprint(), Status: d.status(r.Context()), named: d.plan.MetricsUsers}
 	if started {
 		slurm := d.slurm.Status()
 		f.keySince, f.configFetched, f.users = slurm.KeySince, slurm.ConfigFetched, d.userFigures(f.Sessions)
+		if d.limits != nil && d.limits.Tree != nil {
+			f.oomKills = new(d.limits.Tree.OOMKills())
+		}
 	}
 	w.Header().Set("Content-Type", exposition.ContentType)
 	_, _ = w.Write(f.render(time.Now()))
@@ -59,7 +66,10 @@ func (d *daemon) userFigures(open []SessionStatus) (all []userFigures) {
 		}
 	}
 	uids := slices.Sorted(maps.Keys(usage))
-	known := d.namesOf(slices.DeleteFunc(slices.Clone(uids), func(uid int) bool { return names[uid] != "" }))
+	var known map[int]string
+	if d.plan.MetricsUsers {
+		known = d.namesOf(slices.DeleteFunc(slices.Clone(uids), func(uid int) bool { return names[uid] != "" }))
+	}
 	for _, uid := range uids {
 		all = append(all, userFigures{cmp.Or(names[uid], known[uid], strconv.Itoa(uid)), usage[uid]})
 	}
@@ -98,7 +108,7 @@ func (f figures) render(now time.Time) []byte {
 	page.Gauge("sagent_info", "The daemon's version and how it authenticates.").Add(1, "version", f.Version, "auth", string(f.Auth))
 	page.Gauge("sagent_start_time_seconds", "When the daemon started.").Add(float64(f.Started.Unix()))
 	page.Gauge("sagent_ready", "Whether /readyz passes.").Add(one(f.Ready))
-	page.Gauge("sagent_draining", "Whether the daemon waits for sessions to end.").Add(one(f.State == "draining"))
+	page.Gauge("sagent_draining", "Whether the daemon waits for sessions or jobs to end.").Add(one(f.State == "draining"))
 	page.Gauge("sagent_heap_live_bytes", "The daemon's memory that was in use at the last garbage collection.").Add(float64(f.own.liveHeap))
 	page.Gauge("sagent_goroutines", "The daemon's goroutines.").Add(float64(f.own.goroutines))
 
@@ -138,12 +148,25 @@ func (f figures) renderUsers(page *exposition.Page) {
 	for _, s := range f.Sessions {
 		counts[s.User]++
 	}
+	page.Gauge("sagent_users", "Users who have an open SSH session.").Add(float64(len(counts)))
+	if f.Limits != nil {
+		page.Gauge("sagent_user_limits_enforced", "Whether every user limit that was asked for is in force.").Add(exposition.Bool(f.Limits.Error == nil))
+	}
+	var total, largest int64
+	for _, u := range f.users {
+		total, largest = total+u.Memory, max(largest, u.Memory)
+	}
+	page.Gauge("sagent_users_memory_bytes", "The memory of all users together.").Add(float64(total))
+	page.Gauge("sagent_users_memory_max_bytes", "The memory of the user who has the most.").Add(float64(largest))
+	if f.oomKills != nil {
+		page.Counter("sagent_users_oom_kills_total", "Users' processes that the kernel killed for lack of memory.").Add(float64(*f.oomKills))
+	}
+	if !f.named {
+		return
+	}
 	perUser := page.Gauge("sagent_user_sessions", "The user's open SSH sessions.")
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		perUser.Add(counts[name], "user", name)
-	}
-	if f.Limits != nil {
-		page.Gauge("sagent_user_limits_enforced", "Whether every user limit that was asked for is in force.").Add(exposition.Bool(f.Limits.Error == nil))
 	}
 	memory := page.Gauge("sagent_user_memory_bytes", "The memory of the user's cgroup, or without one, of the user's processes.")
 	kills := page.Counter("sagent_user_oom_kills_total", "The user's processes that the kernel killed for lack of memory.")

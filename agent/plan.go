@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -28,12 +29,14 @@ type plan struct {
 	sssdArgs []string
 	jail     *jailPlan // nil without one
 	limits   limits.Limits
+
+	internalFrom []netip.Prefix
 }
 
 // newPlan reads the key and changes nothing.
 func newPlan(s Settings) (*plan, error) {
 	p := &plan{Settings: s, env: s.Env}
-	for _, step := range []func() error{p.settleOwn, p.validateState, p.settleSharing, p.settleSackd, p.settleJail, p.settleSSHD} {
+	for _, step := range []func() error{p.settleOwn, p.validateState, p.settleSharing, p.settleSackd, p.settleJail, p.validateInternalFrom, p.settleSSHD} {
 		if err := step(); err != nil {
 			return nil, SettingError{err}
 		}
@@ -61,6 +64,9 @@ func (a Auth) settle(otherwise Auth) (Auth, error) {
 func (p *plan) settleSharing() (err error) {
 	if p.Drain < 0 {
 		return hint.With(fmt.Errorf("bad --drain %s", p.Drain), "use a positive duration, such as 10m")
+	}
+	if p.DrainJobs < 0 {
+		return hint.With(fmt.Errorf("bad --drain-jobs %s", p.DrainJobs), "use a duration such as 1h, or 0 to wait for no job")
 	}
 	p.limits, err = limits.Parse(p.UserMemory, p.UserCPU, p.UserPIDs)
 	return err
@@ -138,7 +144,10 @@ func (p *plan) settleSSHD() (err error) {
 // warnings are settings that work, but hardly as meant.
 func (p *plan) warnings() (all []string) {
 	if p.Drain > 0 && p.NoSSHD {
-		all = append(all, "--drain does nothing with --no-sshd; leave it out")
+		all = append(all, "--drain has no sessions to wait for with --no-sshd; --drain-jobs waits for srun and salloc")
+	}
+	if len(p.internalFrom) > 0 && p.NoSSHD {
+		all = append(all, "--internal-from does nothing with --no-sshd; leave it out")
 	}
 	if p.Auth == AuthMunge {
 		return all

@@ -42,6 +42,8 @@ type Settings struct {
 	SSHDArgs   []string
 	// SSHDFallback keeps the last config that sshd worked with, for a start at which it has a bad one.
 	SSHDFallback string
+	// InternalFrom are the networks from which internal keys may log in, each a list with commas.
+	InternalFrom []string
 
 	Jail  JailSettings
 	State StateSettings
@@ -50,9 +52,12 @@ type Settings struct {
 	UserMemory, UserCPU, UserPIDs string
 
 	HealthAddr string
-	ReadyWhen  ReadyWhen
-	Grace      time.Duration
-	Drain      time.Duration
+	// MetricsUsers adds series for each user to /metrics.
+	MetricsUsers bool
+	ReadyWhen    ReadyWhen
+	Grace        time.Duration
+	// Drain is how long SIGTERM waits for sessions, and DrainJobs for srun and salloc.
+	Drain, DrainJobs time.Duration
 
 	// Command is the main command, if any.
 	Command []string
@@ -75,6 +80,8 @@ const (
 	DefaultHostKeyDir = "/etc/ssh"
 	// DefaultGrace fits inside Kubernetes' 30 seconds.
 	DefaultGrace = 25 * time.Second
+	// DefaultDrainJobs is for the flag. In Settings, 0 turns the wait off.
+	DefaultDrainJobs = time.Hour
 )
 
 // SettingError is a mistake in the settings themselves, as opposed to a fault

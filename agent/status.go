@@ -22,7 +22,24 @@ type Status struct {
 	Users      *UsersStatus     `json:"users"`
 	Limits     *LimitsStatus    `json:"limits"` // nil without any
 	Sessions   []SessionStatus  `json:"sessions"`
+	Drain      *DrainStatus     `json:"drain"` // nil unless the state is "draining"
 	LastError  *Fault           `json:"last_error"`
+}
+
+// DrainStatus is what the daemon waits for before it stops.
+type DrainStatus struct {
+	// Until is when it stops even if those are still there.
+	Until time.Time `json:"until"`
+	// Sessions is 0 once the time for sessions is up.
+	Sessions int               `json:"sessions"`
+	Jobs     []JobClientStatus `json:"jobs"`
+}
+
+// JobClientStatus is one running srun or salloc.
+type JobClientStatus struct {
+	Command string `json:"command"`
+	PID     int    `json:"pid"`
+	UID     int    `json:"uid"`
 }
 
 // JailStatus is how things stand with the jail.

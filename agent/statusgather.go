@@ -41,7 +41,7 @@ func (d *daemon) status(ctx context.Context) Status {
 	s.judge(notReady, present)
 	if d.stopping.Load() {
 		s.State = "stopping"
-	} else if d.drainUntil.Load() != nil {
+	} else if s.Drain = d.draining.Load(); s.Drain != nil {
 		s.State = "draining"
 	}
 	return s

@@ -104,5 +104,16 @@ func printStatus(w io.Writer, s agent.Status, now time.Time) error {
 	for _, session := range s.Sessions {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\n", safe(session.User), cmp.Or(strings.Join(session.Terminals, ","), "-"), age(session.Since), session.PID)
 	}
+	printDrainJobs(table, s.Drain)
 	return table.Flush()
+}
+
+func printDrainJobs(table io.Writer, drain *agent.DrainStatus) {
+	if drain == nil || len(drain.Jobs) == 0 {
+		return
+	}
+	fmt.Fprintln(table, "\nWAITING FOR\tUID\tPID")
+	for _, job := range drain.Jobs {
+		fmt.Fprintf(table, "%s\t%d\t%d\n", job.Command, job.UID, job.PID)
+	}
 }

@@ -177,6 +177,11 @@ func (t *Tree) Usage() (all []Usage) {
 	return all
 }
 
+// OOMKills counts for all users, including those whose cgroups are gone.
+func (t *Tree) OOMKills() int64 {
+	return field(read(filepath.Join(t.Dir, usersGroup), "memory.events"), "oom_kill")
+}
+
 // Prune removes the cgroups of users who have no process left. The kernel refuses any other.
 func (t *Tree) Prune() {
 	for _, dir := range t.users() {
