@@ -90,13 +90,13 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 		login := login.on(t)
 		before, pid, logs := login.sh(everyFile), login.child("sackd").PID, workers[0].log()+workers[1].log()
 		login.doctor(doctor).passes("daemon", "dns", "controller", "clock", "versions", "sackd", "srun", "binding", "sshd-config", "accounts").
-			says("srun", "worker-0, worker-1 can connect back").says("key", "warning: every user can read").says("host-keys", "warning", "goes with the container")
+			passes("key", "pod-name", "identity", "host-keys").says("srun", "worker-0, worker-1 can connect back")
 		login.prints(everyFile, before)
 		login.prints("squeue --noheader --states all", "")
 		if now := workers[0].log() + workers[1].log(); now != logs || login.child("sackd").PID != pid {
 			t.Errorf("sackd was restarted, or a worker logged:\n%s", now)
 		}
-		login.fails(doctor+" --check", 3)
+		login.sh(doctor + " --check")
 		// A user has the word of the daemon and of Slurm's commands.
 		c.laptop.on(t).doctor("ssh alice@login "+doctor).passes("controller", "clock", "versions", "sackd", "binding").says("sshd-config", "skipped", "as root")
 		login.doctor(doctor+" srun --run-job").says("srun", "ok: a job ran")
@@ -185,7 +185,6 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		Flags: []string{"--volume", c.Path("ssh") + ":/mnt/ssh:ro"}, Args: []string{"--sshd-config", "/mnt/ssh/sshd_config", "--host-key-dir", "/shared/keys"},
 	})
 	login.awaitSlurm()
-	check(t, os.Chmod(c.Path("secret"), 0o700))
 	login.doctor("env -i PATH=/usr/bin "+doctor+" --check").passes("key", "sshd-config", "host-keys").says("sshd-config", "/mnt/ssh/sshd_config")
 
 	for _, fault := range []struct{ name, check, cause, mend, want string }{
@@ -226,7 +225,8 @@ func TestDoctorOnALoginPod(t *testing.T) {
 	t.Run("another Slurm uid", func(t *testing.T) {
 		other := c.ownAccounts("other", "--slurm-uid", "401").on(t)
 		other.awaitController("uid-mismatch")
-		other.doctor(doctor, "sackd").says("sackd", "64030", "--slurm-uid")
+		other.doctor(doctor, "sackd", "homes").says("sackd", "64030", "--slurm-uid").says("host-keys", "warning", "goes with the container")
+		other.fails(doctor+" host-keys --check", 3)
 	})
 
 	t.Run("no daemon", func(t *testing.T) {

@@ -47,15 +47,17 @@ type Report struct {
 // Options say what to check. Whatever is not set is found out.
 type Options struct {
 	// These are the settings that the daemon has, or would have; see agent.Settings.
-	Controllers, SackdArgs, SSHDArgs, Env             []string
-	SlurmKey, SlurmJWKS, Jail, SSHDConfig, HostKeyDir string
-	Auth                                              agent.Auth
-	NoSSHD                                            bool
+	Controllers, SackdArgs, SSHDArgs, Env                       []string
+	SlurmKey, SlurmJWKS, Jail, SSHDConfig, HostKeyDir, StateDir string
+	Auth                                                        agent.Auth
+	NoSSHD                                                      bool
 
 	// HostProc is where a worker has its host's /proc.
 	HostProc string
-	// RunJob allows the one change: a job of one short task, to try srun.
+	// RunJob allows the one change: a job of one short task, and a temporary file in its user's home.
 	RunJob bool
+	// User is who that job runs as.
+	User string
 	// Only names the checks to make. With none, all are made. If only a failure of another stands in their way, the report has that too.
 	Only []string
 }
@@ -70,7 +72,8 @@ func checks() []check {
 	return []check{
 		{"daemon", checkDaemon}, {"dns", checkDNS}, {"controller", checkController}, {"key", checkKey},
 		{"clock", checkClock}, {"versions", checkVersions}, {"sackd", checkSackd}, {"srun", checkSrun},
-		{"binding", checkBinding}, {"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys},
+		{"pod-name", checkPodName}, {"identity", checkIdentity}, {"homes", checkHomes}, {"binding", checkBinding},
+		{"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys},
 		{"jail", checkJail}, {"accounts", checkAccounts}, {"nvml", checkNVML}, {"host", checkHost},
 	}
 }

@@ -2,9 +2,13 @@ package doctor
 
 import "sagent/agent/instance"
 
+func (n *node) isWorker() bool {
+	return n.daemon == nil && n.given == nil && findDaemon("slurmd") != ""
+}
+
 func checkHost(n *node) Result {
-	switch isWorker := n.daemon == nil && n.given == nil && findDaemon("slurmd") != ""; {
-	case !isWorker && n.HostProc == "":
+	switch {
+	case !n.isWorker() && n.HostProc == "":
 		return skipped("this is not a worker")
 	case !n.root:
 		return unchecked("entering the host takes root", asRoot)

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"sagent/agent/internal/sackd"
 	"sagent/agent/internal/slurmrpc"
 	"sagent/internal/slurm"
+	"sagent/userctl"
 )
 
 // node is this pod or machine. What more than one check needs is asked for
@@ -25,6 +27,11 @@ type node struct {
 	// given are the controllers that sackd is told of, as opposed to those in the config.
 	given []sackd.Address
 	sackd sackd.Options
+	// ownAccounts means that only the login pods have these accounts.
+	ownAccounts bool
+	// user is whose job is run, where that is given and is not root. rootsJob means that --user names root.
+	user     *slurm.User
+	rootsJob bool
 
 	// look sets the fields below. It reads volumes, so it runs within each check's time limit.
 	look func()
@@ -38,13 +45,16 @@ type node struct {
 	// keyOnTrial means that keyFile may not be the one in use, so that no other program's word speaks for it.
 	keyOnTrial bool
 
-	scratch  func() (string, error)
-	key      func() (sackd.Key, error)
-	version  func() (slurmrpc.Version, error)
-	contact  func() contact
-	settings func() (slurm.Settings, error)
-	workers  func() ([]slurm.Slurmd, error)
-	sshd     func() sshdFacts
+	scratch   func() (string, error)
+	key       func() (sackd.Key, error)
+	version   func() (slurmrpc.Version, error)
+	contact   func() contact
+	settings  func() (slurm.Settings, error)
+	workers   func() ([]slurm.Slurmd, error)
+	sshd      func() sshdFacts
+	people    func() []userctl.User
+	callbacks func() Result
+	job       func() trial
 }
 
 func newNode(ctx context.Context, opt Options) (*node, error) {
@@ -54,7 +64,8 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 	} else {
 		n.daemonErr = err
 	}
-	if err := n.findControllers(); err != nil {
+	n.ownAccounts = n.daemon != nil && n.daemon.Jail == nil // TEMP
+	if err := cmp.Or(n.findControllers(), n.findUser()); err != nil {
 		return nil, err
 	}
 	n.look = sync.OnceFunc(func() {
@@ -69,6 +80,9 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 	n.settings = sync.OnceValues(func() (slurm.Settings, error) { return ask(n, n.slurm.Settings) })
 	n.workers = sync.OnceValues(n.sampleWorkers)
 	n.sshd = sync.OnceValue(n.testSSHD)
+	n.people = sync.OnceValue(listPeople)
+	n.callbacks = sync.OnceValue(n.tryCallbacks)
+	n.job = sync.OnceValue(n.runJob)
 	return n, nil
 }
 

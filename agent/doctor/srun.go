@@ -9,14 +9,11 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
-	"time"
 
 	"sagent/agent/internal/sackd"
 	"sagent/agent/internal/slurmrpc"
 	"sagent/internal/slurm"
 )
-
-const jobLimit = 25 * time.Second
 
 // sampleWorkers returns the first, the middle and the last of those that are up.
 func (n *node) sampleWorkers() ([]slurm.Slurmd, error) {
@@ -44,16 +41,12 @@ type srunFacts struct {
 }
 
 func checkSrun(n *node) Result {
-	r := n.tryCallbacks()
+	r := n.callbacks()
 	if !n.RunJob || r.State == Failed || !n.contact().answers() {
 		return r
 	}
-	ctx, cancel := context.WithTimeout(n.ctx, jobLimit)
-	defer cancel()
-	return judgeJob(n.slurm.TryJob(ctx))
+	return n.job().judge(n.munge)
 }
-
-const withJob = "pass --run-job, which tries it with a job of one short task"
 
 func (n *node) tryCallbacks() Result {
 	workers, err := n.workers()
@@ -148,12 +141,14 @@ func (c callback) judge(ports portRange) Result {
 		"let the workers and the controller reach this pod on "+ports.String()+", in its network policy and in any firewall")
 }
 
-func judgeJob(err error) Result {
-	switch {
+func (t trial) judge(munge bool) Result {
+	switch err := t.err; {
+	case errors.Is(err, slurm.ErrUnknownUser):
+		return t.unknownUser(munge)
 	case errors.Is(err, slurm.ErrNoRoom):
 		return unchecked(err.Error(), "try again when a node of the default partition is free")
 	case errors.Is(err, slurm.ErrRefused):
-		return unchecked(err.Error(), "run this as a user who can run `srun true` without more flags")
+		return unchecked(err.Error(), "run this as a user who can run `srun true` without more flags, or name one with --user")
 	case err != nil:
 		return failed("a job did not run: "+err.Error(), "let the workers and the controller reach this pod on srun's ports (SrunPortRange, or all of TCP), with no NAT between them")
 	}

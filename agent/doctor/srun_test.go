@@ -28,10 +28,11 @@ func TestSrun(t *testing.T) {
 		{after(callback{askErr: slurmrpc.ErrAuthentication}), Warning, "same key"},
 		{after(callback{askErr: &net.DNSError{}}), Skipped, "does not resolve"},
 		{after(callback{listenErr: errors.New("all in use")}), Failed, "widen SrunPortRange"},
-		{judgeJob(nil), OK, "a job ran"},
-		{judgeJob(slurm.ErrNoRoom), Skipped, "try again"},
-		{judgeJob(slurm.ErrRefused), Skipped, "as a user who"},
-		{judgeJob(errors.New("hung")), Failed, "no NAT"},
+		{trial{}.judge(false), OK, "a job ran"},
+		{trial{err: slurm.ErrNoRoom}.judge(false), Skipped, "try again"},
+		{trial{err: slurm.ErrRefused}.judge(false), Skipped, "as a user who"},
+		{trial{err: slurm.ErrUnknownUser}.judge(false), Failed, "use_client_ids"},
+		{trial{err: errors.New("hung")}.judge(false), Failed, "no NAT"},
 	})
 }
 

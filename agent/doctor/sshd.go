@@ -92,6 +92,9 @@ func (n *node) readSSHD() (sshd.Source, *sshd.Config, error) {
 	if err == nil && n.jail != "" && n.daemon != nil {
 		keyDir, err = securejoin.SecureJoin(n.jail, keyDir)
 	}
+	if n.StateDir != "" {
+		keyDir = filepath.Join(n.StateDir, "host-keys")
+	}
 	file := n.SSHDConfig
 	if own := "/etc/ssh/sshd_config"; file == "" && n.daemon == nil && n.given == nil && exists(own) {
 		file = own // only the daemon would use its built-in config in place of the package's

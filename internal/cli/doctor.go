@@ -28,10 +28,11 @@ It takes its settings from the daemon that runs here, or else from the daemon's
 flags and variables, or from slurm.conf. It exits 1 if a check fails.
 
 The checks are daemon, dns, controller, key, clock, versions, sackd, srun,
-binding, sshd-config, host-keys, jail, accounts, nvml and host.`,
+pod-name, identity, homes, binding, sshd-config, host-keys, jail, accounts, nvml
+and host.`,
 		Example: `  kubectl exec login-0 -- sagent doctor
   sagent doctor --json
-  sagent doctor srun --run-job
+  sagent doctor --run-job --user alice
   sagent doctor --controller slurm.example.com --slurm-key slurm.key dns controller key`,
 		DisableFlagsInUseLine: true,
 		ValidArgs:             doctor.Names(),
@@ -69,7 +70,8 @@ binding, sshd-config, host-keys, jail, accounts, nvml and host.`,
 	f.SortFlags = false
 	f.BoolVar(&asJSON, "json", false, "print JSON")
 	f.BoolVar(&strict, "check", false, "exit 3 if there is a warning")
-	f.BoolVar(&opt.RunJob, "run-job", false, "also try srun with a real job of one short task")
+	f.BoolVar(&opt.RunJob, "run-job", false, "also try srun, the user's identity and the home with a real job of one short task")
+	f.StringVar(&opt.User, "user", "", "run that job as `NAME` (default: you, or for root the first unlocked user of a pod's own accounts)")
 	f.StringVar(&opt.HostProc, "host-proc", "", "the `DIR` where a worker has its host's /proc")
 	f.AddFlagSet(settings)
 	return cmd
@@ -99,6 +101,7 @@ func daemonSettingFlags(s *doctor.Options) *pflag.FlagSet {
 	f.StringVar(&s.Jail, "jail", "", "the jail's `DIR`")
 	f.StringVar(&s.SSHDConfig, "sshd-config", "", "sshd's config `FILE`")
 	f.StringVar(&s.HostKeyDir, "host-key-dir", "", "the `DIR` of the host keys")
+	f.StringVar(&s.StateDir, "state-dir", "", "the `DIR` of the pods' state")
 	f.BoolVar(&s.NoSSHD, "no-sshd", false, "expect no SSH server")
 	f.StringArrayVar(&s.SackdArgs, "sackd-arg", nil, "one more `ARG` of sackd")
 	f.StringArrayVar(&s.SSHDArgs, "sshd-arg", nil, "one more `ARG` of sshd")

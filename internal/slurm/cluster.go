@@ -16,12 +16,17 @@ import (
 type Cluster struct {
 	// Conf is the slurm.conf to use. With "" the commands find their own.
 	Conf string
+	// User, if set, is who the commands run as. That takes root.
+	User *User
 }
 
 // run's error has the command's last words. It wraps exec.ErrNotFound and the context's error.
 func (c Cluster) run(ctx context.Context, name string, args ...string) (string, error) {
 	var complaint bytes.Buffer
 	cmd := command(ctx, name, args...)
+	if c.User != nil {
+		c.User.own(cmd)
+	}
 	if cmd.Stderr = &complaint; c.Conf != "" {
 		cmd.Env = append(cmd.Env, "SLURM_CONF="+c.Conf)
 	}
@@ -45,6 +50,7 @@ func (c Cluster) Version(ctx context.Context) (string, error) {
 type Settings struct {
 	Version, SlurmUser, CredType, SrunPortRange, TopologyParam string
 	TaskPlugin, TaskPluginParam, SelectTypeParameters          string
+	AuthInfo, LaunchParameters                                 string
 }
 
 // Settings asks the controller.
@@ -61,7 +67,7 @@ func parseSettings(output string) (s Settings) {
 	fields := map[string]*string{
 		"SLURM_VERSION": &s.Version, "SlurmUser": &s.SlurmUser, "CredType": &s.CredType, "SrunPortRange": &s.SrunPortRange,
 		"TopologyParam": &s.TopologyParam, "TaskPlugin": &s.TaskPlugin, "TaskPluginParam": &s.TaskPluginParam,
-		"SelectTypeParameters": &s.SelectTypeParameters,
+		"SelectTypeParameters": &s.SelectTypeParameters, "AuthInfo": &s.AuthInfo, "LaunchParameters": &s.LaunchParameters,
 	}
 	for line := range strings.Lines(output) {
 		name, value, _ := strings.Cut(line, "=")

@@ -49,10 +49,39 @@ func TestWhyAJobDidNotStart(t *testing.T) {
 	}
 }
 
+func TestAnUnknownUserIsNoFaultOfTheNetwork(t *testing.T) {
+	got := explainStart(errors.New("srun failed: srun: error: Unable to create step for job 8: Error generating job credential"))
+	if !errors.Is(got, ErrUnknownUser) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestATrialReadsBackAmongAPrologsOutput(t *testing.T) {
+	name := rapid.StringMatching(`[a-z0-9@. -]{0,9}`)
+	proptest.Check(t, func(t *rapid.T) {
+		want := Trial{Node: name.Draw(t, "node"), User: name.Draw(t, "user"), SeesHome: rapid.Bool().Draw(t, "sees")}
+		seen := map[bool]string{true: "yes", false: "no"}[want.SeesHome]
+		if got, err := parseTrial("a:b:c:yes\nsagent-doctor:" + want.Node + ":" + want.User + ":" + seen + "\n"); err != nil || got != want {
+			t.Fatalf("got %+v, %v", got, err)
+		}
+	})
+}
+
+func TestAUsersCommandGetsNoneOfRootsVariables(t *testing.T) {
+	t.Setenv("SLURM_JWT", "secret")
+	t.Setenv("TOKEN", "secret")
+	cmd := command(t.Context(), "srun")
+	User{Name: "alice", Home: "/home/alice"}.own(cmd)
+	if env := strings.Join(cmd.Env, " "); strings.Contains(env, "=secret") || !strings.Contains(env, "HOME=/home/alice") {
+		t.Errorf("its environment is %s", env)
+	}
+}
+
 func FuzzClusterOutput(f *testing.F) {
 	f.Add("w|10.0.0.1|6818|idle|\nSLURM_VERSION = 24.11.5\nsdiag output at (9)")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = parseClock(text)
+		_, _ = parseTrial(text)
 		if silent, _ := (&complaints{[]byte(text)}).split(); len(silent) > strings.Count(text, unanswered) {
 			t.Errorf("%q gave the nodes %q", text, silent)
 		}

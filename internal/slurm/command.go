@@ -29,6 +29,23 @@ func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// User is an account that a command runs as.
+type User struct {
+	Name, Home string
+	UID, GID   uint32
+}
+
+// own leaves the command none of root's variables and no terminal, since its user can look into it.
+func (u User) own(cmd *exec.Cmd) {
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains([]string{"PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET", "SAGENT_SRUN_HOST"}, name)
+	})
+	cmd.Env = append(cmd.Env, "HOME="+u.Home, "USER="+u.Name)
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: u.UID, Gid: u.GID}}
+}
+
 // query returns a command's output. otherwise ends the hint of an error.
 func query(ctx context.Context, otherwise, name string, args ...string) (string, error) {
 	var complaint bytes.Buffer
