@@ -118,7 +118,7 @@ func (c callback) judge(ports portRange) Result {
 	name, translated := c.worker.Node, c.origin.Own != c.origin.Seen
 	nat := fmt.Sprintf("this node is behind NAT: it is %s, but %s sees it as %s, and Slurm calls srun back at the address that it sees", c.origin.Own, name, c.origin.Seen)
 	natFix := "use hostNetwork, or make pod addresses routable from the workers without masquerading, or forward " + ports.String() +
-		" to this pod; sbatch needs no way back, and works meanwhile"
+		" to this pod and set SAGENT_SRUN_HOST to the gateway; sbatch needs no way back, and works meanwhile"
 	switch {
 	case errors.As(c.askErr, new(*net.DNSError)):
 		return skipped("the name of " + name + " " + unresolved)
