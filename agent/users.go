@@ -22,14 +22,14 @@ type UsersSettings struct {
 	Source       string
 	FormerSource string
 	Prune, Adopt bool
-	// Fallback keeps the last file that was applied, for a start at which File fails.
+	// Fallback keeps the team as it was last applied, for a start at which File has problems.
 	Fallback string
 }
 
 // UsersStatus is how things stand with the team file.
 type UsersStatus struct {
 	File string `json:"file"`
-	// State is "applying" until the first run has ended, and then "applied" or "failed".
+	// State is "applying" until the first run has ended, and then "applied", or "failed" if any of the file is not.
 	State string `json:"state"`
 	// Applied is when a run last succeeded.
 	Applied *time.Time `json:"applied"`
@@ -73,6 +73,9 @@ func (d *daemon) watchTeam(ctx context.Context, root string) *teamWatch {
 	if path, err := filepath.Abs(w.File); err == nil {
 		w.File = path
 	}
+	if path, err := filepath.Abs(w.Fallback); err == nil && w.Fallback != "" {
+		w.Fallback = path
+	}
 	w.status = UsersStatus{File: w.File, State: "applying", Problems: []string{}, Warnings: []string{}}
 	go func() {
 		for began := time.Now(); d.sssd != nil && !exists(sssdSocket) && time.Since(began) < sssdWait && ctx.Err() == nil; {
@@ -103,8 +106,6 @@ func (w *teamWatch) follow(ctx context.Context) {
 		tried   *fileVersion
 		triedAt time.Time
 		pause   time.Duration // 0 after a success
-		// settled means that the accounts need no fallback, or have had it.
-		settled = w.Fallback == ""
 	)
 	every(ctx, teamInterval, func() {
 		version := versionOf(w.File)
@@ -116,11 +117,9 @@ func (w *teamWatch) follow(ctx context.Context) {
 			return
 		}
 		if w.apply(ctx) {
-			pause, settled = 0, true
-			w.keepFallback(version)
+			pause = 0
 		} else {
 			pause = min(max(2*pause, teamInterval/2), maxTeamRetry)
-			settled = settled || (ctx.Err() == nil && w.applyFallback(ctx))
 		}
 		tried, triedAt = &version, time.Now()
 	})
@@ -128,29 +127,29 @@ func (w *teamWatch) follow(ctx context.Context) {
 
 // apply reports whether it succeeded. It logs only what is news.
 func (w *teamWatch) apply(ctx context.Context) bool {
-	run := w.run(ctx, w.applyArgs(w.File)...)
-	if ctx.Err() != nil {
+	run := w.run(ctx, w.applyArgs()...)
+	if w.logChanges(run); ctx.Err() != nil {
 		return false
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	old, s := w.status, &w.status
-	s.State, s.Error, s.Hint, s.Problems, s.Warnings = "failed", orNull(run.failure), orNull(run.hint), run.problems, run.warnings
-	for _, warning := range run.warnings {
+	s.State, s.Error, s.Hint, s.Problems, s.Warnings = "failed", orNull(run.Error), orNull(run.Hint), run.problemLines(), run.Warnings
+	for _, warning := range run.Warnings {
 		if !slices.Contains(old.Warnings, warning) {
 			w.log.Warn("users: " + warning)
 		}
 	}
-	if run.failure == "" {
+	if run.Error == "" {
 		s.State, s.Applied = "applied", new(time.Now())
 		return true
 	}
-	if old.Error == nil || *old.Error != run.failure || !slices.Equal(old.Problems, run.problems) {
+	if old.Error == nil || *old.Error != run.Error || !slices.Equal(old.Problems, s.Problems) {
 		w.failedAt = time.Now()
-		for _, problem := range run.problems {
+		for _, problem := range s.Problems {
 			w.log.Error("users: " + problem)
 		}
-		w.log.Error("users: "+run.failure, "hint", run.hint)
+		w.log.Error("users: "+run.Error, "hint", run.Hint)
 	}
 	return false
 }

@@ -36,10 +36,10 @@ func (w *teamWatch) clearUp(ctx context.Context) {
 // recover reports whether it succeeded.
 func (w *teamWatch) recover(ctx context.Context) bool {
 	run := w.run(ctx, "recover")
-	for _, text := range append(run.warnings, run.failure) {
+	for _, text := range append(run.Warnings, run.Error) {
 		if text != "" {
 			w.log.Warn("users: " + text)
 		}
 	}
-	return run.failure == ""
+	return run.Error == ""
 }

@@ -1,56 +1,46 @@
 package agent
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
-	"sagent/internal/atomicfile"
 	"sagent/internal/textfile"
 	"sagent/userctl"
 )
 
-// keepFallback copies the file that was just applied, unless it has changed since.
-func (w *teamWatch) keepFallback(applied fileVersion) {
-	if w.Fallback == "" {
-		return
+// readFallback returns nil if there is no last good team.
+func (u UsersSettings) readFallback() (*userctl.Team, error) {
+	if u.Fallback == "" {
+		return nil, nil
 	}
-	text, err := textfile.ReadFile(w.File, userctl.MaxTeamSize)
-	switch {
-	case versionOf(w.File) != applied:
-		return
-	case err == nil:
-		err = keepOwnFile(w.Fallback, text)
-	default:
-		_ = os.Remove(w.Fallback) // it is out of date
+	text, err := readOwnFile(u.Fallback, userctl.MaxTeamSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var last *userctl.Team
+	if err == nil {
+		last, err = userctl.ParseTeam(u.Fallback, text)
 	}
 	if err != nil {
-		w.log.Warn("users: cannot keep a copy of the team file: "+textfile.Plain(err).Error(), "hint", "put --users-fallback on a volume that root can write to")
+		return nil, fmt.Errorf("cannot use the last good team file: %w", textfile.Plain(err))
 	}
+	return last, nil
 }
 
-// applyFallback gives a pod that starts with a bad team file the accounts of the last good one.
-func (w *teamWatch) applyFallback(ctx context.Context) (done bool) {
-	text, err := readOwnFile(w.Fallback, userctl.MaxTeamSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return true
+// keepFallback leaves no copy rather than one that is out of date.
+func (u UsersSettings) keepFallback(next *userctl.Team) error {
+	if u.Fallback == "" || next == nil {
+		return nil
 	}
-	// The child reads a copy, which nobody can swap after the check.
-	checked := filepath.Join(stateDir, "team"+filepath.Ext(w.Fallback))
+	text, err := next.Encode(u.Fallback)
 	if err == nil {
-		err = atomicfile.Write(checked, text, atomicfile.Options{Mode: 0o600, Volatile: true})
+		err = keepOwnFile(u.Fallback, text)
 	}
 	if err != nil {
-		w.log.Error("users: cannot use the last good team file: "+textfile.Plain(err).Error(), "hint", "correct "+w.File)
-		return true
+		_ = os.Remove(u.Fallback)
+		return fmt.Errorf("cannot keep a copy of the team file: %w; put --users-fallback on a volume that root can write to", textfile.Plain(err))
 	}
-	defer os.Remove(checked)
-	if run := w.run(ctx, w.applyArgs(checked)...); run.failure != "" {
-		w.log.Error("users: the last good team file fails too: "+run.failure, "hint", run.hint)
-		return false
-	}
-	w.log.Warn("users: applied the last good team file, " + w.Fallback)
-	return true
+	return nil
 }

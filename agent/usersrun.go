@@ -1,9 +1,10 @@
 package agent
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -13,36 +14,30 @@ import (
 	"syscall"
 
 	"sagent/agent/internal/supervise"
+	"sagent/internal/english"
+	"sagent/internal/printable"
 )
 
-const (
-	// maxShown bounds the problems and the warnings in the status, and maxLogged the changes in the log.
-	maxShown  = 20
-	maxLogged = 200
-)
+// These bound what is read of a child's standard output, and of its standard error.
+const maxReportSize, maxComplaintSize = 4 << 20, 1 << 10
 
-// userRun is what one `sagent user` command said.
-type userRun struct {
-	failure, hint      string // failure is "" after a success
-	problems, warnings []string
-}
-
-func (w *teamWatch) applyArgs(file string) []string {
+func (w *teamWatch) applyArgs() []string {
 	return []string{
-		"apply", file, "--source", cmp.Or(w.Source, DefaultUsersSource), "--former-source", w.FormerSource,
+		"apply", w.File, "--for-daemon", "--fallback", w.Fallback,
+		"--source", cmp.Or(w.Source, DefaultUsersSource), "--former-source", w.FormerSource,
 		fmt.Sprint("--prune=", w.Prune), fmt.Sprint("--adopt=", w.Adopt),
 	}
 }
 
 // run uses a child. A large file then costs the daemon no memory, a hung
 // volume cannot stop it, and the child may run getent.
-func (w *teamWatch) run(ctx context.Context, args ...string) userRun {
-	command := supervise.Command{Path: ownExecutable, Argv: slices.Concat([]string{"sagent", "user"}, args, []string{"--root", w.root}), Env: w.env, Dir: "/"}
-	run := userRun{problems: []string{}, warnings: []string{}}
+func (w *teamWatch) run(ctx context.Context, args ...string) UsersReport {
+	command := supervise.Command{Path: ownExecutable, Argv: slices.Concat([]string{"sagent", "user"}, args, []string{"--json", "--root", w.root}), Env: w.env, Dir: "/"}
 	var readers sync.WaitGroup
+	var outputs [2][]byte
 	null, err := os.Open(os.DevNull)
 	stdio := [3]*os.File{null}
-	for i, read := range []func(io.Reader){w.logChanges, func(r io.Reader) { run.readComplaints(r, w.File) }} {
+	for i, limit := range []int64{maxReportSize, maxComplaintSize} {
 		var output *os.File
 		if err == nil {
 			output, stdio[i+1], err = os.Pipe()
@@ -50,7 +45,7 @@ func (w *teamWatch) run(ctx context.Context, args ...string) userRun {
 		if err == nil {
 			readers.Go(func() {
 				defer output.Close()
-				read(output)
+				outputs[i], _ = io.ReadAll(io.LimitReader(output, limit))
 				_, _ = io.Copy(io.Discard, output) // the child must never block on the rest
 			})
 		}
@@ -64,42 +59,42 @@ func (w *teamWatch) run(ctx context.Context, args ...string) userRun {
 	}
 	if err != nil {
 		readers.Wait()
-		run.failure = fmt.Sprintf("cannot start `sagent user %s`: %v", args[0], err)
-		return run
+		return readReport(nil, nil, fmt.Sprintf("cannot start `sagent user %s`: %v", args[0], err))
 	}
 	defer context.AfterFunc(ctx, func() { child.Signal(syscall.SIGTERM) })()
 	readers.Wait()
+	var failure string
 	if exit := child.Wait(); exit.Code() != 0 {
-		run.failure = cmp.Or(run.failure, fmt.Sprintf("`sagent user %s` %s", args[0], exit))
+		failure = fmt.Sprintf("`sagent user %s` %s", args[0], exit)
 	}
-	return run
+	return readReport(outputs[0], outputs[1], failure)
 }
 
-// logChanges keeps a record of who was let in or shut out. The last line sums them up.
-func (w *teamWatch) logChanges(output io.Reader) {
-	lines, count := bufio.NewScanner(output), 0
-	var last string
-	for lines.Scan() {
-		if last, count = lines.Text(), count+1; count <= maxLogged {
-			w.log.Info("users: " + last)
-		}
+// readReport makes each text safe to show. failure is "" for a child that exited 0.
+func readReport(stdout, stderr []byte, failure string) (r UsersReport) {
+	if err := json.Unmarshal(stdout, &r); err != nil {
+		r, failure = UsersReport{}, cmp.Or(failure, "cannot read the report of `sagent user`: "+err.Error())
 	}
-	if count > maxLogged {
-		w.log.Info("users: " + last)
+	if r.Error == "" && failure != "" {
+		r.Error = strings.TrimSuffix(failure+": "+string(bytes.TrimSpace(stderr)), ": ")
 	}
+	r.Error, r.Hint, r.Problems, r.Warnings = oneLine(r.Error), oneLine(r.Hint), firstOf(r.Problems, maxShown), firstOf(r.Warnings, maxShown)
+	for i, warning := range r.Warnings {
+		r.Warnings[i] = oneLine(warning)
+	}
+	return r
 }
 
-func (run *userRun) readComplaints(output io.Reader, file string) {
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		line := lines.Text()
-		if text, ok := strings.CutPrefix(line, "sagent: "); ok {
-			run.failure = text
-		} else if text, ok := strings.CutPrefix(line, "hint: "); ok {
-			run.hint = text
-		} else if text, ok := strings.CutPrefix(line, "Warning: "); ok && len(run.warnings) < maxShown {
-			run.warnings = append(run.warnings, strings.TrimSuffix(text, "."))
-		} else if text, ok := strings.CutPrefix(line, file+": "); ok && len(run.problems) < maxShown {
-			run.problems = append(run.problems, text)
-		}
+func oneLine(text string) string { return printable.Line(strings.ReplaceAll(text, "\n", "; ")) }
+
+// logChanges keeps a record of who was let in or shut out.
+func (w *teamWatch) logChanges(r UsersReport) {
+	for _, c := range r.Changes {
+		w.log.Info("users: " + oneLine(strings.TrimSuffix(fmt.Sprintf("%s %s: %s", c.Action, c.Name, c.Detail), ": ")))
+	}
+	if r.ChangeCount > 0 {
+		w.log.Info("users: Made " + english.Count(r.ChangeCount, "change") + ".")
+	} else if r.Error == "" {
+		w.log.Info("users: Nothing to change.")
 	}
 }

@@ -1,6 +1,7 @@
 package userctl
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -37,6 +38,22 @@ func ReadTeam(path string) (*Team, error) {
 	return &Team{path, file}, nil
 }
 
+// ParseTeam is ReadTeam for a file that has been read.
+func ParseTeam(name string, data []byte) (*Team, error) {
+	file, err := team.Parse(name, data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return &Team{name, file}, nil
+}
+
+// Encode returns a team file of that name, which is JSON unless the extension says otherwise.
+func (t *Team) Encode(name string) ([]byte, error) {
+	var out bytes.Buffer
+	err := t.file.Write(&out, cmp.Or(team.FormatOfName(name), team.JSON))
+	return out.Bytes(), err
+}
+
 // Check returns a *TeamError with the problems that the file has whatever the accounts are.
 func (t *Team) Check() error { return t.refuse(nil) }
 
@@ -61,16 +78,21 @@ func (e *TeamError) Error() string {
 	return fmt.Sprintf("%s (and %d more)", first, len(e.Problems)-1)
 }
 
-func (t *Team) refuse(more []team.Problem) error {
-	e := &TeamError{File: t.name}
+func (t *Team) problems(more []team.Problem) []Problem {
+	all := []Problem{}
 	for _, p := range slices.Concat(t.file.Problems, more) {
-		e.Problems = append(e.Problems, Problem{p.Line, p.Err.Error(), hint.Of(p.Err)})
+		all = append(all, Problem{max(p.Line, 1), p.Err.Error(), hint.Of(p.Err)})
 	}
-	if len(e.Problems) == 0 {
+	slices.SortStableFunc(all, func(a, b Problem) int { return a.Line - b.Line })
+	return all
+}
+
+func (t *Team) refuse(more []team.Problem) error {
+	problems := t.problems(more)
+	if len(problems) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(e.Problems, func(a, b Problem) int { return a.Line - b.Line })
-	return hint.With(e, e.Problems[0].Fix)
+	return hint.With(&TeamError{t.name, problems}, problems[0].Fix)
 }
 
 // ApplyOptions say how far a team file reaches.
@@ -94,24 +116,25 @@ func (o ApplyOptions) Validate() error {
 	return cmp.Or(accounts.CheckText("source's name", o.Source), accounts.CheckText("former source's name", o.FormerSource))
 }
 
+func (o ApplyOptions) withSource() ApplyOptions {
+	o.Source = cmp.Or(o.Source, DefaultSource)
+	return o
+}
+
 // Apply makes the accounts match a team file. If the file has a problem,
 // nothing changes and the error is a *TeamError.
 func (m Manager) Apply(ctx context.Context, t *Team, options ApplyOptions) (Result, error) {
 	if err := options.Validate(); err != nil {
 		return Result{}, err
 	}
-	options.Source = cmp.Or(options.Source, DefaultSource)
 	// A file that will be refused needs no lock for the rest of its check.
 	m.DryRun = m.DryRun || len(t.file.Problems) > 0
-	var homes []string
-	for _, member := range t.file.Members {
-		homes = append(homes, member.Home)
-	}
+	input := teamInput{ApplyOptions: options.withSource(), file: t.file}
 	result, err := m.change(ctx, func(d *draft) error {
-		p := &teamPlan{draft: d, ApplyOptions: options, file: t.file, triedGroups: map[string]bool{}}
+		p := newTeamPlan(d, input, fullScope)
 		p.plan()
-		return t.refuse(p.problems)
-	}, homes...)
+		return t.refuse(slices.Concat(p.problems, p.objections))
+	}, input.homes(fullScope)...)
 	if err != nil {
 		err = fmt.Errorf("cannot apply the team file: %w", err)
 	}

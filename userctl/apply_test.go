@@ -111,7 +111,7 @@ func TestOnlyWhatWasGrantedIsTakenBack(t *testing.T) {
 	if got := comments(t, m.Root); got != "alice@soperator-internal, own, no-pty second" {
 		t.Errorf("got %s", got)
 	}
-	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [lab]}"), "create-group lab, join alice")
+	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [lab], ssh_keys: null}"), "create-group lab, join alice")
 	check(t, os.WriteFile(m.Root+"/etc/group", []byte(strings.Replace(read(t, m.Root, "etc/group"), "27:bob", "27:bob,alice", 1)), 0o644))
 	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [], ssh_keys: [], internal_ssh: false}"), "remove-key alice, remove-key alice, leave alice")
 	if got := read(t, m.Root, "home/alice/.ssh/authorized_keys"); got != "# note\n"+own.String()+"\n"+record() {
@@ -129,7 +129,7 @@ func TestANewHomeGetsTheKeysAndTheOldOneStays(t *testing.T) {
 	m := Manager{Root: teamRoot(t, nil)}
 	apply(t, m, ApplyOptions{}, alice(newKey(t, "first")))
 	old := tree(t, m.Root+"/home")
-	apply(t, m, ApplyOptions{}, "- {name: alice, home: /srv/alice, shell: /bin/zsh, gecos: Al}")
+	apply(t, m, ApplyOptions{}, "- {name: alice, home: /srv/alice, shell: /bin/zsh, gecos: Al, ssh_keys: null}")
 	contains(t, read(t, m.Root, "etc/passwd"), ":Al:/srv/alice:/bin/zsh\n")
 	if got := comments(t, m.Root); got != "first, alice@soperator-internal" || tree(t, m.Root+"/home") != old {
 		t.Errorf("got %s", got)
@@ -160,7 +160,7 @@ func TestSourcesAndPruning(t *testing.T) {
 	staff, interns := ApplyOptions{Source: "staff", Prune: true}, ApplyOptions{Source: "interns", Prune: true, Adopt: true}
 	apply(t, m, staff, homeless("a", "b", "c"))
 	wantSteps(t, apply(t, m, interns, homeless("i")), "create i")
-	for _, empty := range []string{"users: []", "name,uid", "# nobody"} {
+	for _, empty := range []string{"users: null", `{"users": null}`, "{}", "# nobody"} {
 		wantSteps(t, apply(t, m, staff, empty), "")
 	}
 	if _, err := m.Apply(t.Context(), teamOf(t, homeless("i", "b")), interns); err == nil || !strings.Contains(err.Error(), "managed by the source 'staff'") {

@@ -9,6 +9,7 @@ import (
 	"sagent/internal/hint"
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
 	"sagent/userctl/internal/team"
 )
 
@@ -22,12 +23,11 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 		case u.Locked == nil:
 			blind = true
 		case *u.Locked:
-			// The file has no way to say so, and would let them into the other cluster.
 			warnings = append(warnings, fmt.Sprintf("'%s' is locked, and left out", u.Name))
 		default:
 			member, err := s.member(u, p, file.GroupIDs)
 			if file.Members = append(file.Members, member); err != nil {
-				warnings = append(warnings, fmt.Sprintf("the keys of '%s' are left out: %v", u.Name, err))
+				warnings = append(warnings, fmt.Sprintf("the keys of '%s' are written as null: %v", u.Name, err))
 			}
 		}
 	})
@@ -42,8 +42,9 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 
 // member also notes the gids of the groups that the user shares with others.
 func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member, error) {
-	usual := p.usualGroups(s.files.Group)
-	groups := slices.DeleteFunc(u.Groups, func(name string) bool { return slices.Contains(usual, name) })
+	// What the source has granted is listed whatever it is, or applying the file would revoke it.
+	usual, entry := p.usualGroups(s.files.Group), entryOf(s.files, &Account{Name: u.Name, UID: u.UID})
+	groups := slices.DeleteFunc(u.Groups, func(name string) bool { return slices.Contains(usual, name) && !slices.Contains(entry.groups, name) })
 	shared := groups
 	if primary := s.files.Group.NameOf(u.GID); primary != u.Name || u.GID != u.UID { // apply cannot tell whose it is
 		shared = append(slices.Clip(groups), primary)
@@ -54,6 +55,9 @@ func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member
 		}
 	}
 	m := team.Member{Name: u.Name, UID: &u.UID, GID: &u.GID, Groups: &groups, Shell: u.Shell, Home: u.Home, Gecos: &u.Gecos}
+	if site, err := homes.Survey(s.root, u.Home); err == nil && !isNoHome(u.Home) && !site.Exists() && len(entry.keys) > 0 {
+		return m, fmt.Errorf("%s does not exist", u.Home)
+	}
 	all, err := s.keysOf(u)
 	if err != nil {
 		return m, err
@@ -63,7 +67,9 @@ func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member
 			return m, fmt.Errorf("the line of %s cannot go into a team file", key.Fingerprint())
 		}
 	}
-	own := slices.DeleteFunc(slices.Clone(all), func(key keys.Public) bool { return isInternal(u.Name, key) })
+	own := slices.DeleteFunc(slices.Clone(all), func(key keys.Public) bool {
+		return isInternal(u.Name, key) && !slices.Contains(entry.keys, key.Fingerprint())
+	})
 	m.Keys, m.InternalSSH = &own, new(len(own) < len(all))
 	return m, nil
 }

@@ -13,7 +13,9 @@ type standing string
 const (
 	listed  standing = ""
 	dropped standing = "dropped" // the file no longer has the user
-	pruned  standing = "pruned"  // and so they were locked
+	pruned  standing = "pruned"  // the source has locked them
+	// inactiveText stands in the file for pruned, where the source's file lists the user as not active.
+	inactiveText = "inactive"
 )
 
 // ledgerEntry is what sagent remembers about a user: NAME:UID:SOURCE:STANDING:GROUPS:KEYS:EXPIRY.
@@ -27,12 +29,19 @@ type ledgerEntry struct {
 	groups, keys []string
 	// expiry is the day on which the account was to expire before it was locked.
 	expiry string
+	// inactive counts only beside pruned.
+	inactive bool
 }
+
+func (e ledgerEntry) isInactive() bool { return e.standing == pruned && e.inactive }
 
 const fingerprintPrefix = "SHA256:"
 
 func parseEntry(row accounts.Row) ledgerEntry {
-	e := ledgerEntry{row.Field(0), row.ID(1), row.Field(2), standing(row.Field(3)), row.List(4), row.List(5), row.Field(6)}
+	e := ledgerEntry{row.Field(0), row.ID(1), row.Field(2), standing(row.Field(3)), row.List(4), row.List(5), row.Field(6), false}
+	if e.standing == inactiveText {
+		e.standing, e.inactive = pruned, true
+	}
 	for i := range e.keys {
 		e.keys[i] = fingerprintPrefix + e.keys[i]
 	}
@@ -49,6 +58,9 @@ func entryOf(files *accounts.Files, a *Account) ledgerEntry {
 
 func (e ledgerEntry) row() accounts.Row {
 	keys := strings.ReplaceAll(strings.Join(e.keys, ","), fingerprintPrefix, "")
+	if e.isInactive() {
+		e.standing = inactiveText
+	}
 	return accounts.Row{e.name, strconv.Itoa(e.uid), e.source, string(e.standing), strings.Join(e.groups, ","), keys, e.expiry}
 }
 

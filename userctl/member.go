@@ -22,40 +22,61 @@ func (p *teamPlan) planUser(m team.Member) (ledgerEntry, error) {
 	}
 	entry := entryOf(p.files, a)
 	adopted := entry.source != p.Source
-	if err := p.mayManage(*a, entry); err != nil {
+	if err := p.mayManage(m, *a, entry); err != nil {
 		return entry, err
-	} else if m.UID != nil && *m.UID != a.UID {
-		return entry, hint.With(fmt.Errorf("'%s' has the uid %d, not %d, and a uid is never changed", a.Name, a.UID, *m.UID),
-			"correct the file, or leave the uid out")
 	}
-	if adopted {
-		p.note("adopt", a.Name, "source "+p.Source)
-	}
+	p.claim(&entry)
 	if entry.standing == pruned {
 		p.unlock(&entry)
 	}
-	entry.source, entry.standing = p.Source, listed
+	entry.standing = listed
 	if err := p.updateFields(m, a); err != nil {
 		return entry, err
 	}
-	h, err := p.homeFor(m, a)
+	h, err := p.homeFor(m, a, entry)
 	if h != nil {
 		p.planKeys(m, h, &entry, adopted)
 	}
 	return entry, err
 }
 
-func (p *teamPlan) mayManage(a Account, entry ledgerEntry) error {
+// planInactive creates nobody, and grants nothing.
+func (p *teamPlan) planInactive(m team.Member) error {
+	a := accountOf(p.files.Passwd.Find(m.Name))
+	if a == nil {
+		return nil
+	}
+	entry := entryOf(p.files, a)
+	if err := p.mayManage(m, *a, entry); err != nil {
+		return err
+	}
+	p.claim(&entry)
+	p.withdraw(m, *a, &entry)
+	p.remember(entry)
+	return nil
+}
+
+func (p *teamPlan) claim(entry *ledgerEntry) {
+	if entry.source != p.Source {
+		entry.source = p.Source
+		p.note("adopt", entry.name, "source "+p.Source)
+	}
+}
+
+func (p *teamPlan) mayManage(m team.Member, a Account, entry ledgerEntry) error {
 	switch {
 	case p.policy.isSystem(a.UID):
 		return hint.With(fmt.Errorf("'%s' is root or a system account, which no file manages", a.Name), "take it out of the file")
-	case entry.source == p.Source:
-	case entry.source != "" && entry.source == p.FormerSource:
-	case entry.source != "" && entry.standing == listed:
+	case entry.source == p.Source, p.isFormer(entry):
+	case entry.source != "" && (entry.standing == listed || entry.isInactive()):
 		return hint.With(fmt.Errorf("'%s' is managed by the source '%s'", a.Name, entry.source),
 			"apply this file as that source; or drop the user from that source's file, apply it, and adopt them here")
 	case !p.Adopt:
 		return hint.With(fmt.Errorf("'%s' exists, and the source '%s' does not manage them", a.Name, p.Source), "pass --adopt to take the account over")
+	}
+	if m.UID != nil && *m.UID != a.UID {
+		return hint.With(fmt.Errorf("'%s' has the uid %d, not %d, and a uid is never changed", a.Name, a.UID, *m.UID),
+			"correct the file, or leave the uid out")
 	}
 	return nil
 }
@@ -70,12 +91,20 @@ func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 	} else if p.directory.knows(passwdDB, m.Name) {
 		return ledgerEntry{}, hint.With(fmt.Errorf("'%s' is a user of the directory service", m.Name), "take them out of the file, or choose another name")
 	}
-	r.UID = cmp.Or(r.UID, p.formerUIDs[m.Name])
-	if err := p.choosePrimary(m, &r); err != nil {
+	if err := p.keepHomeUID(m, &r); err != nil {
+		return ledgerEntry{}, err
+	} else if err := p.choosePrimary(m, &r); err != nil {
 		return ledgerEntry{}, err
 	}
 	entry := ledgerEntry{name: m.Name, source: p.Source, keys: parseEntry(p.files.Ledger.Find(m.Name)).keys}
-	r.grant = func(h *homePlan) { entry.keys = p.grantFirstKeys(m.Keys, h, entry.keys) }
+	r.grant = func(h *homePlan) {
+		if p.hasGrantedKeys(h, entry) {
+			p.requireColumn(team.Keys)
+		}
+		if m.Keys != nil {
+			entry.keys = p.grantFirstKeys(m.Keys, h, entry.keys)
+		}
+	}
 	a, err := p.create(r)
 	entry.uid = a.UID
 	return entry, err
@@ -90,21 +119,52 @@ func orZero[T any](value *T) (zero T) {
 
 // reserveHomeOwners is for homes that have outlived their accounts, as on the
 // volume of a restarted pod. Each owner's uid goes to the user of that home, or to nobody.
-func (p *teamPlan) reserveHomeOwners(withoutUID []team.Member) {
-	if len(withoutUID) == 0 {
-		return
+func (p *teamPlan) reserveHomeOwners(fresh []team.Member) {
+	p.oldHomes, p.homeUIDs, p.removed = map[string]homes.Site{}, map[int]string{}, map[int]string{}
+	for row := range p.files.Ledger.Rows() {
+		if entry := parseEntry(row); !p.hasAccount(entry) {
+			p.removed[entry.uid] = entry.name
+		}
 	}
-	p.formerUIDs = map[string]*int{}
-	for _, m := range withoutUID {
-		site, err := homes.Survey(p.root, cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name)))
-		if err == nil && site.Exists() && !p.policy.isSystem(site.UID) && !p.ids.reserved[site.UID] && p.files.Passwd.NameOf(site.UID) == "" {
-			p.formerUIDs[m.Name] = &site.UID
+	for _, m := range fresh {
+		home := cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name))
+		if site, err := homes.Survey(p.root, home); err == nil && !isNoHome(home) && site.Exists() && site.UID != 0 {
+			if p.oldHomes[m.Name] = site; p.homeUIDs[site.UID] == "" {
+				p.homeUIDs[site.UID] = m.Name
+			}
 			p.reserve(site.UID)
 		}
 	}
 	for _, uid := range homes.Owners(p.root, p.policy.homes) {
 		p.ids.reserved[uid] = true
 	}
+}
+
+// keepHomeUID gives a new user the uid that their home has, which needs no range. Nobody else gets it.
+func (p *teamPlan) keepHomeUID(m team.Member, r *newUser) error {
+	site, hasHome := p.oldHomes[m.Name]
+	if m.UID != nil {
+		if owner := p.homeUIDs[*m.UID]; owner != "" && !hasHome {
+			return hint.With(fmt.Errorf("the uid %d owns the home of '%s'", *m.UID, owner), "give each user their own")
+		}
+		return nil
+	} else if !hasHome {
+		return nil
+	}
+	var holder string
+	switch {
+	case p.policy.isSystem(site.UID):
+		holder = "is kept for system accounts"
+	case !p.ids.uidIsFree(site.UID):
+		holder = "is taken by " + cmp.Or(p.files.Passwd.NameOf(site.UID), "a user of the directory service")
+	case cmp.Or(p.removed[site.UID], m.Name) != m.Name:
+		holder = "was that of " + p.removed[site.UID]
+	default:
+		r.UID = &site.UID
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s exists and belongs to uid %d, which %s", cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name)), site.UID, holder),
+		"if those are this user's files, chown them to a uid of their own; or choose another home")
 }
 
 // choosePrimary makes a gid that no group has the user's own, unless the file has another name for it.
@@ -114,11 +174,7 @@ func (p *teamPlan) choosePrimary(m team.Member, r *newUser) (err error) {
 	}
 	switch {
 	case m.GID == nil:
-		if r.UID != nil && cmp.Or(p.pinned[*r.UID], m.Name) != m.Name && p.policy.ownGroups {
-			gid, err := p.ids.take(idSearch{p.policy.users, false, true})
-			r.ownGID = &gid
-			return err
-		}
+		return p.chooseOwnGID(m, r)
 	case !p.ids.gidIsFree(*m.GID):
 		r.GID = m.GID
 	case cmp.Or(p.pinned[*m.GID], m.Name) != m.Name:
@@ -126,6 +182,21 @@ func (p *teamPlan) choosePrimary(m team.Member, r *newUser) (err error) {
 	default:
 		r.ownGID = m.GID
 	}
+	return err
+}
+
+// chooseOwnGID is for a user whose uid is another group's gid. Their home may still show the gid that they had.
+func (p *teamPlan) chooseOwnGID(m team.Member, r *newUser) error {
+	isFree := func(gid int) bool { return cmp.Or(p.pinned[gid], m.Name) == m.Name && p.ids.gidIsFree(gid) }
+	if r.UID == nil || !p.policy.ownGroups || isFree(*r.UID) {
+		return nil
+	}
+	if site, ok := p.oldHomes[m.Name]; ok && !p.policy.isSystem(site.GID) && !p.ids.reserved[site.GID] && isFree(site.GID) {
+		r.ownGID = &site.GID
+		return nil
+	}
+	gid, err := p.ids.take(idSearch{p.policy.users, false, true})
+	r.ownGID = &gid
 	return err
 }
 
@@ -178,19 +249,26 @@ func (p *teamPlan) updateFields(m team.Member, a *Account) error {
 
 func pairOf(m team.Member) keys.Type { return Request{InternalKey: orZero(m.InternalSSH)}.pair() }
 
+// concernsHome includes a sheet without keys, since only the home may know that it once had some.
+func (p *teamPlan) concernsHome(m team.Member) bool {
+	return m.Keys != nil || m.InternalSSH != nil || p.file.NoColumn.Has(team.Keys)
+}
+
 // homeFor returns nil if there is nothing to do in the user's home, or nothing can be done.
-func (p *teamPlan) homeFor(m team.Member, a *Account) (*homePlan, error) {
+func (p *teamPlan) homeFor(m team.Member, a *Account, entry ledgerEntry) (*homePlan, error) {
 	if m.Home != "" && path.Clean(m.Home) != path.Clean(a.Home) {
 		return p.moveHome(m, a)
 	}
 	grants := len(orZero(m.Keys)) > 0 || orZero(m.InternalSSH)
-	if (m.Keys == nil && m.InternalSSH == nil) || (isNoHome(a.Home) && !grants) {
+	if !p.concernsHome(m) || (isNoHome(a.Home) && !grants) {
 		return nil, nil
 	}
 	h, err := p.openHome(*a, pairOf(m))
 	switch {
 	case err != nil && !isNoHome(a.Home):
-		p.skipKeys(a.Name, err)
+		if m.InternalSSH != nil || (m.Keys != nil && (len(entry.keys) > 0 || !m.Omits.Has(team.Keys))) {
+			p.skipKeys(a.Name, err)
+		}
 		return nil, nil
 	case err != nil || (!h.site.Exists() && !grants):
 		return nil, err
@@ -225,8 +303,16 @@ func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
 	return h, nil
 }
 
+func (p *teamPlan) hasGrantedKeys(h *homePlan, entry ledgerEntry) bool {
+	return len(entry.keys)+len(h.ring.Grants[p.Source])+len(h.ring.Grants[p.FormerSource]) > 0
+}
+
 func (p *teamPlan) planKeys(m team.Member, h *homePlan, entry *ledgerEntry, adopted bool) {
-	if m.Keys != nil {
+	granted := p.hasGrantedKeys(h, *entry)
+	if granted {
+		p.requireColumn(team.Keys)
+	}
+	if m.Keys != nil && (granted || !m.Omits.Has(team.Keys)) {
 		entry.keys = p.grantKeys(*m.Keys, h, entry.keys, adopted)
 	} else if h.moveIn {
 		h.Grant = &homes.Grant{Source: p.Source, Claim: entry.keys}

@@ -1,7 +1,6 @@
 package userctl
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,39 +13,111 @@ import (
 	"sagent/userctl/internal/team"
 )
 
+// scope is a set of the kinds of change that a plan may make.
+type scope uint8
+
+const (
+	lockScope  scope = 1 << iota // locking users
+	keyScope                     // removing keys
+	groupScope                   // leaving groups
+	grantScope                   // all else
+
+	fullScope = lockScope | keyScope | groupScope | grantScope
+)
+
+func (s scope) has(kind scope) bool { return s&kind != 0 }
+
+// teamInput is what a plan starts from.
+type teamInput struct {
+	ApplyOptions
+	// last is the last good file, where the daemon keeps one.
+	file, last team.File
+	// skipFlawed lets an entry with a problem only take things away.
+	skipFlawed bool
+	// onlyUnknown limits the plan to users whom the accounts have never had.
+	onlyUnknown bool
+}
+
+// homes returns those that the plan may make.
+func (in teamInput) homes(scope scope) (homes []string) {
+	for _, m := range in.file.Members {
+		if scope.has(grantScope) {
+			homes = append(homes, m.Home)
+		}
+	}
+	return homes
+}
+
 // teamPlan is a draft that goes on after a problem, to find them all.
 type teamPlan struct {
 	*draft
-	ApplyOptions
-	file     team.File
-	problems []team.Problem
+	teamInput
+	scope scope
+
+	// problems are those of the failed members, and spoil the draft. objections do not.
+	problems, objections []team.Problem
+	failed               map[string]bool
+	believed             bool
+	lostColumns          team.Access
+
+	inFile map[string]bool
+	held   map[string]holding
+	// ownsFormer says that all the former source's users are this file's.
+	ownsFormer bool
 	// These have the names of users and of groups by their lower case.
 	foldedUsers, foldedGroups map[string]string
 	pinned                    map[int]string  // the file's new groups by gid
 	namedGIDs                 map[int]string  // the same, with those that exist
 	triedGroups               map[string]bool // so that a group is blamed once, not for each member
-	formerUIDs                map[string]*int // of new users whose homes are there
+	// These have the homes of new users that are there already, and the first such user of each uid.
+	oldHomes map[string]homes.Site
+	homeUIDs map[int]string
+	removed  map[int]string // the names of removed users, by uid
 }
 
-func (p *teamPlan) blame(line int, err error) {
-	if err != nil {
-		p.problems = append(p.problems, team.Problem{Line: line, Err: err})
+func newTeamPlan(d *draft, input teamInput, scope scope) *teamPlan {
+	p := &teamPlan{draft: d, teamInput: input, scope: scope, failed: map[string]bool{}, inFile: map[string]bool{}, triedGroups: map[string]bool{}}
+	if p.onlyUnknown {
+		p.file.Members = slices.DeleteFunc(slices.Clone(p.file.Members), func(m team.Member) bool { return !p.isUnknown(m.Name) })
 	}
+	for _, m := range p.file.Members {
+		p.inFile[m.Name] = true
+	}
+	p.ownsFormer = p.wasLastAppliedAsFormer()
+	p.held = p.holdings()
+	return p
+}
+
+func (p *teamPlan) blame(name string, line int, err error) {
+	if err != nil {
+		p.problems, p.failed[name] = append(p.problems, team.Problem{Line: line, Err: err}), true
+	}
+}
+
+func (p *teamPlan) object(line int, err error) {
+	p.objections = append(p.objections, team.Problem{Line: line, Err: err})
 }
 
 func (p *teamPlan) plan() {
 	for _, warning := range p.file.Warnings {
 		p.warn("%s", warning)
 	}
-	if len(p.file.Members) == 0 {
-		if p.hasUnlockedUsers() {
-			p.warn("the file lists no users, so nobody is changed or pruned")
-		}
+	if p.believed = p.isBelievable(); !p.believed || p.file.List == team.Unstated {
 		return
 	}
-	p.prepare()
+	p.checkColumns()
+	if p.scope.has(grantScope) {
+		p.prepare()
+	}
+	p.planMembers()
+	if p.scope.has(lockScope) && !p.onlyUnknown {
+		p.planDropped()
+	}
+}
+
+func (p *teamPlan) planMembers() {
 	// A gid may be that of another member's own group, and a group may have a member's name.
-	members, entries := make([]team.Member, 0, len(p.file.Members)), make([]ledgerEntry, 0, len(p.file.Members))
+	members := make([]team.Member, 0, len(p.file.Members))
 	for _, sharesGID := range []bool{false, true} {
 		for _, m := range p.file.Members {
 			if sharesGID == (m.GID != nil && (m.UID == nil || *m.GID != *m.UID)) {
@@ -54,19 +125,28 @@ func (p *teamPlan) plan() {
 			}
 		}
 	}
+	entries := make(map[string]ledgerEntry, len(members))
 	for batch := range slices.Chunk(members, readAhead) {
 		p.visitHomes(batch)
 		for _, m := range batch {
-			entry, err := p.planUser(m)
-			p.blame(m.Line, err)
-			entries = append(entries, entry)
+			switch {
+			case !p.scope.has(grantScope) || (m.Flawed && p.skipFlawed):
+				p.planSkipped(m)
+			case p.isInactive(m):
+				p.blame(m.Name, m.Line, p.planInactive(m))
+			default:
+				entry, err := p.planUser(m)
+				p.blame(m.Name, m.Line, err)
+				entries[m.Name] = entry
+			}
 		}
 	}
-	for i, m := range members {
-		p.planGroups(m, &entries[i])
-		p.remember(entries[i])
+	for _, m := range members {
+		if entry, ok := entries[m.Name]; ok {
+			p.planGroups(m, &entry)
+			p.remember(entry)
+		}
 	}
-	p.planDropped()
 }
 
 // readAhead bounds how many users' keys are in memory at a time.
@@ -76,7 +156,7 @@ const readAhead = 256
 func (p *teamPlan) visitHomes(members []team.Member) {
 	var queries []homes.Query
 	for _, m := range members {
-		if a := accountOf(p.files.Passwd.Find(m.Name)); a != nil && !isNoHome(a.Home) && (m.Keys != nil || m.InternalSSH != nil) {
+		if a := accountOf(p.files.Passwd.Find(m.Name)); a != nil && !isNoHome(a.Home) && p.scope.has(keyScope) && p.concernsHome(m) {
 			queries = append(queries, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: pairOf(m)})
 		}
 	}
@@ -107,19 +187,26 @@ func (p *teamPlan) prepare() {
 }
 
 func (p *teamPlan) reserveUIDs() {
-	var withoutUID []team.Member
+	var fresh []team.Member
+	withoutUID := 0
 	for _, m := range p.file.Members {
 		if p.files.Passwd.Find(m.Name) != nil {
 			continue
 		}
-		if p.directory.expect(m.Name); m.UID != nil {
-			p.reserve(*m.UID)
-		} else {
-			withoutUID = append(withoutUID, m)
+		fresh = append(fresh, m)
+		if p.directory.expect(m.Name); m.UID == nil {
+			withoutUID++
 		}
 	}
-	p.ids.demand += len(withoutUID)
-	p.reserveHomeOwners(withoutUID)
+	p.ids.demand += withoutUID
+	if withoutUID > 0 {
+		p.reserveHomeOwners(fresh)
+	}
+	for _, m := range fresh {
+		if m.UID != nil {
+			p.reserve(*m.UID)
+		}
+	}
 }
 
 func (p *teamPlan) reserve(id int) {
@@ -157,17 +244,15 @@ func (p *teamPlan) planGroups(m team.Member, entry *ledgerEntry) {
 	for _, group := range *m.Groups {
 		if p.files.Group.Find(group) == nil && !p.triedGroups[group] {
 			p.triedGroups[group] = true
-			p.blame(m.GroupsLine, p.createGroup(group))
+			p.blame(m.Name, m.GroupsLine, p.createGroup(group))
 		}
-		if p.join(m.Name, group) {
+		if p.files.Group.Find(group) == nil {
+			p.failed[m.Name] = true
+		} else if p.join(m.Name, group) {
 			p.note("join", m.Name, group)
 		}
 	}
-	for _, group := range entry.groups {
-		if !slices.Contains(*m.Groups, group) && p.leave(m.Name, group) {
-			p.note("leave", m.Name, group)
-		}
-	}
+	p.leaveDropped(m, entry)
 	entry.groups = slices.Sorted(slices.Values(*m.Groups))
 }
 
@@ -188,48 +273,4 @@ func (p *teamPlan) createGroup(name string) (err error) {
 	p.addGroup(name, gid)
 	p.note("create-group", name, "gid "+strconv.Itoa(gid))
 	return nil
-}
-
-func (p *teamPlan) manages(entry ledgerEntry) bool {
-	return entry.source == p.Source && p.files.Passwd.Find(entry.name).ID(accounts.IDField) == entry.uid
-}
-
-func (p *teamPlan) hasUnlockedUsers() bool {
-	for row := range p.files.Ledger.Rows() {
-		if entry := parseEntry(row); p.manages(entry) && !isLocked(p.files, entry.name, p.today) {
-			return true
-		}
-	}
-	return false
-}
-
-// planDropped deals with the source's users that the file does not list.
-func (p *teamPlan) planDropped() {
-	if len(p.problems)+len(p.file.Problems) > 0 {
-		return
-	}
-	inFile := make(map[string]bool, len(p.file.Members))
-	for _, m := range p.file.Members {
-		inFile[m.Name] = true
-	}
-	spared := 0
-	for _, row := range slices.Collect(p.files.Ledger.Rows()) {
-		entry := parseEntry(row)
-		if inFile[entry.name] || !p.manages(entry) {
-			continue
-		}
-		entry.standing = cmp.Or(entry.standing, dropped)
-		switch {
-		case isLocked(p.files, entry.name, p.today):
-		case p.Prune:
-			p.blame(1, p.lock(&entry))
-			entry.standing = pruned
-		default:
-			spared++
-		}
-		p.remember(entry)
-	}
-	if spared > 0 {
-		p.warn("the source '%s' has users that the file does not list (%d); they can log in until it prunes", p.Source, spared)
-	}
 }

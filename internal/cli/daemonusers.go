@@ -12,7 +12,7 @@ func addUsersFlags(flags *pflag.FlagSet, s *agent.UsersSettings) {
 	flags.StringVar(&s.File, "users", "", "apply this team `FILE` at start and whenever it changes")
 	flags.StringVar(&s.Source, "users-source", agent.DefaultUsersSource, "the `NAME` under which that file manages its users")
 	flags.StringVar(&s.FormerSource, "users-former-source", "", "take over the file's users from this earlier `NAME` of the source")
-	flags.StringVar(&s.Fallback, "users-fallback", "", "keep the last good team file at `PATH`, and apply it after a start with a bad one")
+	flags.StringVar(&s.Fallback, "users-fallback", "", "keep the team as last applied at `PATH`, to restore the accounts that a bad file leaves out")
 	flags.BoolVar(&s.Prune, "users-prune", false, "lock the users that the file has dropped")
 	flags.BoolVar(&s.Adopt, "users-adopt", false, "let the file take over accounts that exist already")
 }

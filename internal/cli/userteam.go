@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sagent/agent"
 	"sagent/internal/english"
 	"sagent/internal/hint"
 	"sagent/userctl"
@@ -19,12 +20,14 @@ import (
 func userApplyCommand() *cobra.Command {
 	var f accountFlags
 	var options userctl.ApplyOptions
+	var forDaemon bool
+	var fallback string
 	cmd := &cobra.Command{
 		Use:   "apply FILE",
 		Short: "Make the accounts match a YAML, JSON or CSV file",
 		Long: `Make the accounts match a team file, or with - standard input. Its fields are name,
-uid, gid, groups, shell, home, gecos, ssh_keys and internal_ssh. Only name is
-required, and a field that is left out stays as it is:
+uid, gid, groups, shell, home, gecos, ssh_keys, internal_ssh and active. Only name
+is required:
 
   users:
     - name: alice
@@ -32,14 +35,23 @@ required, and a field that is left out stays as it is:
       ssh_keys:
         - ssh-ed25519 AAAA… alice@laptop
 
-Keys and groups that it granted and the file no longer lists are taken back. If
-the file has a problem, nothing changes. It never changes a uid or deletes a home.`,
+Keys and groups that it granted and the file no longer lists are taken back, also
+where the whole line is deleted; null keeps them. A user with active: no is locked.
+With --prune, so are those who are no longer listed, and all by users: [].
+
+If the file has a problem or seems cut off, nothing changes. It never changes a uid
+or deletes a home.`,
 		Example: `  sagent user apply team.yaml --dry-run
   sagent user apply interns.csv --source interns --prune`,
 		Args: oneArg("team file"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := options.Validate(); err != nil {
 				return usageError{err}
+			}
+			if forDaemon {
+				return f.applyForDaemon(cmd, agent.UsersSettings{
+					File: args[0], Fallback: fallback, Source: options.Source, FormerSource: options.FormerSource, Prune: options.Prune, Adopt: options.Adopt,
+				})
 			}
 			team, err := userctl.ReadTeam(args[0])
 			if err != nil {
@@ -66,7 +78,27 @@ the file has a problem, nothing changes. It never changes a uid or deletes a hom
 	flags.BoolVar(&f.quiet, "quiet", false, "print neither progress nor each change")
 	f.addIDRange(cmd)
 	f.addForChanging(cmd)
+	flags.BoolVar(&forDaemon, "for-daemon", false, "skip entries that have a problem, and report to the daemon")
+	flags.StringVar(&fallback, "fallback", "", "the daemon's --users-fallback")
+	flags.Lookup("for-daemon").Hidden, flags.Lookup("fallback").Hidden = true, true
 	return cmd
+}
+
+func (f *accountFlags) applyForDaemon(cmd *cobra.Command, settings agent.UsersSettings) error {
+	m, err := f.writer("change users")
+	if err != nil {
+		return err
+	}
+	if m.DryRun {
+		settings.Fallback = ""
+	}
+	ctx, stop := untilSignal(cmd)
+	defer stop()
+	report := agent.ApplyUsers(ctx, m, settings)
+	if err := printJSON(cmd.OutOrStdout(), report); err != nil || report.Error == "" {
+		return err
+	}
+	return exitStatus(exitFailed)
 }
 
 func (f *accountFlags) printProblems(cmd *cobra.Command, bad *userctl.TeamError) error {

@@ -22,6 +22,7 @@ const (
 	gecosField    field = "gecos"
 	keysField     field = "ssh_keys"
 	internalField field = "internal_ssh"
+	activeField   field = "active"
 
 	// These are at the top of YAML and JSON. In CSV, the last is a column.
 	usersField    field = "users"
@@ -30,6 +31,22 @@ const (
 
 func memberFields() []field {
 	return []field{nameField, uidField, gidField, groupsField, shellField, homeField, gecosField, keysField, internalField}
+}
+
+// mappingFields also has the status, which a sheet may have in several columns.
+func mappingFields() []field { return append(memberFields(), activeField) }
+
+// access is 0 for a field that lets nobody in.
+func (f field) access() Access {
+	switch {
+	case f == keysField:
+		return Keys
+	case f == groupsField:
+		return Groups
+	case f.isStatus():
+		return Status
+	}
+	return 0
 }
 
 // squeeze makes "SSH Keys", "ssh-keys" and "sshKeys" the same.
@@ -52,6 +69,9 @@ func fieldOf(label string, known []field) field {
 		if squeeze(string(f)) == label {
 			return f
 		}
+	}
+	if slices.Contains(known, activeField) {
+		return statusOf(label)
 	}
 	return ""
 }

@@ -92,12 +92,15 @@ func sameLabel(a, b string) bool {
 
 // readHeader returns "" for each column that is not read. Sheets have columns
 // of their own, but one that looks like a slip would silently grant nothing.
+// It returns nil if it is not certain which column has the names.
 func (r *reader) readHeader(h header) []field {
+	certain := true
 	fields := make([]field, len(h.labels))
 	assign := func(find func(string, []field) field, known []field) (missing []field) {
 		for i, label := range h.labels {
 			if f := find(label, known); f != "" && slices.Contains(fields, f) {
 				r.ok(h.line, doubledField(f))
+				certain = certain && f != nameField
 			} else if f != "" {
 				fields[i] = f
 			}
@@ -113,16 +116,30 @@ func (r *reader) readHeader(h header) []field {
 		fields[login], fields[name] = nameField, gecosField
 		r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is read as the login name, and name as the full name", clean(h.labels[login])))
 	}
+	if !r.readOtherLabels(h, fields, missing, hasSynonym) || !certain || !slices.Contains(fields, nameField) {
+		return nil
+	}
+	return fields
+}
+
+// readOtherLabels adds the status columns, and reports whether the column of names is still certain.
+func (r *reader) readOtherLabels(h header, fields, missing []field, hasSynonym bool) (certain bool) {
+	certain = true
 	for i, label := range h.labels {
 		switch label = clean(label); {
 		case label == "" || fields[i] != "" || fieldOf(label, columns()) != "":
+		case statusOf(label) != "":
+			fields[i] = statusOf(label)
 		case likelyField(label, missing) != "":
 			r.ok(h.line, unknownField(label, missing))
+		case likelyStatus(label) != "":
+			r.ok(h.line, unknownField(label, []field{likelyStatus(label)}))
 		case isUsername(label), squeeze(label) == "login", squeeze(label) == "user" && hasSynonym:
 			r.refuse(h.line, fmt.Sprintf("%q and another column both look like the login name", label), "call the column of login names name, and that of full names gecos")
+			certain = false
 		default:
 			r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is not a field, and is ignored", label))
 		}
 	}
-	return fields
+	return certain
 }

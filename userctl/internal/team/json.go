@@ -46,7 +46,7 @@ func (t *jsonTree) next() *yaml.Node {
 	case nil:
 		n.Tag, n.Value = nullTag, "null"
 	case json.Delim:
-		if n.Kind = yaml.MappingNode; token == '[' {
+		if n.Kind, n.Style = yaml.MappingNode, yaml.FlowStyle; token == '[' {
 			n.Kind = yaml.SequenceNode
 		}
 		for t.tokens.More() {

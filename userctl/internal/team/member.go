@@ -28,13 +28,14 @@ type cell struct {
 	field  field
 	line   int
 	values []value
+	isNull bool
 }
 
 // reader turns cells into members, and notes every problem on the way.
 type reader struct {
 	file  File
 	count int
-	names map[string]int // the line of each
+	names map[string]int // the index of each among the members
 	uids  map[int]Member
 	// quotes finds the file's text in a message. It is set only if the file has a private key.
 	quotes   *regexp.Regexp
@@ -42,7 +43,7 @@ type reader struct {
 }
 
 func newReader(holdsSecret bool) *reader {
-	r := &reader{file: File{GroupIDs: map[string]int{}}, names: map[string]int{}, uids: map[int]Member{}}
+	r := &reader{file: File{GroupIDs: map[string]int{}, mentions: map[string]bool{}}, names: map[string]int{}, uids: map[int]Member{}}
 	if holdsSecret {
 		r.quotes = regexp.MustCompile(`"(\\.|[^"\\]){16,}"`)
 	}
@@ -64,37 +65,60 @@ func (r *reader) refuse(line int, message, next string) {
 	r.ok(line, hint.With(errors.New(message), next))
 }
 
-// add returns an error only past the limit.
-func (r *reader) add(line int, cells []cell) error {
+// add returns the user's name, or "", and an error only past the limit.
+func (r *reader) add(e entry) (string, error) {
 	if r.count++; r.count > MaxMembers {
-		return errTooMany()
+		return "", errTooMany()
 	}
-	m := Member{Line: line}
-	named := false
-	for _, c := range cells {
-		named = named || c.field == nameField
-		switch {
-		case c.field == keysField:
-			r.readKeys(&m, c)
-		case slices.ContainsFunc(c.values, func(v value) bool { return keys.HoldsPrivate(v.text) }):
-			r.refuse(c.line, string(c.field)+" holds a private key", "take it out, and keep it secret")
-		case c.field == groupsField:
-			r.readGroups(&m, c)
-		case c.field == groupIDsField:
-			r.readGroupIDs(c)
-		case len(c.values) != 1:
-			r.refuse(c.line, string(c.field)+" is a list", "give it one value")
-		default:
-			r.ok(c.line, r.readScalar(&m, c.field, clean(c.values[0].text)))
+	m := Member{Line: e.line, Keys: &[]keys.Public{}, Groups: &[]string{}, Active: new(true), Omits: allAccess &^ r.file.NoColumn}
+	kept := r.file.NoColumn
+	for _, c := range e.cells {
+		before := len(r.file.Problems)
+		if r.readCell(&m, c); c.isNull || len(r.file.Problems) > before {
+			kept |= c.field.access()
 		}
+		m.Omits &^= c.field.access()
 	}
-	if !named {
-		r.refuse(line, "the user has no name", "add one")
+	if m.IsInactive() { // whatever its other status fields say
+		kept &^= Status
 	}
-	if m.Name != "" && r.isUnique(&m) {
+	m.keep(kept)
+	if !slices.ContainsFunc(e.cells, func(c cell) bool { return c.field == nameField && !c.isNull }) {
+		r.refuse(e.line, "the user has no name", "add one")
+	}
+	if m.Name == "" {
+		r.mentionNameless(e.text(), m)
+		return "", nil
+	}
+	first, doubled := r.checkUnique(&m)
+	if len(r.file.Problems) > e.problems {
+		m.flaw(e.unsure)
+		r.mention(e.text(), "")
+	}
+	if doubled {
+		r.file.Members[first].absorb(m)
+	} else {
 		r.file.Members = append(r.file.Members, m)
 	}
-	return nil
+	return m.Name, nil
+}
+
+func (r *reader) readCell(m *Member, c cell) {
+	switch {
+	case c.isNull:
+	case c.field == keysField:
+		r.readKeys(m, c)
+	case slices.ContainsFunc(c.values, func(v value) bool { return keys.HoldsPrivate(v.text) }):
+		r.refuse(c.line, string(c.field)+" holds a private key", "take it out, and keep it secret")
+	case c.field == groupsField:
+		r.readGroups(m, c)
+	case c.field == groupIDsField:
+		r.readGroupIDs(c)
+	case len(c.values) != 1:
+		r.refuse(c.line, string(c.field)+" is a list", "give it one value")
+	default:
+		r.ok(c.line, r.readScalar(m, c.field, clean(c.values[0].text)))
+	}
 }
 
 // clean also composes accents, which macOS stores apart.
@@ -102,14 +126,15 @@ func clean(text string) string {
 	return norm.NFC.String(strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' }))
 }
 
-func (r *reader) isUnique(m *Member) bool {
-	if first, ok := r.names[m.Name]; ok {
-		r.refuse(m.Line, fmt.Sprintf("the user %q is also on line %d", m.Name, first), "keep one of them")
-		return false
+// checkUnique returns the index of an earlier member of the same name.
+func (r *reader) checkUnique(m *Member) (first int, doubled bool) {
+	if first, doubled = r.names[m.Name]; doubled {
+		r.refuse(m.Line, fmt.Sprintf("the user %q is also on line %d", m.Name, r.file.Members[first].Line), "keep one of them")
+		return first, true
 	}
-	r.names[m.Name] = m.Line
+	r.names[m.Name] = len(r.file.Members)
 	if m.UID == nil {
-		return true
+		return 0, false
 	}
 	if other, ok := r.uids[*m.UID]; ok {
 		r.refuse(m.Line, fmt.Sprintf("the uid %d is also that of %q on line %d", *m.UID, other.Name, other.Line), "give each user their own")
@@ -117,11 +142,11 @@ func (r *reader) isUnique(m *Member) bool {
 	} else {
 		r.uids[*m.UID] = Member{Name: m.Name, Line: m.Line}
 	}
-	return true
+	return 0, false
 }
 
-// keep stores a value unless there is an error.
-func keep[T any](to *T, value T, err error) error {
+// store keeps a value unless there is an error.
+func store[T any](to *T, value T, err error) error {
 	if err == nil {
 		*to = value
 	}
@@ -131,24 +156,27 @@ func keep[T any](to *T, value T, err error) error {
 func (r *reader) readScalar(m *Member, f field, text string) error {
 	switch {
 	case f == nameField:
-		return keep(&m.Name, text, accounts.CheckName("user", text))
+		return store(&m.Name, text, accounts.CheckName("user", text))
 	case f == gecosField:
-		return keep(&m.Gecos, &text, accounts.CheckText("gecos", text))
+		return store(&m.Gecos, &text, accounts.CheckText("gecos", text))
+	case f.isStatus():
+		active, err := parseStatus(f, text)
+		return store(m.Active, active && *m.Active, err)
 	case text == "":
 		return nil
 	case f == shellField:
-		return keep(&m.Shell, text, accounts.CheckPath("shell", text))
+		return store(&m.Shell, text, accounts.CheckPath("shell", text))
 	case f == homeField:
-		return keep(&m.Home, text, accounts.CheckPath("home", text))
+		return store(&m.Home, text, accounts.CheckPath("home", text))
 	case f == internalField:
 		yes, err := parseBool(text)
-		return keep(&m.InternalSSH, &yes, err)
+		return store(&m.InternalSSH, &yes, err)
 	}
 	id, err := r.parseID(f, text)
 	if f == uidField {
-		return keep(&m.UID, &id, err)
+		return store(&m.UID, &id, err)
 	}
-	return keep(&m.GID, &id, err)
+	return store(&m.GID, &id, err)
 }
 
 func parseBool(text string) (bool, error) {
@@ -236,6 +264,7 @@ func (r *reader) pinGroup(line int, name, text string) {
 	}
 	if earlier, ok := r.file.GroupIDs[name]; ok && earlier != gid {
 		r.refuse(line, fmt.Sprintf("the group %q has both the gids %d and %d", name, earlier, gid), "keep one of them")
+		return
 	}
 	r.file.GroupIDs[name] = gid
 }

@@ -39,15 +39,63 @@ const (
 
 // File is the content of a team file.
 type File struct {
-	// Members are those with a valid name of their own, less any field that has a problem.
+	// Members are those with a valid name, less any field that has a problem.
 	Members []Member
 	// GroupIDs are the gids for groups that have to be created.
 	GroupIDs map[string]int
 	Problems []Problem
 	Warnings []string
+
+	List List
+	// ListLine is that of a sheet's header, or of "users:".
+	ListLine int
+	// NoColumn has the fields for which a sheet has no column.
+	NoColumn Access
+	// End is nil unless the text stops without a newline where more could follow.
+	End *End
+
+	mentions map[string]bool
 }
 
-// Member is one user. A field that is nil or "" is left out.
+// List is what a file says about who is in the team.
+type List int
+
+const (
+	// Unstated is a file of comments, "users: null", or a file with problems and no user's name.
+	Unstated List = iota
+	// Bare is "users:" or a header with nothing below: the last user was deleted, or the rest is cut off.
+	Bare
+	// Stated is a list, even an empty one.
+	Stated
+)
+
+// Access is a set of the fields that let a user in.
+type Access uint8
+
+// The fields are ssh_keys, groups, and active or its like.
+const (
+	Keys Access = 1 << iota
+	Groups
+	Status
+
+	allAccess = Keys | Groups | Status
+)
+
+// Has reports whether the two sets have a field in common.
+func (a Access) Has(other Access) bool { return a&other != 0 }
+
+// End is the last entry of a file that may be cut off inside it.
+type End struct {
+	Line int
+	// Name is "" if the entry has none.
+	Name string
+	// Last is the field in which the text stops, if it is one of these.
+	Last Access
+	// Whole marks a row that has all its cells, the last of which hides no cut.
+	Whole bool
+}
+
+// Member is one user. A field that is nil or "" stays as it is.
 type Member struct {
 	Name        string
 	UID, GID    *int
@@ -56,9 +104,17 @@ type Member struct {
 	Gecos       *string
 	Keys        *[]keys.Public
 	InternalSSH *bool
+	Active      *bool
 
+	// Omits has the fields that the entry does not have, and that so mean no keys, no groups, or active.
+	Omits Access
+	// Flawed marks an entry with a problem. Its lists are good only for what they no longer have.
+	Flawed           bool
 	Line, GroupsLine int
 }
+
+// IsInactive reports whether the file puts the user out.
+func (m Member) IsInactive() bool { return m.Active != nil && !*m.Active }
 
 // Problem is a mistake in the file. Its error has a hint.
 type Problem struct {
@@ -125,6 +181,12 @@ func Parse(name string, data []byte) (File, error) {
 	default:
 		err = r.readYAML(text)
 	}
+	if strings.HasSuffix(text, "\n") {
+		r.file.End = nil
+	}
+	if len(r.file.Members) == 0 && len(r.file.Problems) > 0 {
+		r.file.List = Unstated
+	}
 	return r.file, err
 }
 
@@ -139,8 +201,8 @@ func unfence(text string) string {
 	return above + body[first:last+1]
 }
 
-// formatOf goes by the content where the name does not tell, as with a ConfigMap's key or a pipe.
-func formatOf(name, text string) Format {
+// FormatOfName returns "" where the extension does not tell.
+func FormatOfName(name string) Format {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".csv", ".tsv":
 		return CSV
@@ -148,6 +210,14 @@ func formatOf(name, text string) Format {
 		return YAML
 	case ".json":
 		return JSON
+	}
+	return ""
+}
+
+// formatOf goes by the content where the name does not tell, as with a ConfigMap's key or a pipe.
+func formatOf(name, text string) Format {
+	if format := FormatOfName(name); format != "" {
+		return format
 	}
 	if json.Valid([]byte(text)) {
 		return JSON

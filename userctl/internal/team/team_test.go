@@ -82,13 +82,13 @@ func TestOneTeamAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
-func TestEmptyIsNotLeftOut(t *testing.T) {
+func TestOnlyNullKeepsAList(t *testing.T) {
 	for text, want := range map[string]string{
 		"name,uid,groups,gecos,ssh_keys\na,,,,":  `"name": "a", "groups": [], "gecos": "", "ssh_keys": [] }`,
-		"name,uid,groups,gecos,ssh_keys\na":      `"name": "a" }`,
-		"- name: a\n  ssh_keys:\n  groups: null": `"name": "a", "ssh_keys": [] }`,
-		"name,groups,ssh_keys\na,NULL,null":      `"name": "a" }`,
-		"- name: no\n  internal_ssh: no":         `"name": "no", "internal_ssh": false }`,
+		"name,uid,groups,gecos,ssh_keys\na":      `"name": "a", "groups": [], "ssh_keys": [] }`,
+		"- name: a\n  ssh_keys:\n  groups: null": `"name": "a", "groups": null, "ssh_keys": [] }`,
+		"name,groups,ssh_keys\na,NULL,null":      `"name": "a", "groups": null, "ssh_keys": null }`,
+		"- name: no\n  internal_ssh: no":         `"name": "no", "groups": [], "ssh_keys": [], "internal_ssh": false }`,
 	} {
 		if got := digest("", text); !strings.Contains(got, want) {
 			t.Errorf("%q: got %s", text, got)
@@ -230,7 +230,7 @@ func TestAGroupDoesNotMakeYAMLPassForCSV(t *testing.T) {
 func TestKeysThatAreNotKnownAreNotWrittenAsNone(t *testing.T) {
 	var out strings.Builder
 	err := File{Members: []Member{{Name: "a"}}}.Write(&out, CSV)
-	if got := digest(".csv", out.String()); err != nil || strings.Contains(got, "ssh_keys") {
+	if got := digest(".csv", out.String()); err != nil || !strings.Contains(got, `"groups": null, "gecos": "", "ssh_keys": null`) {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

@@ -25,8 +25,9 @@ type pair struct {
 	value *yaml.Node
 }
 
-// pairs returns a mapping's known fields. Its own win over those that it merges with <<.
-func (r *reader) pairs(n *yaml.Node, known []field) (all []pair) {
+// pairs returns a mapping's known fields, and the others' names as far as they can be guessed.
+// Its own win over those that it merges with <<.
+func (r *reader) pairs(n *yaml.Node, known []field) (all []pair, refused []field) {
 	has := func(f field) bool { return slices.ContainsFunc(all, func(p pair) bool { return p.field == f }) }
 	var merged []*yaml.Node
 	for entry := range slices.Chunk(n.Content, 2) {
@@ -38,8 +39,10 @@ func (r *reader) pairs(n *yaml.Node, known []field) (all []pair) {
 			// It only holds something for aliases.
 		case f == "":
 			r.ok(key.Line, unknownField(key.Value, known))
+			refused = append(refused, likelyField(key.Value, known))
 		case has(f):
 			r.ok(key.Line, doubledField(f))
+			refused = append(refused, f)
 		default:
 			all = append(all, pair{f, key.Line, value})
 		}
@@ -49,13 +52,21 @@ func (r *reader) pairs(n *yaml.Node, known []field) (all []pair) {
 			r.refuse(other.Line, "<< merges something other than a mapping", "give it the alias of a mapping")
 			continue
 		}
-		for _, p := range r.pairs(other, known) {
-			if !has(p.field) {
-				all = append(all, p)
-			}
-		}
+		more, alsoRefused := r.pairs(other, known)
+		all = append(all, slices.DeleteFunc(more, func(p pair) bool { return has(p.field) })...)
+		refused = append(refused, alsoRefused...)
 	}
-	return all
+	return all, refused
+}
+
+// textOf returns all scalars below the nodes.
+func textOf(nodes ...*yaml.Node) string {
+	var text strings.Builder
+	for _, n := range nodes {
+		n = followAlias(n)
+		text.WriteString(n.Value + " " + textOf(n.Content...))
+	}
+	return text.String()
 }
 
 // items takes anything but a list for a list of one.
@@ -79,13 +90,13 @@ func (r *reader) readTree(top *yaml.Node) error {
 	case top.Kind != yaml.MappingNode:
 		return r.readUsers(top)
 	}
-	for _, p := range r.pairs(top, []field{usersField, groupIDsField}) {
+	fields, refused := r.pairs(top, []field{usersField, groupIDsField})
+	var users *yaml.Node
+	for _, p := range fields {
 		switch {
-		case isNull(p.value):
 		case p.field == usersField:
-			if err := r.readUsers(p.value); err != nil {
-				return err
-			}
+			users, r.file.ListLine = p.value, p.line
+		case isNull(p.value):
 		case p.value.Kind != yaml.MappingNode:
 			r.refuse(p.line, "group_ids is not a mapping", "write it as group_ids: {research: 3000}")
 		default:
@@ -94,33 +105,71 @@ func (r *reader) readTree(top *yaml.Node) error {
 			}
 		}
 	}
+	if users == nil {
+		return nil
+	}
+	flawed := len(r.file.Problems) > 0
+	err := r.readUsers(users)
+	if flawed {
+		r.flawAll(0)
+		// A wrong indentation may have moved users out of the list.
+		r.mention(textOf(slices.DeleteFunc(slices.Clone(top.Content), func(n *yaml.Node) bool { return n == users })...), "")
+	}
+	if len(refused) == 0 && top.Content[len(top.Content)-1] != users {
+		r.file.End = nil
+	}
+	return err
+}
+
+func (r *reader) readUsers(list *yaml.Node) (err error) {
+	switch {
+	case isNull(list) && list.Value == "":
+		r.file.List = Bare
+		return nil
+	case isNull(list):
+		return nil
+	case list.Kind != yaml.SequenceNode:
+		r.refuse(list.Line, "this is not a list of users", shape)
+		return nil
+	case len(list.Content) > MaxMembers:
+		return errTooMany()
+	}
+	r.file.List = Stated
+	for _, user := range items(list) {
+		end := &End{Line: user.Line}
+		if user.Kind != yaml.MappingNode {
+			r.refuse(user.Line, "this user has no fields", shape)
+			r.mentionNameless(textOf(user), Member{})
+		} else if end.Name, err = r.add(r.entryOf(user)); err != nil {
+			return err
+		} else if n := len(user.Content); n > 0 {
+			end.Last = fieldOf(user.Content[n-2].Value, mappingFields()).access()
+		}
+		// A closing bracket shows that the entry is whole.
+		if r.file.End = end; (list.Style|user.Style)&yaml.FlowStyle != 0 {
+			r.file.End = nil
+		}
+	}
 	return nil
 }
 
-func (r *reader) readUsers(list *yaml.Node) error {
-	if list.Kind != yaml.SequenceNode {
-		r.refuse(list.Line, "this is not a list of users", shape)
-		return nil
-	} else if len(list.Content) > MaxMembers {
-		return errTooMany()
-	}
-	for _, user := range items(list) {
-		if user.Kind != yaml.MappingNode {
-			r.refuse(user.Line, "this user has no fields", shape)
-			continue
-		}
-		var cells []cell
-		for _, p := range r.pairs(user, memberFields()) {
-			// A null leaves the field out. Nothing at all after the colon is what remains of an emptied list.
-			if !isNull(p.value) || p.value.Value == "" {
-				cells = append(cells, cell{p.field, p.line, r.values(p.field, p.value)})
-			}
-		}
-		if err := r.add(user.Line, cells); err != nil {
-			return err
+func (r *reader) entryOf(user *yaml.Node) entry {
+	e := entry{line: user.Line, problems: len(r.file.Problems), text: func() string { return textOf(user) }}
+	fields, refused := r.pairs(user, mappingFields())
+	for _, f := range refused {
+		if e.unsure |= f.access(); f == nameField { // two users have run together
+			e.unsure = allAccess
 		}
 	}
-	return nil
+	for _, p := range fields {
+		before := len(r.file.Problems)
+		// Nothing at all after the colon is no null, but what remains of an emptied list.
+		e.cells = append(e.cells, cell{p.field, p.line, r.values(p.field, p.value), isNull(p.value) && p.value.Value != ""})
+		if len(r.file.Problems) > before {
+			e.unsure |= p.field.access()
+		}
+	}
+	return e
 }
 
 // values flattens lists, since an alias often stands for several keys.

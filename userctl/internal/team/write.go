@@ -21,20 +21,25 @@ type document struct {
 	Users    []record       `json:"users"               yaml:"users"`
 }
 
+// record has null for groups and keys that are not known, since leaving them out would revoke them.
 type record struct {
 	Name        string    `json:"name"                   yaml:"name"`
 	UID         *int      `json:"uid,omitempty"          yaml:"uid,omitempty"`
 	GID         *int      `json:"gid,omitempty"          yaml:"gid,omitempty"`
-	Groups      *[]string `json:"groups,omitempty"       yaml:"groups,omitempty,flow"`
+	Groups      *[]string `json:"groups"                 yaml:"groups,flow"`
 	Shell       string    `json:"shell,omitempty"        yaml:"shell,omitempty"`
 	Home        string    `json:"home,omitempty"         yaml:"home,omitempty"`
 	Gecos       *string   `json:"gecos,omitempty"        yaml:"gecos,omitempty"`
-	Keys        *[]string `json:"ssh_keys,omitempty"     yaml:"ssh_keys,omitempty"`
+	Keys        *[]string `json:"ssh_keys"               yaml:"ssh_keys"`
 	InternalSSH *bool     `json:"internal_ssh,omitempty" yaml:"internal_ssh,omitempty"`
+	Active      *bool     `json:"active,omitempty"       yaml:"active,omitempty"`
 }
 
 func recordOf(m Member) record {
-	r := record{m.Name, m.UID, m.GID, nil, m.Shell, m.Home, nil, nil, m.InternalSSH}
+	r := record{m.Name, m.UID, m.GID, nil, m.Shell, m.Home, nil, nil, m.InternalSSH, nil}
+	if m.IsInactive() {
+		r.Active = m.Active
+	}
 	if m.Gecos != nil {
 		r.Gecos = new(string(textfile.Decode([]byte(*m.Gecos)))) // an old passwd may be in Latin-1
 	}
@@ -110,11 +115,15 @@ func (d document) writeCSV(w io.Writer) error {
 			head = append(head, string(f))
 		}
 	}
+	hasStatus := slices.ContainsFunc(d.Users, func(u record) bool { return u.Active != nil })
 	nameOf := map[int]string{}
 	for name, gid := range d.GroupIDs {
 		nameOf[gid] = name
 	}
 	rows := [][]string{head}
+	if hasStatus {
+		rows[0] = append(rows[0], string(activeField))
+	}
 	for _, u := range d.Users {
 		groups := list(u.Groups)
 		var ids []string
@@ -126,18 +135,17 @@ func (d document) writeCSV(w io.Writer) error {
 				ids = append(ids, name+"="+strconv.Itoa(gid))
 			}
 		}
-		keys := leftOut
-		if u.Keys != nil {
-			keys = strings.Join(*u.Keys, "\n")
-		}
 		row := []string{
-			u.Name, plainText(u.UID), plainText(u.GID), strings.Join(groups, " "), u.Shell, u.Home, plainText(u.Gecos),
-			keys, plainText(u.InternalSSH), strings.Join(ids, " "),
+			u.Name, plainText(u.UID), plainText(u.GID), listCell(u.Groups, " "), u.Shell, u.Home, plainText(u.Gecos),
+			listCell(u.Keys, "\n"), plainText(u.InternalSSH), strings.Join(ids, " "),
 		}
 		for i := range row {
 			row[i] = guard(row[i])
 		}
-		rows = append(rows, row[:len(head)])
+		if row = row[:len(head)]; hasStatus {
+			row = append(row, strconv.FormatBool(u.Active == nil))
+		}
+		rows = append(rows, row)
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }
@@ -149,7 +157,14 @@ func plainText[T int | bool | string](value *T) string {
 	return fmt.Sprint(*value)
 }
 
-func list(values *[]string) []string {
+func listCell(values *[]string, separator string) string {
+	if values == nil {
+		return nullCell
+	}
+	return strings.Join(*values, separator)
+}
+
+func list[T any](values *[]T) []T {
 	if values == nil {
 		return nil
 	}

@@ -1,0 +1,109 @@
+package team
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"sagent/sshd/keys"
+)
+
+// entry is one user's part of the file, in any format.
+type entry struct {
+	line  int
+	cells []cell
+	// problems is how many the file had before this entry.
+	problems int
+	// unsure are the fields that a flaw may have changed.
+	unsure Access
+	// text returns all that the entry holds.
+	text func() string
+}
+
+// keep makes the member leave those fields as they are.
+func (m *Member) keep(fields Access) {
+	if fields.Has(Keys) {
+		m.Keys = nil
+	}
+	if fields.Has(Groups) {
+		m.Groups = nil
+	}
+	if fields.Has(Status) {
+		m.Active = nil
+	}
+	m.Omits &^= fields
+}
+
+// flaw also keeps what the member omits, since the flaw may hide it.
+func (m *Member) flaw(unsure Access) {
+	m.Flawed = true
+	if m.keep(unsure | m.Omits); unsure == allAccess {
+		m.InternalSSH = nil
+	}
+}
+
+// absorb joins a second entry of the same name. What either grants stays, and either puts the user out.
+func (m *Member) absorb(other Member) {
+	m.flaw(0)
+	other.flaw(0)
+	m.Keys, m.Groups, m.InternalSSH = union(m.Keys, other.Keys), union(m.Groups, other.Groups), nil
+	if other.IsInactive() {
+		m.Active = other.Active
+	}
+}
+
+func union[T keys.Public | string](a, b *[]T) *[]T {
+	if a == nil || b == nil {
+		return nil
+	}
+	return new(append(*a, *b...))
+}
+
+// mention notes the words of a flawed entry, which may have swallowed another user's.
+func (r *reader) mention(text, separators string) {
+	for word := range strings.FieldsFuncSeq(text, func(c rune) bool {
+		return !unicode.IsGraphic(c) || unicode.IsSpace(c) || strings.ContainsRune(separators+`:,;|/"'[]{}()<>=`, c)
+	}) {
+		r.file.mentions[strings.Trim(word, ".-+~#")] = true
+	}
+}
+
+// mentionNameless is more generous, since the entry is surely somebody's.
+func (r *reader) mentionNameless(text string, m Member) {
+	r.mention(strings.ToLower(text), "@")
+	if m.UID != nil {
+		r.file.mentions["uid "+strconv.Itoa(*m.UID)] = true
+	}
+	for _, key := range list(m.Keys) {
+		r.file.mentions[key.Fingerprint()] = true
+	}
+}
+
+// Skip flaws the members of those names, whose problems only the accounts show.
+func (f File) Skip(names map[string]bool) File {
+	f.Members, f.mentions = slices.Clone(f.Members), maps.Clone(f.mentions)
+	for i, m := range f.Members {
+		if names[m.Name] {
+			f.Members[i].Flawed = true
+		}
+		if f.Members[i].Flawed && f.mentions != nil { // it may be another's name, misspelt
+			f.mentions[strings.TrimSuffix(strings.ToLower(m.Name), ".")] = true
+		}
+	}
+	return f
+}
+
+// Mentions reports whether a flawed entry may be about a user whom the file does not list.
+func (f File) Mentions(name string, uid int, fingerprints []string) bool {
+	return f.mentions[name] || f.mentions[strings.ToLower(name)] || f.mentions["uid "+strconv.Itoa(uid)] ||
+		slices.ContainsFunc(fingerprints, func(fingerprint string) bool { return f.mentions[fingerprint] })
+}
+
+// flawAll is for a problem outside the entries, which may bear on each of them.
+func (r *reader) flawAll(unsure Access) {
+	for i := range r.file.Members {
+		r.file.Members[i].flaw(unsure)
+	}
+}

@@ -1,0 +1,188 @@
+package userctl
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sagent/internal/hint"
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/team"
+)
+
+// holding is what a source has given one user so far.
+type holding struct {
+	uid            int // -1 if it is not known
+	keys, groups   []string
+	isIn, isListed bool
+	isInactive     bool
+}
+
+// holdings asks the ledger, and for accounts that ended with an earlier container the last good file.
+func (p *teamPlan) holdings() map[string]holding {
+	all := map[string]holding{}
+	for _, m := range p.last.Members {
+		if p.isUnknown(m.Name) {
+			h := holding{-1, m.Fingerprints(), orZero(m.Groups), !m.IsInactive(), true, m.IsInactive()}
+			if m.UID != nil {
+				h.uid = *m.UID
+			}
+			all[m.Name] = h
+		}
+	}
+	for row := range p.files.Ledger.Rows() {
+		if e := parseEntry(row); p.manages(e) {
+			all[e.name] = holding{e.uid, e.keys, e.groups, !isLocked(p.files, e.name, p.today), e.standing == listed, e.isInactive()}
+		}
+	}
+	return all
+}
+
+// isUnknown reports whether these accounts have never had the user.
+func (p *teamPlan) isUnknown(name string) bool {
+	return p.files.Passwd.Find(name) == nil && p.files.Ledger.Find(name) == nil
+}
+
+// lostBy returns the fields in which the member no longer has all that they had.
+func (h holding) lostBy(m team.Member) (lost team.Access) {
+	lacks := func(now, before []string) bool {
+		return slices.ContainsFunc(before, func(one string) bool { return !slices.Contains(now, one) })
+	}
+	if m.Keys != nil && lacks(m.Fingerprints(), h.keys) {
+		lost |= team.Keys
+	}
+	if m.Groups != nil && lacks(*m.Groups, h.groups) {
+		lost |= team.Groups
+	}
+	if h.isInactive && orZero(m.Active) {
+		lost |= team.Status
+	}
+	return lost
+}
+
+// isBelievable reports whether the file can be taken at its word about who is in the team.
+func (p *teamPlan) isBelievable() bool {
+	switch {
+	case p.file.List == team.Unstated:
+		if len(p.file.Problems) == 0 && len(p.unlisted()) > 0 {
+			p.warn("the file lists no users, so nobody is changed or pruned; to drop them all, write `users: []`")
+		}
+		return len(p.file.Problems) == 0
+	case p.file.List == team.Bare && len(p.unlisted()) > 1:
+		p.refuseBare(len(p.unlisted()))
+		return false
+	case p.isCutOff():
+		p.object(p.file.End.Line, hint.With(errors.New("the file seems to be cut off here, which would take access away"),
+			"save it again whole; if it is whole, end it with a newline"))
+		return false
+	}
+	return true
+}
+
+// refuseBare is for "users:" or a header alone. That is what deleting the last user leaves, but not the last several.
+func (p *teamPlan) refuseBare(users int) {
+	if !p.Prune {
+		p.warn("the file lists no users, so nobody is changed or pruned; to drop them all, write `users: []`")
+		return
+	}
+	p.object(p.file.ListLine, hint.With(fmt.Errorf("no user follows, as in a file that is cut off, and %d users would be locked", users),
+		"save it again whole; to lock them all, apply a YAML file that says `users: []`, or list them with active set to no"))
+}
+
+// unlisted returns the source's users who can log in, and whom the file neither lists nor mentions.
+func (p *teamPlan) unlisted() (names []string) {
+	for name, h := range p.held {
+		if h.isIn && !p.inFile[name] && !p.file.Mentions(name, h.uid, h.keys) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// isCutOff judges a file that stops without a newline. Sheets and editors save
+// such files too, so the last entry must show a sign of a cut, and something must be at stake.
+func (p *teamPlan) isCutOff() bool {
+	end := p.file.End
+	if end == nil {
+		return false
+	}
+	dropped := slices.DeleteFunc(p.unlisted(), func(name string) bool { return !p.Prune && !p.held[name].isListed })
+	if p.file.List == team.Bare {
+		return slices.ContainsFunc(dropped, func(name string) bool { return p.held[name].fields().Has(p.file.NoColumn) })
+	}
+	var last team.Member
+	anyLoss := false
+	for _, m := range p.file.Members {
+		if anyLoss = anyLoss || p.held[m.Name].lostBy(m) != 0; m.Name == end.Name {
+			last = m
+		}
+	}
+	switch lost := p.held[last.Name].lostBy(last); {
+	case lost.Has(last.Omits):
+		return true
+	case end.Name == "" || (last.Flawed && !end.Whole):
+		return len(dropped) > 0 || anyLoss
+	default:
+		return len(dropped) > 0 && (lost.Has(end.Last) || p.stopsShort(last, dropped))
+	}
+}
+
+// fields returns those through which the user has got something.
+func (h holding) fields() (fields team.Access) {
+	return h.lostBy(team.Member{Keys: new([]keys.Public), Groups: new([]string), Active: new(true)})
+}
+
+// stopsShort reports whether one of the member's values is only the start of what it was.
+func (p *teamPlan) stopsShort(m team.Member, dropped []string) bool {
+	startOf := func(part, whole string) bool { return part != whole && strings.HasPrefix(whole, part) }
+	row := p.files.Passwd.Find(m.Name)
+	a := accountOf(row)
+	if a == nil {
+		_, known := p.held[m.Name]
+		return !known && slices.ContainsFunc(dropped, func(name string) bool { return startOf(m.Name, name) })
+	}
+	if (m.Shell != "" && startOf(m.Shell, a.Shell)) || (m.Home != "" && startOf(m.Home, a.Home)) ||
+		(m.Gecos != nil && startOf(*m.Gecos, row.Field(accounts.CommentField))) {
+		return true
+	}
+	listed := orZero(m.Keys)
+	if len(listed) == 0 || p.file.End.Last != team.Keys {
+		return false
+	}
+	key, visit := listed[len(listed)-1], homes.Look(p.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID})
+	stored := visit.Ring.Find(key.Fingerprint())
+	return stored != nil && startOf(key.Comment(), stored.Comment())
+}
+
+// checkColumns refuses a sheet that has lost a column through which the source has given something.
+func (p *teamPlan) checkColumns() {
+	var used team.Access
+	for _, m := range p.file.Members {
+		used |= p.held[m.Name].fields()
+	}
+	for _, field := range []team.Access{team.Keys, team.Groups, team.Status} {
+		if used.Has(field) {
+			p.requireColumn(field)
+		}
+	}
+}
+
+func (p *teamPlan) requireColumn(field team.Access) {
+	if !p.file.NoColumn.Has(field) || p.lostColumns.Has(field) {
+		return
+	}
+	p.lostColumns |= field
+	column, use, next := "ssh_keys", "granted keys", "with empty cells it takes them all back"
+	switch field {
+	case team.Groups:
+		column, use = "groups", "granted groups"
+	case team.Status:
+		column, use, next = "active", "locked users", "or delete the rows of those users"
+	case team.Keys:
+	}
+	p.object(p.file.ListLine, hint.With(fmt.Errorf("the sheet has no column %s, through which the source '%s' has %s", column, p.Source, use),
+		"put the column back; "+next))
+}

@@ -1,0 +1,189 @@
+package userctl
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/team"
+)
+
+// manages reports whether the user is this source's, or about to become so by its former name.
+func (p *teamPlan) manages(e ledgerEntry) bool {
+	return p.hasAccount(e) && (e.source == p.Source || (p.isFormer(e) && (p.inFile[e.name] || p.ownsFormer)))
+}
+
+func (p *teamPlan) hasAccount(e ledgerEntry) bool {
+	return p.files.Passwd.Find(e.name).ID(accounts.IDField) == e.uid
+}
+
+func (p *teamPlan) isFormer(e ledgerEntry) bool {
+	return e.source != "" && e.source == p.FormerSource && e.source != p.Source
+}
+
+// wasLastAppliedAsFormer tells whether the former source's unlisted users are
+// this file's. Two files may have shared that name, and then each pruned the
+// other's users. Only the first run under the new name can tell.
+func (p *teamPlan) wasLastAppliedAsFormer() (yes bool) {
+	if p.FormerSource == "" {
+		return false
+	}
+	for row := range p.files.Ledger.Rows() {
+		switch e := parseEntry(row); {
+		case e.source == p.Source:
+			return false
+		case !p.isFormer(e) || !p.inFile[e.name] || !p.hasAccount(e):
+		case e.standing == pruned && !e.inactive:
+			return false
+		case e.standing == listed:
+			yes = true
+		}
+	}
+	return yes
+}
+
+// planSkipped takes from a member what their entry no longer has, and changes nothing else.
+func (p *teamPlan) planSkipped(m team.Member) {
+	a := accountOf(p.files.Passwd.Find(m.Name))
+	if a == nil {
+		return
+	}
+	entry := entryOf(p.files, a)
+	if !p.manages(entry) {
+		return
+	}
+	if p.scope.has(grantScope) {
+		p.claim(&entry)
+	}
+	p.withdraw(m, *a, &entry)
+	p.record(entry)
+}
+
+// record leaves the ledger alone where only keys go, so that they go even if it cannot be written.
+func (p *teamPlan) record(entry ledgerEntry) {
+	if p.scope != keyScope {
+		p.remember(entry)
+	}
+}
+
+func (p *teamPlan) isInactive(m team.Member) bool {
+	return m.IsInactive() || (m.Active == nil && p.held[m.Name].isInactive)
+}
+
+// withdraw plans the part of an entry that takes something away.
+func (p *teamPlan) withdraw(m team.Member, a Account, entry *ledgerEntry) {
+	if p.scope.has(lockScope) && p.isInactive(m) {
+		p.shutOut(m.Line, entry)
+		entry.inactive = true
+	}
+	if p.scope.has(keyScope) {
+		p.withdrawKeys(m, a, entry)
+	}
+	if p.scope.has(groupScope) {
+		p.leaveDropped(m, entry)
+	}
+}
+
+// shutOut leaves an admin's lock the admin's, which no file lifts.
+func (p *teamPlan) shutOut(line int, entry *ledgerEntry) {
+	if isLocked(p.files, entry.name, p.today) {
+		return
+	} else if err := p.lock(entry); err != nil {
+		p.object(line, err)
+		return
+	}
+	entry.standing = pruned
+}
+
+func (p *teamPlan) withdrawKeys(m team.Member, a Account, entry *ledgerEntry) {
+	if m.Home = ""; orZero(m.InternalSSH) {
+		m.InternalSSH = nil
+	}
+	if isNoHome(a.Home) {
+		return
+	}
+	h, err := p.homeFor(m, &a, *entry)
+	if h == nil || err != nil || !h.site.Exists() {
+		return
+	}
+	if m.Keys != nil {
+		var kept []keys.Public
+		for _, key := range *m.Keys {
+			if have := h.ring.Find(key.Fingerprint()); have != nil {
+				kept = append(kept, *have)
+			}
+		}
+		m.Keys = &kept
+	}
+	p.planKeys(m, h, entry, false)
+}
+
+func (p *teamPlan) leaveDropped(m team.Member, entry *ledgerEntry) {
+	if m.Groups == nil {
+		return
+	}
+	entry.groups = slices.DeleteFunc(entry.groups, func(group string) bool {
+		gone := !slices.Contains(*m.Groups, group)
+		if gone && p.leave(m.Name, group) {
+			p.note("leave", m.Name, group)
+		}
+		return gone
+	})
+}
+
+// planDropped deals with the source's users that the file does not list.
+func (p *teamPlan) planDropped() {
+	var stillIn, spared, former []string
+	for _, row := range slices.Collect(p.files.Ledger.Rows()) {
+		entry := parseEntry(row)
+		isIn := !isLocked(p.files, entry.name, p.today)
+		switch {
+		case p.inFile[entry.name]:
+		case p.isFormer(entry) && !(p.ownsFormer && p.Prune):
+			if isIn && p.hasAccount(entry) {
+				former = append(former, entry.name)
+			}
+		case !p.manages(entry):
+		case isIn && p.file.Mentions(entry.name, entry.uid, entry.keys):
+			// A later run could no longer tell that a former source's user is this file's.
+			if spared = append(spared, entry.name); p.scope.has(grantScope) {
+				p.claim(&entry)
+				p.remember(entry)
+			}
+		default:
+			// A former source's user stays its own, so that another file of that name can still take them over.
+			if entry.standing, entry.inactive = cmp.Or(entry.standing, dropped), false; p.Prune {
+				p.shutOut(p.file.ListLine, &entry)
+			} else if isIn {
+				stillIn = append(stillIn, entry.name)
+			}
+			p.remember(entry)
+		}
+	}
+	p.warnOfUnlisted(stillIn, spared, former)
+}
+
+func (p *teamPlan) warnOfUnlisted(stillIn, spared, former []string) {
+	if len(stillIn) > 0 {
+		p.warn("the source '%s' has users that the file does not list (%d); they can log in until it prunes", p.Source, len(stillIn))
+	}
+	if len(spared) > 0 {
+		p.warn("the file does not list %s, but an entry with a problem may be theirs; they can log in until it is corrected", quoteSome(spared))
+	}
+	if len(former) > 0 {
+		p.warn("the former source '%s' also has %s, who may be another file's and can still log in; if they are nobody's, run `sagent user lock`",
+			p.FormerSource, quoteSome(former))
+	}
+}
+
+func quoteSome(names []string) string {
+	const most = 50
+	text := "'" + strings.Join(names[:min(len(names), most)], "', '") + "'"
+	if len(names) > most {
+		text += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return text
+}
