@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -147,5 +148,16 @@ func (r release) apply(values ...string) (notes string) {
 // get prints a JSON path of each of the objects.
 func (r release) get(objects, path string) string {
 	r.t.Helper()
-	return r.api.kubectl(r.t, "--namespace", r.namespace, "get", objects, "-o", "jsonpath={range .items[*]}"+path+" {end}")
+	return r.kubectl(slices.Concat([]string{"get"}, strings.Fields(objects), []string{"-o", "jsonpath={range .items[*]}" + path + " {end}"})...)
+}
+
+func (r release) kubectl(args ...string) string {
+	r.t.Helper()
+	return r.api.kubectl(r.t, append([]string{"--namespace", r.namespace}, args...)...)
+}
+
+// becomeReady says what a controller would, of the set login.
+func (r release) becomeReady(replicas int) {
+	r.t.Helper()
+	r.kubectl("patch", "statefulset", "demo-login", "--subresource", "status", "--patch", fmt.Sprintf(`{"status": {"replicas": %d, "readyReplicas": %[1]d}}`, replicas))
 }

@@ -40,11 +40,11 @@ func TestSmallestInstall(t *testing.T) {
 		equal(t, o.Kind+"'s namespace", o.Metadata.Namespace, "hpc")
 	}
 	slices.Sort(kinds)
-	equal(t, "kinds", kinds, []string{"ConfigMap", "PersistentVolumeClaim", "Service", "StatefulSet"})
+	equal(t, "kinds", kinds, []string{"ConfigMap", "PersistentVolumeClaim", "PersistentVolumeClaim", "Service", "Service", "StatefulSet"})
 	set := m.set("login")
 	equal(t, "replicas", set.Spec.Replicas, 1)
 	equal(t, "the homes", mounted(t, set, "/home"), "claim demo-login-homes")
-	hasArgs(t, set, "--host-key-dir=/home/.ssh-host-keys")
+	lacksFlags(t, set, "--host-key-dir", "--id-range", "--internal-from", "--metrics-users", "--worker-key", "--worker-known-hosts")
 	equal(t, "what uninstall does to the homes", m.get("PersistentVolumeClaim", "demo-login-homes").Metadata.Annotations["helm.sh/resource-policy"], "keep")
 }
 
@@ -92,6 +92,11 @@ func TestNamesFitAndStayApart(t *testing.T) {
 				t.Errorf("%s cannot name both a Service and a StatefulSet", name)
 			}
 		}
+		for _, name := range m.names("Service") {
+			if !regexp.MustCompile(`^[a-z][-a-z0-9]{0,61}[a-z0-9]$`).MatchString(name) {
+				t.Errorf("%s cannot name a Service", name)
+			}
+		}
 		if name := m.job().Metadata.Name; len(name) > 63 {
 			t.Errorf("the Job's name %s does not fit in its pods' label", name)
 		}
@@ -124,7 +129,7 @@ func TestTextStaysText(t *testing.T) {
 	m := render(t, login(strings.ReplaceAll(`extraSshdConfig: TEXT, rootSshAuthorizedKeys: TEXT, extraArgs: [--, TEXT],
   env: [{name: A, value: TEXT}], podAnnotations: {a: TEXT}, service: {annotations: {a: TEXT}}, users: [{name: "123", uid: 2001, gecos: TEXT}]`, "TEXT", quoted)),
 		`slurmKeyRef: {name: "1e3", key: "true"}`)
-	equal(t, "objects", len(m.objects), 4)
+	equal(t, "objects", len(m.objects), 6)
 	config, set := m.get("ConfigMap", "demo-login").Data, m.set("login")
 	equal(t, "sshd's config", config["extra.conf"], text+"\n")
 	equal(t, "root's keys", config["root_authorized_keys"], text+"\n")

@@ -36,7 +36,7 @@ func TestExtraArgumentsStayWhole(t *testing.T) {
 func TestTheLastGoodSSHDConfigIsOnAVolume(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		"replicas: 1": "/home/.sagent-sshd/demo-login.hpc",
+		"replicas: 1": "/var/lib/sagent/state/sshd/demo-login.hpc",
 		"jail: {enabled: true, existingClaim: root}":        "/mnt/jail/.sagent-sshd/demo-login.hpc",
 		"env: [{name: SAGENT_SSHD_FALLBACK, value: /mine}]": "/mine",
 	} {
@@ -80,6 +80,7 @@ func TestDaemonAcceptsWhatIsRendered(t *testing.T) {
 	sagent := buildSagent(t)
 	smallest, full := render(t), renderEverything(t)
 	contains(t, checkDaemon(t, sagent, smallest, "login"), "--conf-server 192.0.2.1:6817\n", " -p22\n")
+	checkDaemon(t, sagent, render(t, sharing, login("users: [{name: a, uid: 2001}], groupIds: {g: 3000}")), "second")
 	for key, want := range map[string]string{"login": " -p22\n", "jailed": " -p22\n", "edge": " -p2222\n"} {
 		contains(t, checkDaemon(t, sagent, full, key), "--conf-server slurm-controller.slurm:6817\n", want)
 	}
@@ -93,7 +94,14 @@ func checkDaemon(t *testing.T, sagent string, m manifest, key string) string {
 		check(t, os.MkdirAll(root+mount.MountPath, 0o755))
 	}
 	check(t, os.WriteFile(root+"/etc/slurm-auth/slurm.key", []byte(strings.Repeat("k", 1024)), 0o400))
-	check(t, os.WriteFile(root+"/etc/sagent/users.json", []byte(m.get("ConfigMap", set.Metadata.Name).Data["users.json"]), 0o600))
+	config := m.get("ConfigMap", set.Metadata.Name).Data
+	check(t, os.WriteFile(root+"/etc/sagent-team/users.json", []byte(config["users.json"]), 0o400))
+	if mounted(t, set, "/etc/sagent-worker-hosts") != "" {
+		check(t, os.WriteFile(root+"/etc/sagent-worker-hosts/known_hosts", []byte(config["worker_known_hosts"]), 0o644))
+	}
+	if mounted(t, set, "/etc/sagent-worker-key") != "" {
+		check(t, exec.CommandContext(t.Context(), "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", root+"/etc/sagent-worker-key/key").Run())
+	}
 
 	cmd := exec.CommandContext(t.Context(), sagent, "daemon", "--check")
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}

@@ -15,6 +15,8 @@ import (
 const (
 	// A controller restarts pods only for a new generation.
 	generations = "{.metadata.name}:{.metadata.uid}:{.metadata.generation}"
+	// setServices leaves out those that only name a pod.
+	setServices = "services --selector app.kubernetes.io/name=login"
 	// monitorStandIn takes any ServiceMonitor.
 	monitorStandIn = `
 apiVersion: apiextensions.k8s.io/v1
@@ -37,6 +39,8 @@ func TestKube(t *testing.T) {
 	t.Run("ports applied", func(t *testing.T) { testTwinPorts(t, api.release(t, "applied"), true) })
 	t.Run("ports patched", func(t *testing.T) { testTwinPorts(t, api.release(t, "patched"), false) })
 	t.Run("manual", func(t *testing.T) { testManual(t, api) })
+	t.Run("scaling", func(t *testing.T) { testScaling(t, api.release(t, "scaling")) })
+	t.Run("from the first release", func(t *testing.T) { testFirstRelease(t, api.release(t, "first")) })
 	t.Run("pods", func(t *testing.T) { testPods(t, api.release(t, "pods")) })
 }
 
@@ -69,7 +73,7 @@ func testEverything(t *testing.T, r release) {
 	}
 
 	// No value reaches a field that cannot change.
-	r.apply(everything(t), "loginsets: {login: {jail: {enabled: true}, updateStrategy: {type: OnDelete}}, jailed: {updateStrategy: {type: RollingUpdate}}, edge: {hostNetwork: false}}")
+	r.apply(everything(t), "loginsets: {login: {jail: {enabled: true}, idRange: '', workerSsh: {keyRef: {name: ''}}, updateStrategy: {type: OnDelete}}, jailed: {updateStrategy: {type: RollingUpdate}}, edge: {hostNetwork: false}}")
 	contains(t, r.get("pvc", "{.metadata.name}:{.metadata.deletionTimestamp};"), "demo-login-homes:;")
 }
 
@@ -85,7 +89,7 @@ func testClusterIP(t *testing.T, r release) {
 
 		r.followSteps(err)
 		r.apply(least, values)
-		if got := r.get("services", "{.spec.clusterIP}"); got != address && (address != "" || !strings.HasPrefix(got, "10.96.0.")) {
+		if got := r.get(setServices, "{.spec.clusterIP}"); got != address && (address != "" || !strings.HasPrefix(got, "10.96.0.")) {
 			t.Errorf("the clusterIP is %q, want %q", got, address)
 		}
 	}
@@ -118,7 +122,7 @@ func testTwinPorts(t *testing.T, r release, serverSide bool) {
 			_, err = r.helm(args, least, step.values)
 		}
 		check(t, err)
-		equal(t, step.values, r.get("services", "{range .spec.ports[*]}{.port}/{.protocol} {end}"), step.want)
+		equal(t, step.values, r.get(setServices, "{range .spec.ports[*]}{.port}/{.protocol} {end}"), step.want)
 	}
 	if _, err = r.helm(args, least, login("ports: [{containerPort: 22, protocol: UDP}]")); serverSide {
 		check(t, err)
@@ -128,11 +132,12 @@ func testTwinPorts(t *testing.T, r release, serverSide bool) {
 }
 
 func testHomes(t *testing.T, r release) {
-	contains(t, r.apply(least), "--set-file loginsets.login.rootSshAuthorizedKeys=", "port-forward pod/demo-login-0 2222:22", "exec demo-login-0 -- sagent doctor")
+	contains(t, r.apply(least), "--set-file loginsets.login.rootSshAuthorizedKeys=", "port-forward pod/demo-login-0 2222:22", "exec demo-login-0 -- sagent doctor",
+		"createuser NAME --uid UID", "cat /root/.ssh/id_ed25519.pub", "AuthInfo=use_client_ids")
 	// Without a controller, a deleted claim would linger with a timestamp.
 	const identity = "{.metadata.name}:{.metadata.uid}:{.metadata.deletionTimestamp}"
 	claim := r.get("pvc", identity)
-	contains(t, claim, "demo-login-homes:")
+	contains(t, claim, "demo-login-homes:", "demo-login-state:")
 
 	_, err := r.upgrade(least, login("replicas: 2, homes: {accessModes: [ReadWriteMany]}"))
 	refused(t, err, "cannot change the access modes (ReadWriteOnce)", "loginsets.login.homes.existingClaim")
@@ -145,11 +150,9 @@ func testHomes(t *testing.T, r release) {
 }
 
 func testMissingVolumes(t *testing.T, r release) {
-	kubectl := func(args ...string) { r.api.kubectl(t, append([]string{"--namespace", r.namespace}, args...)...) }
 	contains(t, r.apply(least), "WARNING: The namespace missing has no Secret slurm-key.")
-	kubectl("create", "secret", "generic", "slurm-key", "--from-literal", "other.key=x")
-	// There is no controller to say so.
-	kubectl("patch", "statefulset", "demo-login", "--subresource", "status", "--patch", `{"status": {"replicas": 1, "readyReplicas": 1}}`)
+	r.kubectl("create", "secret", "generic", "slurm-key", "--from-literal", "other.key=x")
+	r.becomeReady(1)
 	contains(t, r.apply(least), "WARNING: The Secret slurm-key has no key slurm.key. Its keys: other.key.")
 
 	const mended = "slurmKeyRef: {key: other.key}"
@@ -158,10 +161,12 @@ func testMissingVolumes(t *testing.T, r release) {
 	}
 	sets := r.get("statefulsets", generations)
 	for values, says := range map[string]string{
-		"slurmKeyRef: {name: slrum-key}":               "has no Secret slrum-key",
-		login("homes: {existingClaim: nfs}"):           "has no PersistentVolumeClaim nfs",
-		login("teamFileRef: {name: team}"):             "has no ConfigMap team",
-		login("hostKeys: {existingSecret: slurm-key}"): "has no key ssh_host_ed25519_key or",
+		"slurmKeyRef: {name: slrum-key}":                "has no Secret slrum-key",
+		login("homes: {existingClaim: nfs}"):            "has no PersistentVolumeClaim nfs",
+		login("state: {existingClaim: kept}"):           "has no PersistentVolumeClaim kept",
+		login("workerSsh: {keyRef: {name: slurm-key}}"): "has no key ssh-privatekey",
+		login("teamFileRef: {name: team}"):              "has no ConfigMap team",
+		login("hostKeys: {existingSecret: slurm-key}"):  "has no key ssh_host_ed25519_key or",
 	} {
 		_, err := r.upgrade(least, mended, values)
 		refused(t, err, says, "pods of demo-login with ones that cannot start")
@@ -171,6 +176,8 @@ func testMissingVolumes(t *testing.T, r release) {
 	r.apply(least, mended, login(`sssd: {conf: "[sssd]"}, volumes: [{name: extra, secret: {secretName: later, optional: true}}]`))
 	contains(t, r.apply(least, mended, login("homes: {existingClaim: nfs}, updateStrategy: {type: OnDelete}")),
 		"The homes were on the claim demo-login-homes, and are now on nfs")
+	contains(t, r.apply(least, mended, login("state: {existingClaim: kept}, updateStrategy: {type: OnDelete}")),
+		"The accounts and the host key were on the claim demo-login-state, and are now on kept")
 }
 
 func testHiddenAddresses(t *testing.T, r release) {
@@ -215,7 +222,8 @@ func testManual(t *testing.T, api apiServer) {
 	}
 	shell("head -c 1024 /dev/urandom >slurm.key; mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519")
 	for _, page := range []string{"../../README.md", manual} {
-		shell(regexp.MustCompile("(?m)^kubectl create secret [^`]*").FindString(read(t, page)))
+		// What follows the install needs a pod that runs.
+		shell(regexp.MustCompile(`(?m)^kubectl create secret (?s:.*?)^helm install (.*\\\n)*.*`).FindString(read(t, page)))
 		contains(t, shell("kubectl get statefulset slurm-login -o yaml; kubectl get configmap slurm-login -o yaml"), "--controller=slurm.example.com:6817", "ssh-ed25519 AAAA")
 		shell("head -c 1024 /dev/urandom >slurm.key; " + regexp.MustCompile(`(?m)^kubectl create secret .*replace.*`).FindString(read(t, manual)))
 		shell("kubectl get secret slurm-key -o 'jsonpath={.data.slurm\\.key}' | base64 -d | cmp - slurm.key")

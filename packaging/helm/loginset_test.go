@@ -3,6 +3,7 @@
 package helm
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -19,6 +20,15 @@ func hasArgs(t *testing.T, o object, wants ...string) {
 	}
 }
 
+func lacksFlags(t *testing.T, o object, flags ...string) {
+	t.Helper()
+	for _, arg := range o.container().Args {
+		if flag, _, _ := strings.Cut(arg, "="); slices.Contains(flags, flag) {
+			t.Errorf("%s has the argument %q", o.Metadata.Name, arg)
+		}
+	}
+}
+
 // mounted describes the volume at a path, and is "" if there is none.
 func mounted(t *testing.T, o object, path string) string {
 	t.Helper()
@@ -31,7 +41,7 @@ func mounted(t *testing.T, o object, path string) string {
 			case v.Secret != nil:
 				return fmt.Sprintf("secret %s %#o %v", v.Secret.SecretName, v.Secret.DefaultMode, v.Secret.Items)
 			case v.ConfigMap != nil:
-				return fmt.Sprintf("config %s %v", v.ConfigMap.Name, v.ConfigMap.Items)
+				return fmt.Sprintf("config %s %#o %v", v.ConfigMap.Name, cmp.Or(v.ConfigMap.DefaultMode, 0o644), v.ConfigMap.Items)
 			default:
 				return "claim " + v.Claim.ClaimName
 			}
@@ -55,7 +65,7 @@ loginsets:
   plain: {}
   own: {replicas: 0, hostNetwork: false, workerSearchDomain: "", extraArgs: [], resources: {requests: {cpu: 2}}}`)
 	equal(t, "sets", m.names("StatefulSet"), []string{"demo-own", "demo-plain"})
-	equal(t, "claims", m.names("PersistentVolumeClaim"), nil)
+	equal(t, "claims", m.names("PersistentVolumeClaim"), []string{"demo-own-state", "demo-plain-state"})
 	describe := func(o object) string {
 		return fmt.Sprintln(o.Spec.Replicas, o.pod().HostNetwork, slices.Contains(o.container().Args, "--log-level=debug"),
 			o.field(t, "spec", "template", "spec", "containers", "resources"), o.field(t, "spec", "template", "spec", "dnsConfig"))
@@ -118,6 +128,20 @@ func TestSecrets(t *testing.T) {
 	}
 }
 
+func TestWorkerSSH(t *testing.T) {
+	t.Parallel()
+	m := renderEverything(t)
+	hasArgs(t, m.set("login"), "--worker-key=/etc/sagent-worker-key/key", "--worker-known-hosts=/etc/sagent-worker-hosts/known_hosts")
+	equal(t, "root's key", mounted(t, m.set("login"), "/etc/sagent-worker-key"), "secret worker-key 0400 [{ssh-privatekey key}]")
+	equal(t, "the host keys", mounted(t, m.set("jailed"), "/etc/sagent-worker-hosts"), "config demo-jailed 0644 [{worker_known_hosts known_hosts}]")
+	contains(t, m.get("ConfigMap", "demo-jailed").Data["worker_known_hosts"], "worker-* ssh-ed25519 AAAA")
+}
+
+func TestWhatIsOpenedOnRequest(t *testing.T) {
+	t.Parallel()
+	hasArgs(t, renderEverything(t).set("login"), "--internal-from=10.2.0.0/16,192.0.2.7/32,fd00::/64", "--metrics-users")
+}
+
 func TestRootAsSlurmUser(t *testing.T) {
 	t.Parallel()
 	hasArgs(t, render(t, "slurmUser: {name: root, uid: 0}").set("login"), "--slurm-user=root", "--slurm-uid=0")
@@ -131,9 +155,10 @@ func TestUsersAndSSHConfig(t *testing.T) {
 	contains(t, config["root_authorized_keys"], "ssh-ed25519 AAAA")
 	contains(t, config["root.conf"], "Match User root\n  AuthorizedKeysCommand /bin/cat /etc/sagent/root_authorized_keys\n")
 	equal(t, "sshd's config", config["extra.conf"], "X11Forwarding no\n")
-	equal(t, "/etc/sagent", mounted(t, m.set("login"), "/etc/sagent"), "config demo-login [{users.json users.json} {root_authorized_keys root_authorized_keys}]")
-	equal(t, "sshd_config.d", mounted(t, m.set("login"), "/etc/ssh/sshd_config.d"), "config demo-login [{extra.conf extra.conf} {root.conf root.conf}]")
-	hasArgs(t, m.set("login"), "--users=/etc/sagent/users.json", "--users-source=demo", "--users-prune", "--users-fallback=/home/.sagent-teams/demo-login.hpc/team")
+	equal(t, "/etc/sagent", mounted(t, m.set("login"), "/etc/sagent"), "config demo-login 0644 [{root_authorized_keys root_authorized_keys}]")
+	equal(t, "the team", mounted(t, m.set("login"), "/etc/sagent-team"), "config demo-login 0400 [{users.json users.json}]")
+	equal(t, "sshd_config.d", mounted(t, m.set("login"), "/etc/ssh/sshd_config.d"), "config demo-login 0644 [{extra.conf extra.conf} {root.conf root.conf}]")
+	hasArgs(t, m.set("login"), "--users=/etc/sagent-team/users.json", "--users-prune", "--users-fallback=/var/lib/sagent/state/teams/demo-login.hpc/team")
 }
 
 func TestOnlyTheRightsThatFeaturesNeed(t *testing.T) {
@@ -145,9 +170,9 @@ loginsets:
   limited: {userLimits: {memory: 8Gi, cpu: 1.5, pids: 4194304}}
   more: {sshPort: 2022, securityContext: {capabilities: {add: [SYS_PTRACE]}}}`)
 	for key, want := range map[string]string{
-		"login":   "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER KILL NET_BIND_SERVICE SETGID SETUID SYS_CHROOT] {RuntimeDefault} {}",
-		"high":    "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER KILL SETGID SETUID SYS_CHROOT] {RuntimeDefault} {}",
-		"more":    "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER KILL SETGID SETUID SYS_CHROOT SYS_PTRACE] {RuntimeDefault} {}",
+		"login":   "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETGID SETUID SYS_CHROOT] {RuntimeDefault} {}",
+		"high":    "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SYS_CHROOT] {RuntimeDefault} {}",
+		"more":    "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SYS_CHROOT SYS_PTRACE] {RuntimeDefault} {}",
 		"jailed":  "false [ALL] [AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETUID SYS_ADMIN SYS_CHROOT] {Unconfined} {Unconfined}",
 		"limited": "true [] [] {} {}",
 	} {
@@ -161,12 +186,16 @@ func TestDrainAndDisruption(t *testing.T) {
 	t.Parallel()
 	m := render(t, `
 loginsets:
+  quick: {drainJobsSeconds: 0}
   slow: {drainSeconds: 2592000, updateStrategy: {type: OnDelete}, podDisruptionBudget: {enabled: true}}
   held: {podDisruptionBudget: {enabled: true, maxUnavailable: 0}, updateStrategy: {rollingUpdate: {partition: 1}}}
   half: {podDisruptionBudget: {enabled: true, minAvailable: 50%}}`)
 	hasArgs(t, m.set("slow"), "--drain=2592000s", "--grace=25s")
-	equal(t, "the grace period", m.set("slow").pod().GracePeriod, 2592030)
-	equal(t, "the one without a drain", m.set("login").pod().GracePeriod, 30)
+	equal(t, "the grace period", m.set("slow").pod().GracePeriod, 2592000+3600+30)
+	hasArgs(t, m.set("login"), "--drain=0s", "--drain-jobs=3600s")
+	equal(t, "the default one", m.set("login").pod().GracePeriod, 3630)
+	hasArgs(t, m.set("quick"), "--drain-jobs=0s")
+	equal(t, "the one without a drain", m.set("quick").pod().GracePeriod, 30)
 	equal(t, "slow's updates", m.set("slow").field(t, "spec", "updateStrategy"), "{type: OnDelete}")
 	equal(t, "held's", m.set("held").field(t, "spec", "updateStrategy"), "{rollingUpdate: {partition: 1}, type: RollingUpdate}")
 	equal(t, "budgets", len(m.all("PodDisruptionBudget")), 3)
@@ -221,13 +250,9 @@ jail: {populate: {enabled: true, tolerations: [{key: job}]}}`
 
 func TestPodServesThroughItsDrain(t *testing.T) {
 	t.Parallel()
-	m := render(t, "loginsets: {slow: {drainSeconds: 601}}")
-	for key, want := range map[string]string{"login": "5 3", "slow": "5 124"} {
-		probe := func(name string) string {
-			return m.set(key).field(t, "spec", "template", "spec", "containers", "readinessProbe", name)
-		}
-		equal(t, key+"'s period and failures", probe("periodSeconds")+" "+probe("failureThreshold"), want)
-	}
+	set := render(t, login("drainSeconds: 601")).set("login")
+	equal(t, "the readiness probe", set.field(t, "spec", "template", "spec", "containers", "readinessProbe"),
+		"{httpGet: {path: /servez, port: 6880}, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 3}")
 }
 
 func TestAutoscalersLeaveSessionsAlone(t *testing.T) {
@@ -243,7 +268,7 @@ func TestAutoscalersLeaveSessionsAlone(t *testing.T) {
 func TestTeamFromAConfigMap(t *testing.T) {
 	t.Parallel()
 	set := render(t, login("teamFileRef: {name: people, key: staff.csv}")).set("login")
-	equal(t, "the team", mounted(t, set, "/etc/sagent-team"), "config people [{staff.csv staff.csv}]")
+	equal(t, "the team", mounted(t, set, "/etc/sagent-team"), "config people 0400 [{staff.csv staff.csv}]")
 	hasArgs(t, set, "--users=/etc/sagent-team/staff.csv", "--users-prune")
 }
 

@@ -20,9 +20,9 @@ func TestManualsExamplesRender(t *testing.T) {
 	}
 	for _, example := range examples {
 		if strings.Contains(example[1], "slurmKeyRef:") { // it is a whole file
-			renderWith(t, templateArgs("demo", chart), "image: {registry: registry.example.com/hpc}", example[1])
+			renderWith(t, templateArgs("slurm", chart), "image: {registry: registry.example.com/hpc}", example[1])
 		} else {
-			render(t, example[1])
+			renderWith(t, templateArgs("slurm", chart), least, example[1])
 		}
 	}
 }

@@ -32,6 +32,33 @@ func TestRefusals(t *testing.T) {
 			"{loginsetDefaults: {jail: {enabled: true}}, loginsets: {a: {users: [{name: a}]}, b: {users: [{name: b}]}}}",
 			"loginsets.a and loginsets.b share a jail",
 		},
+		"two teams in a state": {
+			"{loginsetDefaults: {homes: {existingClaim: h}, state: {existingClaim: s}}, loginsets: {a: {users: [{name: a, uid: 2001}]}, b: {teamFileRef: {name: b}}}}",
+			"loginsets.a and loginsets.b share their state",
+		},
+		"a group without a gid": {login("users: [{name: a, uid: 2001, groups: [sudo, research]}]"), "puts a in the group research, which has no gid"},
+
+		"a backward idRange":  {login("idRange: 29999-20000"), "the lower first"},
+		"system ids":          {login("idRange: 1-5000"), "between 1000 and"},
+		"ids beyond the last": {login("idRange: 5000-4294967295"), "and 4294967294"},
+		"one id for a range":  {login("idRange: 20000"), "idRange"},
+		"one range for two": {
+			"{loginsetDefaults: {idRange: 20000-29999}, loginsets: {other: {}}}", "demo-login-state or demo-other-state, in the other set's state.existingClaim",
+		},
+		"ranges that touch": {
+			"loginsets: {login: {idRange: 20000-30000}, other: {idRange: 30000-39999, jail: {enabled: true}}}", "two people could get one uid",
+		},
+		"state on the homes":    {login("homes: {existingClaim: nfs}, state: {existingClaim: nfs}"), "Give the state a claim of its own"},
+		"state but not homes":   {"loginsets: {other: {state: {existingClaim: demo-login-state}}}", "share their accounts, but not their homes"},
+		"state on one disk":     {login("replicas: 2, homes: {existingClaim: nfs}, state: {accessModes: [ReadWriteOnce]}"), "Set loginsets.login.state.accessModes"},
+		"root's key and a jail": {login("jail: {enabled: true}, workerSsh: {keyRef: {name: key}}"), "root has a key of its own"},
+		"a key without a host":  {login("workerSsh: {knownHosts: ssh-ed25519 AAAA root@worker}"), "Start each line with the workers' names"},
+		"known hosts' path":     {login("workerSsh: {knownHosts: ~/.ssh/known_hosts}"), "knownHosts looks like a file's name"},
+		"a private host key":    {login("workerSsh: {knownHosts: '-----BEGIN OPENSSH PRIVATE KEY-----'}"), "Give what ssh-keyscan prints"},
+		"a host in a network":   {login("internalFrom: [10.2.0.7/16]"), "is no network's address"},
+		"an octet too high":     {login("internalFrom: [10.256.0.0/16]"), "is no network's address"},
+		"a set named as a pod":  {"loginsets: {login-0: {}}", "loginsets.login-0 has the name of a pod of loginsets.login"},
+		"job drain as a flag":   {login("extraArgs: [--drain-jobs=2h]"), "Use loginsets.login.drainJobsSeconds"},
 
 		"replicas on one disk": {login("replicas: 2"), "Set loginsets.login.homes.accessModes to [ReadWriteMany]"},
 		"sets on one disk": {

@@ -4,6 +4,7 @@ package helm
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -56,6 +57,15 @@ loginsets:
 	outer := m.get("Service", "demo-outer")
 	contains(t, outer.field(t, "spec"), "type: LoadBalancer", "loadBalancerSourceRanges: [192.0.2.0/24]", "sessionAffinity: ClientIP")
 	equal(t, "the selector", outer.field(t, "spec", "selector"), m.set("outer").field(t, "spec", "template", "metadata", "labels"))
+}
+
+func TestEachPodHasItsShortName(t *testing.T) {
+	t.Parallel()
+	m := render(t, "loginsets: {login: {replicas: 2, homes: {existingClaim: nfs}}, none: {replicas: 0}, node: {hostNetwork: true}}")
+	equal(t, "Services", slices.Sorted(slices.Values(m.names("Service"))), []string{"demo-login", "demo-login-0", "demo-login-1", "demo-node", "demo-none"})
+	pod := m.get("Service", "demo-login-1")
+	equal(t, "a pod's", pod.field(t, "spec"), "{clusterIP: None, publishNotReadyAddresses: true, selector: {statefulset.kubernetes.io/pod-name: demo-login-1}}")
+	equal(t, "the label that keeps the ServiceMonitor off it", pod.Metadata.Labels["app.kubernetes.io/name"], "login-pod")
 }
 
 func TestServiceMonitor(t *testing.T) {

@@ -54,8 +54,13 @@ loginsetDefaults:
       cpu: 100m
       memory: 256Mi
 
+  # The uids and gids that new users and groups may get, such as 20000-29999. Nothing else on the
+  # cluster may use them. Without a jail and without this, each needs an id of its own.
+  idRange: ""
+
   # These four change without a restart.
   # Entries of a team file: name, uid, gid, groups, gecos, shell, home, ssh_keys, internal_ssh.
+  # A user who is dropped is locked, the last one too.
   users: []
   # The gids of shared groups, by name.
   groupIds: {}
@@ -78,7 +83,7 @@ loginsetDefaults:
 
   hostKeys:
     # Holds ssh_host_ed25519_key, ssh_host_ecdsa_key or ssh_host_rsa_key.
-    # Without it, a key is made once and kept in the jail or beside the homes.
+    # Without it, a key is made once and kept in the jail or the state.
     existingSecret: ""
 
   # The volume at /home, for a set without a jail.
@@ -87,6 +92,32 @@ loginsetDefaults:
     size: 10Gi
     storageClassName: ""
     accessModes: [ReadWriteOnce]
+
+  # The volume with the accounts, the host keys and root's SSH files, for a set without a jail.
+  state:
+    # To share accounts with another set, name its claim: RELEASE-SET-state.
+    existingClaim: ""
+    size: 1Gi
+    # By default that of homes.
+    storageClassName: ""
+    # By default ReadWriteMany if more than one pod can mount it. It cannot be changed later.
+    accessModes: []
+
+  # For ssh and instance-login to the workers.
+  workerSsh:
+    # The text of a known_hosts file, for every user.
+    knownHosts: ""
+    # A Secret with a private key that the workers accept from root. Not with a jail.
+    keyRef:
+      name: ""
+      key: ssh-privatekey
+
+  # Address blocks from which internal keys may log in to these pods. Empty is nowhere.
+  internalFrom: []
+
+  metrics:
+    # Name users in /metrics, which whoever reaches healthPort can read.
+    users: false
 
   jail:
     enabled: false
@@ -101,6 +132,8 @@ loginsetDefaults:
 
   # How long a pod that is to stop waits for its sessions.
   drainSeconds: 0
+  # How long it waits while an srun or salloc is alive in it.
+  drainJobsSeconds: 3600
   # The StatefulSet's. With OnDelete no upgrade ends a session.
   updateStrategy:
     type: RollingUpdate

@@ -11,6 +11,9 @@ loginsetDefaults:
   rootSshAuthorizedKeys: |
     ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBRInXHFF2gy3vx6ys71gEe9P4zlarixsQhNaRBZSLd/ admin
   workerSearchDomain: slurm-workers-slurm.slurm.svc.cluster.local
+  workerSsh:
+    knownHosts: |
+      worker-* ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBRInXHFF2gy3vx6ys71gEe9P4zlarixsQhNaRBZSLd/
   groupIds: {research: 3000}
   users:
     - name: alice
@@ -20,6 +23,11 @@ loginsetDefaults:
 
 loginsets:
   login:
+    idRange: 20000-29999
+    state: {size: 2Gi, storageClassName: nfs, accessModes: [ReadWriteMany]}
+    workerSsh: {keyRef: {name: worker-key}}
+    internalFrom: [10.2.0.0/16, 192.0.2.7/32, "fd00::/64"]
+    metrics: {users: true}
     extraSshdConfig: |
       X11Forwarding no
     sssd:
@@ -44,6 +52,8 @@ loginsets:
     hostKeys: {existingSecret: host-keys}
     sssd: {secretRef: {name: directory, key: config}}
     drainSeconds: 600
+    drainJobsSeconds: 7200
+    idRange: 30000-39999
     updateStrategy: {type: OnDelete}
     podDisruptionBudget: {enabled: true, minAvailable: 1}
     service:

@@ -3,11 +3,21 @@
 --auth= --controller= --slurm-key= --slurm-jwks= --slurm-uid= --slurm-user= --sackd-arg= --no-sshd --sshd-config=
 --sshd-fallback= --host-key-dir= --sshd-arg= --jail= --jail-upper= --jail-bind= --jail-hook= --users= --users-source=
 --users-fallback= --users-prune --users-adopt --user-memory= --user-cpu= --user-pids= --health-addr= --ready-when=
---grace= --drain= --log-format= --log-level= --check
+--grace= --drain= --drain-jobs= --log-format= --log-level= --check --state-dir= --id-range= --worker-key=
+--worker-known-hosts= --users-former-source= --internal-from= --metrics-users
 {{- end -}}
 
 {{- define "sagent.flags.jail populate" -}}
 --from= --to= --overwrite --keep= --keep-gpu-mounts --require-mount --dry-run --no-flush --jobs= --wait=
+{{- end -}}
+
+{{/* The first release's daemon would exit on this chart's flags. Takes (list $ SET IMAGE). */}}
+{{- define "sagent.checkImage" -}}
+{{- $version := (first .).Chart.AppVersion -}}
+{{- if and (regexMatch ":0\\.1\\.0$" (last .)) (not (hasSuffix (print ":" $version) (last .))) -}}
+  {{- fail (printf "The image %s is too old for this chart, and its pods would not start. Push the image of %s, and drop image.tag and %s.image.tag or set them to that."
+    (last .) $version (index . 1).path) -}}
+{{- end -}}
 {{- end -}}
 
 {{/*

@@ -45,6 +45,43 @@ Takes (list $ SET).
 {{- end -}}
 {{- end -}}
 
+{{/*
+A claim that no class serves stays pending, and so would the pod that replaces a working one.
+Takes (list $ SET).
+*/}}
+{{- define "sagent.checkNewState" -}}
+{{- $root := first . -}}
+{{- $set := last . -}}
+{{- $namespace := $root.Release.Namespace -}}
+{{- $claims := include "sagent.claims" $root | fromJson -}}
+{{- $state := get $claims $set.accountsClaim -}}
+{{- $isUp := lookup "apps/v1" "StatefulSet" $namespace $set.name | dig "status" "readyReplicas" 0 -}}
+{{- if and $isUp $set.replicas (ne $set.updateStrategy.type "OnDelete") (not $set.jail.enabled)
+  $state (not $state.storageClassName) (not (lookup "v1" "PersistentVolumeClaim" $namespace $set.accountsClaim)) -}}
+  {{- $homesClass := lookup "v1" "PersistentVolumeClaim" $namespace $set.claim | dig "spec" "storageClassName" "" -}}
+  {{- $default := "" -}}
+  {{- if hasKey $claims $set.claim -}}
+    {{- /* The chart's own claim got the default class, so there is no need for the right to list classes. */ -}}
+    {{- $default = $homesClass -}}
+  {{- end -}}
+  {{- if not $default -}}
+    {{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items -}}
+      {{- if eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}{{ $default = .metadata.name }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $doubt := "" -}}
+  {{- if not $default -}}
+    {{- $doubt = "the cluster has no default storage class" -}}
+  {{- else if and (has "ReadWriteMany" $state.accessModes) (ne $default $homesClass) -}}
+    {{- $doubt = printf "the default storage class, %s, may not offer ReadWriteMany" $default -}}
+  {{- end -}}
+  {{- with $doubt -}}
+    {{- fail (printf "The pods of %s need a new claim for their accounts and host keys, %s, and %s. The next pod could wait for it for ever. Nothing has been changed. Name a class in %s.storageClassName, or a claim in %s.existingClaim."
+      $set.name $set.accountsClaim . $state.path $state.path) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes (list $ NAME CLAIM-VALUES). */}}
 {{- define "sagent.checkClaim" -}}
 {{- $name := index . 1 -}}

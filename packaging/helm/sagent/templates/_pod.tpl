@@ -41,25 +41,44 @@ enableServiceLinks: false
   (printf "--sshd-arg=-p%d" (int $set.sshPort))
   (printf "--health-addr=:%d" (int $set.healthPort))
   (printf "--drain=%ds" (int $set.drainSeconds))
+  (printf "--drain-jobs=%ds" (int $set.drainJobsSeconds))
   "--grace=25s"
-  (ternary "--users=/etc/sagent/users.json" (printf "--users=/etc/sagent-team/%s" $set.teamFileRef.key) (empty $set.teamFileRef.name))
-  (printf "--users-source=%s" $root.Release.Name)
+  (printf "--users=/etc/sagent-team/%s" (ternary "users.json" $set.teamFileRef.key (empty $set.teamFileRef.name)))
   "--users-prune") -}}
+{{- if not (has "--users-source" (include "sagent.extraFlags" $set | fromJsonArray)) -}}
+  {{- /* Up to chart 0.1 the source was the release's name alone, which another namespace can have too. */ -}}
+  {{- $args = concat $args (list
+    (printf "--users-source=%s/%s" $root.Release.Namespace $root.Release.Name)
+    (printf "--users-former-source=%s" $root.Release.Name)) -}}
+{{- end -}}
 {{- if $set.jail.enabled -}}
   {{- $args = append $args "--jail=/mnt/jail" -}}
 {{- else -}}
-  {{- /* The accounts end with the container, and a bad entry must not leave the next one without any. */ -}}
-  {{- $args = append $args (printf "--users-fallback=/home/.sagent-teams/%s.%s/team" $set.name $root.Release.Namespace) -}}
+  {{- $args = concat $args (list
+    "--state-dir=/var/lib/sagent/state"
+    (printf "--users-fallback=/var/lib/sagent/state/teams/%s.%s/team" $set.name $root.Release.Namespace)) -}}
 {{- end -}}
-{{- if $set.hostKeys.existingSecret -}}
-  {{- $args = append $args "--host-key-dir=/etc/ssh-host-keys" -}}
-{{- else if not $set.jail.enabled -}}
-  {{- $args = append $args "--host-key-dir=/home/.ssh-host-keys" -}}
-{{- end -}}
+{{- with $set.idRange }}{{ $args = append $args (printf "--id-range=%s" .) }}{{ end -}}
+{{- if $set.hostKeys.existingSecret }}{{ $args = append $args "--host-key-dir=/etc/ssh-host-keys" }}{{ end -}}
+{{- if $set.workerSsh.keyRef.name }}{{ $args = append $args "--worker-key=/etc/sagent-worker-key/key" }}{{ end -}}
+{{- if $set.workerSsh.knownHosts }}{{ $args = append $args "--worker-known-hosts=/etc/sagent-worker-hosts/known_hosts" }}{{ end -}}
+{{- with $set.internalFrom }}{{ $args = append $args (printf "--internal-from=%s" (join "," .)) }}{{ end -}}
+{{- if $set.metrics.users }}{{ $args = append $args "--metrics-users" }}{{ end -}}
 {{- range $kind, $limit := $set.limits -}}
   {{- $args = append $args (printf "--user-%s=%s" $kind $limit) -}}
 {{- end -}}
 {{- include "sagent.argv" (concat $args ($set.extraArgs | default list)) -}}
+{{- end -}}
+
+{{/* The names of the daemon's flags in a set's extraArgs, as JSON. */}}
+{{- define "sagent.extraFlags" -}}
+{{- $flags := list -}}
+{{- $isCommand := false -}}
+{{- range .extraArgs -}}
+  {{- $isCommand = or $isCommand (eq . "--") -}}
+  {{- if not $isCommand }}{{ $flags = append $flags (splitList "=" . | first) }}{{ end -}}
+{{- end -}}
+{{- toJson $flags -}}
 {{- end -}}
 
 {{/* The login container's environment, as JSON. Takes (list $ SET). */}}
@@ -70,8 +89,8 @@ enableServiceLinks: false
   {{- /* Not --port, on which a sackd from before 25.05 exits. */ -}}
   {{- $env = append $env (dict "name" "SACKD_PORT" "value" (int . | toString)) -}}
 {{- end -}}
-{{- /* A variable, since an image from before this setting would exit on the flag. */ -}}
-{{- $fallback := list (dict "name" "SAGENT_SSHD_FALLBACK" "value" (printf "%s/.sagent-sshd/%s.%s" (ternary "/mnt/jail" "/home" $set.jail.enabled) $set.name (first .).Release.Namespace)) -}}
+{{- /* A variable, so that env can replace it. */ -}}
+{{- $fallback := list (dict "name" "SAGENT_SSHD_FALLBACK" "value" (printf "%s/%s.%s" (ternary "/mnt/jail/.sagent-sshd" "/var/lib/sagent/state/sshd" $set.jail.enabled) $set.name (first .).Release.Namespace)) -}}
 {{- range $set.env -}}
   {{- if eq .name "SAGENT_SSHD_FALLBACK" }}{{ $fallback = list }}{{ end -}}
   {{- $env = append $env (ternary (merge (dict "value" (.value | default "" | replace "$" "$$")) .) . (hasKey . "value")) -}}
@@ -81,15 +100,15 @@ enableServiceLinks: false
 
 {{/* The login container's security context. Takes the set. */}}
 {{- define "sagent.securityContext" -}}
-{{- /* For making homes, for sshd to become a user in a terminal, and for ending sessions. */ -}}
-{{- $needs := list "AUDIT_WRITE" "CHOWN" "DAC_OVERRIDE" "FOWNER" "KILL" "SETGID" "SETUID" "SYS_CHROOT" -}}
+{{- /* For making homes and keeping their setgid bits, for sshd to become a user in a terminal, and for ending sessions. */ -}}
+{{- $needs := list "AUDIT_WRITE" "CHOWN" "DAC_OVERRIDE" "FOWNER" "FSETID" "KILL" "SETGID" "SETUID" "SYS_CHROOT" -}}
 {{- range .ports -}}
   {{- if lt (int .containerPort) 1024 }}{{ $needs = append $needs "NET_BIND_SERVICE" }}{{ end -}}
 {{- end -}}
 {{- $context := dict "runAsUser" 0 "runAsGroup" 0 "seccompProfile" (dict "type" "RuntimeDefault") -}}
 {{- if .jail.enabled -}}
-  {{- /* The default profiles refuse mount and pivot_root. Installing a package sets setgid bits and file capabilities. */ -}}
-  {{- $needs = concat $needs (list "SYS_ADMIN" "FSETID" "SETFCAP") -}}
+  {{- /* The default profiles refuse mount and pivot_root. Installing a package sets file capabilities. */ -}}
+  {{- $needs = concat $needs (list "SYS_ADMIN" "SETFCAP") -}}
   {{- $_ := set $context "seccompProfile" (dict "type" "Unconfined") -}}
   {{- $_ = set $context "appArmorProfile" (dict "type" "Unconfined") -}}
 {{- end -}}

@@ -3,6 +3,8 @@ The login sets that are on, as JSON, by key. Each has its defaults filled in, an
   name   of its objects
   path   where its values are, for messages
   claim  of its jail, or else of its homes
+  accountsClaim  of its jail, or else of its state
+  sharers  the keys of the sets with that claim, its own too
   sssdSecret  the Secret with its sssd.conf, if any
   limits the user limits that are in force, as text
   ports  all of its container's
@@ -26,6 +28,13 @@ The login sets that are on, as JSON, by key. Each has its defaults filled in, an
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- range $set := $all -}}
+  {{- $sharers := list -}}
+  {{- range $key, $other := $all -}}
+    {{- if eq $other.accountsClaim $set.accountsClaim }}{{ $sharers = append $sharers $key }}{{ end -}}
+  {{- end -}}
+  {{- $_ := set $set "sharers" $sharers -}}
+{{- end -}}
 {{- toJson $all -}}
 {{- end -}}
 
@@ -37,6 +46,7 @@ The login sets that are on, as JSON, by key. Each has its defaults filled in, an
   {{- $claim = $set.jail.existingClaim | default (include "sagent.jailClaim" $root) -}}
 {{- end -}}
 {{- $_ := set $set "claim" $claim -}}
+{{- $_ = set $set "accountsClaim" (ternary $claim ($set.state.existingClaim | default (printf "%s-state" $set.name)) $set.jail.enabled) -}}
 {{- $_ = set $set "sssdSecret" (ternary $set.name $set.sssd.secretRef.name (not (empty $set.sssd.conf))) -}}
 
 {{- $limits := dict -}}

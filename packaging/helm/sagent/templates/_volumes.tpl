@@ -14,7 +14,6 @@
   configMap:
     name: {{ toJson $set.name }}
     items:
-      - {key: users.json, path: users.json}
       - {key: root_authorized_keys, path: root_authorized_keys}
 - name: sshd-config
   configMap:
@@ -25,12 +24,32 @@
 - name: {{ ternary "jail" "homes" $set.jail.enabled }}
   persistentVolumeClaim:
     claimName: {{ toJson $set.claim }}
-{{- with $set.teamFileRef.name }}
-- name: team
+{{- if not $set.jail.enabled }}
+- name: sagent-state
+  persistentVolumeClaim:
+    claimName: {{ toJson $set.accountsClaim }}
+{{- end }}
+{{- $team := ternary "users.json" $set.teamFileRef.key (empty $set.teamFileRef.name) | toJson }}
+- name: sagent-team
   configMap:
-    name: {{ toJson . }}
+    name: {{ $set.teamFileRef.name | default $set.name | toJson }}
+    defaultMode: 256 # 0400
     items:
-      - {key: {{ toJson $set.teamFileRef.key }}, path: {{ toJson $set.teamFileRef.key }}}
+      - {key: {{ $team }}, path: {{ $team }}}
+{{- with $set.workerSsh.keyRef.name }}
+- name: sagent-worker-key
+  secret:
+    secretName: {{ toJson . }}
+    defaultMode: 256 # 0400
+    items:
+      - {key: {{ toJson $set.workerSsh.keyRef.key }}, path: key}
+{{- end }}
+{{- if $set.workerSsh.knownHosts }}
+- name: sagent-worker-hosts
+  configMap:
+    name: {{ toJson $set.name }}
+    items:
+      - {key: worker_known_hosts, path: known_hosts}
 {{- end }}
 {{- with $set.hostKeys.existingSecret }}
 - name: host-keys
@@ -67,10 +86,12 @@
 {{- $root := index . 0 -}}
 {{- $set := index . 1 -}}
 {{- $volume := index . 2 -}}
-{{- $ours := list "config" "sshd-config" -}}
+{{- $ours := list "config" "sshd-config" "sagent-worker-hosts" -}}
+{{- if not $set.teamFileRef.name }}{{ $ours = append $ours "sagent-team" }}{{ end -}}
 {{- if $set.sssd.conf }}{{ $ours = append $ours "sssd" }}{{ end -}}
-{{- if not $set.homes.existingClaim }}{{ $ours = append $ours "homes" }}{{ end -}}
-{{- if not (or $set.jail.existingClaim $root.Values.jail.existingClaim) }}{{ $ours = append $ours "jail" }}{{ end -}}
+{{- with $volume.persistentVolumeClaim -}}
+  {{- if hasKey (include "sagent.claims" $root | fromJson) .claimName }}{{ $ours = append $ours $volume.name }}{{ end -}}
+{{- end -}}
 {{- $source := include "sagent.source" $volume -}}
 {{- if and $source (not (has $volume.name $ours)) -}}
   {{- $source = fromJson $source -}}

@@ -8,7 +8,7 @@ spec:
   selector:
     matchLabels: {{- include "sagent.selector" $set | nindent 6 }}
   endpoints:
-    {{- /* The pod's port. On the Service, a load balancer would publish users' names. */}}
+    {{- /* The pod's port. On the Service, a load balancer would publish the metrics. */}}
     - targetPort: {{ include "sagent.portName" (list $set $set.healthPort) | toJson }}
       path: /metrics
       interval: {{ toJson $.Values.serviceMonitor.interval }}

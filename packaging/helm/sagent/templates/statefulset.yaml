@@ -2,7 +2,9 @@
 {{- $image := include "sagent.image" (list $ $set.image "login") }}
 {{- include "sagent.checkTwinPorts" (list $ "StatefulSet" $set.name $set.ports) }}
 {{- include "sagent.checkFlags" (list $ $set.path "daemon" $image $set.extraArgs) }}
+{{- include "sagent.checkImage" (list $ $set $image) }}
 {{- include "sagent.checkVolumes" (list $ $set) }}
+{{- include "sagent.checkNewState" (list $ $set) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -33,8 +35,8 @@ spec:
       annotations: {{- toYaml $annotations | nindent 8 }}
     spec:
       {{- include "sagent.podBasics" (list $ $set) | nindent 6 }}
-      {{- /* The drain, --grace, and time to exit. */}}
-      terminationGracePeriodSeconds: {{ add (int $set.drainSeconds) 25 5 }}
+      {{- /* The drains, --grace, and time to exit. */}}
+      terminationGracePeriodSeconds: {{ add (int $set.drainSeconds) (int $set.drainJobsSeconds) 25 5 }}
       {{- if $set.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
@@ -47,7 +49,7 @@ spec:
       {{- if or $ownHomes $set.initContainers }}
       initContainers:
         {{- if $ownHomes }}
-        {{- /* Some provisioners hand over a volume in which any user could rename another's home, or the host keys.
+        {{- /* Some provisioners hand over a volume in which any user could rename another's home.
           With ";", a volume that refuses the change does not keep the pod from starting. */}}
         - name: close-homes
           image: {{ toJson $image }}
@@ -73,12 +75,12 @@ spec:
           env: {{- include "sagent.env" (list $ $set) | fromJsonArray | toYaml | nindent 12 }}
           ports: {{- toYaml $set.ports | nindent 12 }}
           readinessProbe:
-            httpGet: {path: /readyz, port: {{ int $set.healthPort }}}
+            {{- /* Not /readyz, which fails during a drain. The next pod starts only after that, and a Service
+              falls back on a terminating pod only while it counts as ready, so nobody could log in meanwhile. */}}
+            httpGet: {path: /servez, port: {{ int $set.healthPort }}}
             periodSeconds: 5
             timeoutSeconds: 5
-            {{- /* /readyz fails during a drain, and the next pod starts only after it. A Service falls back
-              on a terminating pod only while that counts as ready, so nobody could log in meanwhile. */}}
-            failureThreshold: {{ add 3 (div (add (int $set.drainSeconds) 4) 5) }}
+            failureThreshold: 3
           {{- /* A restart ends every session, so a busy pod gets five minutes. */}}
           livenessProbe:
             httpGet: {path: /livez, port: {{ int $set.healthPort }}}
@@ -98,9 +100,14 @@ spec:
             - {name: jail, mountPath: /mnt/jail}
             {{- else }}
             - {name: homes, mountPath: /home}
+            - {name: sagent-state, mountPath: /var/lib/sagent/state}
             {{- end }}
-            {{- if $set.teamFileRef.name }}
-            - {name: team, mountPath: /etc/sagent-team, readOnly: true}
+            - {name: sagent-team, mountPath: /etc/sagent-team, readOnly: true}
+            {{- if $set.workerSsh.keyRef.name }}
+            - {name: sagent-worker-key, mountPath: /etc/sagent-worker-key, readOnly: true}
+            {{- end }}
+            {{- if $set.workerSsh.knownHosts }}
+            - {name: sagent-worker-hosts, mountPath: /etc/sagent-worker-hosts, readOnly: true}
             {{- end }}
             {{- if $set.hostKeys.existingSecret }}
             - {name: host-keys, mountPath: /etc/ssh-host-keys, readOnly: true}
