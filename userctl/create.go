@@ -12,6 +12,7 @@ import (
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/accounts"
+	"sagent/userctl/internal/homes"
 	"sagent/userctl/internal/journal"
 )
 
@@ -38,29 +39,33 @@ func accountOf(row accounts.Row) *Account {
 
 // Check reports why Create would refuse r as things stand, so that a person
 // is not asked questions in vain.
-func Check(ctx context.Context, root string, r Request) error {
-	m := Manager{Root: root, DryRun: true}
+func (m Manager) Check(ctx context.Context, r Request) error {
 	if m.Unfinished() { // half a user would be in the way, until Create has finished or undone it
 		return r.Validate()
 	}
+	m.DryRun = true
 	_, _, err := m.Create(ctx, r)
 	return err
 }
 
-// Create adds a user to the accounts under root, an absolute path. After an
-// error there is no part of the user, unless the error says that the next run
-// finishes the change.
+// Check is the method, for the accounts under root.
+func Check(ctx context.Context, root string, r Request) error {
+	return Manager{Root: root}.Check(ctx, r)
+}
+
+// Create adds a user to the accounts under root, an absolute path.
 func Create(ctx context.Context, root string, r Request) (Account, error) {
 	a, _, err := Manager{Root: root}.Create(ctx, r)
 	return a, err
 }
 
-// Create is the function of that name, with the steps that it took.
+// Create adds a user. After an error there is no part of the user, unless
+// the error says that the next run finishes the change.
 func (m Manager) Create(ctx context.Context, r Request) (a Account, result Result, err error) {
 	if err = r.Validate(); err == nil {
 		result, err = m.change(ctx, func(d *draft) (err error) {
 			if a, err = d.create(newUser{Request: r}); err == nil {
-				d.warnIfPassing(a)
+				d.warnIfTemporary(a)
 			}
 			return err
 		}, r.Home)
@@ -72,6 +77,15 @@ func (m Manager) Create(ctx context.Context, r Request) (a Account, result Resul
 	}
 	a.Warnings = result.Warnings
 	return a, result, nil
+}
+
+// warnIfTemporary looks for a container's own layer, which ends with the container.
+func (d *draft) warnIfTemporary(a Account) {
+	if d.ids.pod.StateDir == "" && d.files.AreInContainerLayer() {
+		d.warn("the account will vanish with this container; run `sagent daemon` with --state-dir on a volume")
+	} else if site, err := homes.Survey(d.root, a.Home); err == nil && len(d.newHomes)+len(d.chores) > 0 && site.IsInContainerLayer() {
+		d.warn("%s will vanish with this container, and the user's keys with it; keep homes on a volume", a.Home)
+	}
 }
 
 // newUser is a request, with what only a team file can ask for.
@@ -178,6 +192,9 @@ func (d *draft) chooseIDs(a *Account, r newUser, search idSearch, ownGroup bool)
 		if a.UID = *r.UID; !d.ids.uidIsFree(a.UID) {
 			owner := cmp.Or(d.files.Passwd.NameOf(a.UID), "a user of the directory service")
 			return hint.With(fmt.Errorf("the uid %d is taken by %s", a.UID, owner), "choose another, or leave the uid out")
+		} else if owner := d.subordinateOwner(a.UID); owner != "" && owner != a.Name {
+			return hint.With(fmt.Errorf("%d is a subordinate id of '%s', who could then act as this user", a.UID, owner),
+				"choose another uid, or remove that block from /etc/subuid and /etc/subgid")
 		}
 	case former > 0 && d.policy.isSystem(former) == r.System && d.ids.uidIsFree(former):
 		a.UID = former
@@ -223,9 +240,7 @@ func (d *draft) enter(a Account, r Request) {
 	for _, group := range p.usualGroups(files.Group) {
 		d.join(a.Name, group)
 	}
-	if uids, gids := d.subUIDs.give(a.Name, a.UID), d.subGIDs.give(a.Name, a.UID); !uids || !gids {
-		d.warnOnce("no subordinate ids are left for some users; raise SUB_UID_MAX and SUB_GID_MAX in /etc/login.defs if they need any")
-	}
+	d.giveSubordinateIDs(a)
 	if r.Shell != "" {
 		d.checkShell(r.Shell)
 	}

@@ -35,7 +35,9 @@ type directory struct {
 	services map[database]string // those of nsswitch.conf other than the files; "" if none
 	answers  map[database]map[string]bool
 	queue    []string
-	err      error // the first failure; answers are void after it
+	// servers are the services that stand for a directory server which the admin has set up.
+	servers []string
+	err     error // the first failure; answers are void after it
 }
 
 func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
@@ -44,6 +46,7 @@ func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
 	for db := range d.answers {
 		d.services[db] = remoteServices(string(config), db, filepath.Clean(m.Root) == "/")
 	}
+	d.servers = serversOf(root, d.services[passwdDB])
 	d.ask = func(db database, keys []string) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, batchTime)
 		defer cancel()
@@ -72,6 +75,19 @@ func remoteServices(config string, db database, thisSystem bool) string {
 	}
 	return ""
 }
+
+// serversOf leaves out sss unless sssd has a config, since installing it puts sss into nsswitch.conf.
+func serversOf(root *disk.Dir, services string) []string {
+	return slices.DeleteFunc(strings.Fields(services), func(service string) bool {
+		if service == "sss" {
+			at, err := root.Resolve("/etc/sssd/sssd.conf")
+			return err != nil || at.Missing > 0
+		}
+		return !slices.Contains([]string{"ldap", "winbind", "nis"}, service)
+	})
+}
+
+func (d *directory) isInUse() bool { return d != nil && len(d.servers) > 0 }
 
 // expect notes names and ids that will be asked for, so that they go in few batches.
 func (d *directory) expect(keys ...string) { d.queue = append(d.queue, keys...) }

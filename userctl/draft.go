@@ -30,14 +30,16 @@ type draft struct {
 	subUIDs subordinatePool
 	subGIDs subordinatePool
 	lots    lots
-	visits  map[homes.Query]homes.Visit // homes that were read ahead
+	// subordinates are the blocks of both files as they were read, made on first use.
+	subordinates *blockIndex
+	visits       map[homes.Query]homes.Visit // homes that were read ahead
 	// A group's line can be long, so it is rewritten once, at the end.
 	joins, leaves map[string][]string
 	memberOf      map[string][]string // made on first use
 }
 
 func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *directory, doomed func(string) bool) *draft {
-	return &draft{
+	d := &draft{
 		root: root, files: files, policy: p, directory: directory, today: today(), warned: map[string]bool{},
 		ids:     newIDPool(files, directory),
 		subUIDs: subordinatePool{subordinateRule: p.subUIDs, table: files.SubUID, users: p.useraddUsers},
@@ -45,7 +47,12 @@ func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *direct
 		lots:    lots{passwd: files.Passwd, doomed: doomed},
 		joins:   map[string][]string{}, leaves: map[string][]string{},
 	}
+	d.ids.isUnfit = func(id int) bool { return p.isSystem(id) || d.subordinateOwner(id) != "" }
+	d.ids.homeOwners = func() []int { return homes.Owners(root, p.homes) }
+	return d
 }
+
+func (d *draft) usePod(pod Pod) { d.ids.pod = pod }
 
 func today() int { return int(time.Now().Unix() / 86400) }
 

@@ -18,6 +18,8 @@ type idSearch struct {
 	uid, gid bool
 }
 
+func (s idSearch) isForSystem() bool { return s.last < firstPersonID }
+
 // idPool hands out ids that neither the files nor the directory have.
 type idPool struct {
 	files     *accounts.Files
@@ -27,6 +29,32 @@ type idPool struct {
 	next     map[idSearch]int
 	// demand is about how many ids the plan will ask for.
 	demand int
+
+	pod Pod
+	// homeOwners returns the uids that own a home. It is nil once they are reserved.
+	homeOwners func() []int
+	// isUnfit reports whether an id is kept for system accounts, or lies in a block of subordinate ids.
+	isUnfit func(id int) bool
+}
+
+// inRange puts the admin's range in place of the system's. A system account
+// takes its id there too if the accounts are the pod's own, since each image numbers those in its own way.
+func (p *idPool) inRange(s idSearch) idSearch {
+	if p.pod.IDs.IsSet() && (!s.isForSystem() || p.pod.Own) {
+		s.idRange = idRange{p.pod.IDs.First, p.pod.IDs.Last}
+		p.reserveHomeOwners()
+	}
+	return s
+}
+
+func (p *idPool) reserveHomeOwners() {
+	if p.homeOwners == nil {
+		return
+	}
+	for _, uid := range p.homeOwners() {
+		p.reserved[uid] = true
+	}
+	p.homeOwners = nil
 }
 
 func newIDPool(files *accounts.Files, directory *directory) *idPool {
@@ -48,13 +76,14 @@ func (p *idPool) gidIsFree(id int) bool {
 }
 
 func (p *idPool) isCandidate(s idSearch, id int) bool {
-	return !p.reserved[id] && (!s.uid || p.files.Passwd.NameOf(id) == "") && (!s.gid || p.files.Group.NameOf(id) == "")
+	return !p.reserved[id] && (s.isForSystem() || !p.isUnfit(id)) && (!s.uid || p.files.Passwd.NameOf(id) == "") && (!s.gid || p.files.Group.NameOf(id) == "")
 }
 
 // expect tells the directory of the next candidates. Each time there are more,
 // since a directory's ids tend to come in runs.
 func (p *idPool) expect(s idSearch, from int) {
-	for id, n := from, 0; id <= s.last && n < p.demand; id++ {
+	s = p.inRange(s)
+	for id, n := max(from, s.first), 0; id <= s.last && n < p.demand; id++ {
 		if p.isCandidate(s, id) {
 			p.directory.expect(strconv.Itoa(id))
 			n++
@@ -65,6 +94,12 @@ func (p *idPool) expect(s idSearch, from int) {
 
 // take returns the first free id.
 func (p *idPool) take(s idSearch) (int, error) {
+	if p.pod.Own && !p.pod.IDs.IsSet() {
+		return 0, hint.With(errors.New("this pod's accounts are its own, so it cannot know which ids are free on the other nodes"),
+			"name a range that no node uses, with the chart's idRange or --id-range FIRST-LAST; "+
+				"or give the id, with --uid or a team file's uid and group_ids")
+	}
+	s = p.inRange(s)
 	for id := max(s.first, p.next[s]); id <= s.last; id++ {
 		if !p.isCandidate(s, id) {
 			continue
@@ -78,5 +113,8 @@ func (p *idPool) take(s idSearch) (int, error) {
 		}
 	}
 	p.next[s] = s.last + 1
+	if p.pod.IDs.IsSet() && !s.isForSystem() {
+		return 0, hint.With(errors.New("no id is free in the range "+p.pod.IDs.String()), "give the id, or widen --id-range, which is the chart's idRange")
+	}
 	return 0, hint.With(errors.New("no id is free in the configured range"), "give the id, or widen the range in /etc/adduser.conf")
 }

@@ -11,10 +11,6 @@ import (
 	"sagent/userctl/internal/accounts"
 )
 
-// lockedExpiry is 2 January 1970. A "!" before the password does not stop a
-// key where sshd uses PAM, but an expired account does, with PAM or without.
-const lockedExpiry = "1"
-
 func isLocked(files *accounts.Files, name string, today int) bool {
 	expiry := files.Shadow.Find(name).ID(accounts.ExpiryField)
 	return expiry >= 0 && expiry <= today
@@ -66,7 +62,7 @@ func (d *draft) lock(entry *ledgerEntry) error {
 		return nil
 	}
 	entry.expiry = shadow.Field(accounts.ExpiryField)
-	d.files.Shadow.Put(shadow.With(accounts.PasswordField, "!"+shadow[accounts.PasswordField]).With(accounts.ExpiryField, lockedExpiry)...)
+	d.files.Shadow.Put(shadow.With(accounts.PasswordField, "!"+shadow[accounts.PasswordField]).With(accounts.ExpiryField, accounts.LockedExpiry)...)
 	d.note("lock", entry.name, "")
 	return nil
 }

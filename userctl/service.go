@@ -36,7 +36,7 @@ func SetServiceUID(root, name string, uid int) (*Account, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	w, err := journal.Begin(context.Background(), dir)
+	w, err := journal.Begin(context.Background(), dir, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package userctl
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -16,17 +17,36 @@ type subordinateRule struct {
 	deterministic, byUID bool
 }
 
-// subordinatePool hands out blocks of subordinate ids as useradd does.
+// subordinatePool hands out blocks of subordinate ids as useradd does, but none that covers an id in use.
+// The block's owner could act as that user or group.
 type subordinatePool struct {
 	subordinateRule
 	table *accounts.Table
-	users idRange   // those who get any
-	ahead []idRange // the blocks in use that the search has not passed
-	read  bool
+	users idRange     // those who get any
+	inUse []block     // real ids
+	taken *blockIndex // those and the table's blocks, made on first use
+}
+
+func (d *draft) giveSubordinateIDs(a Account) {
+	for _, p := range []*subordinatePool{&d.subUIDs, &d.subGIDs} {
+		// A directory's ids and those of other nodes cannot be listed, and often lie just above shadow's default start.
+		if (d.ids.pod.Own || d.directory.isInUse()) && p.ids.first == defaultPolicy().subUIDs.ids.first {
+			continue
+		}
+		if p.taken == nil && p.table.Present() {
+			p.inUse = d.idsInUse()
+		}
+		if !p.give(a.Name, a.UID) {
+			d.warnOnce("no subordinate ids are left for some users; if they need any, raise SUB_UID_MAX and SUB_GID_MAX in /etc/login.defs")
+		}
+	}
 }
 
 // give is false if a block is due, and there is no room for it.
 func (p *subordinatePool) give(name string, uid int) bool {
+	if p.taken == nil {
+		p.taken = newBlockIndex(append(blocksOf(p.table), p.inUse...))
+	}
 	number := strconv.Itoa(uid)
 	if !p.table.Present() || p.count == 0 || !p.users.has(uid) || p.table.Find(name) != nil || p.table.Find(number) != nil {
 		return true
@@ -41,23 +61,85 @@ func (p *subordinatePool) give(name string, uid int) bool {
 	return ok
 }
 
+// idsInUse are those that a user or group has or had, and those that one may get.
+func (d *draft) idsInUse() (all []block) {
+	d.ids.reserveHomeOwners()
+	ids := slices.Collect(maps.Keys(d.ids.reserved))
+	for row := range d.files.Passwd.Rows() {
+		ids = append(ids, row.ID(accounts.IDField), row.ID(accounts.GIDField))
+	}
+	for row := range d.files.Group.Rows() {
+		ids = append(ids, row.ID(accounts.IDField))
+	}
+	for _, id := range ids {
+		all = append(all, block{idRange: idRange{id, id}})
+	}
+	named := idRange{d.ids.pod.IDs.First, d.ids.pod.IDs.Last}
+	return append(all, block{idRange: named}, block{idRange: d.policy.users}, block{idRange: d.policy.groups})
+}
+
 // next takes the uid's own block, or else the first gap that is wide enough.
 func (p *subordinatePool) next(uid int) (first int, ok bool) {
 	if p.deterministic {
-		slot := uid - p.users.first
-		return p.ids.first + slot*p.count, slot < (p.ids.last-p.ids.first+1)/p.count
+		first = p.ids.first + (uid-p.users.first)*p.count
+		last := first + p.count - 1
+		return first, last <= p.ids.last && p.taken.overlap(idRange{first, last}) == nil
 	}
-	if !p.read {
-		for row := range p.table.Rows() {
-			p.ahead = append(p.ahead, idRange{row.ID(1), row.ID(1) + row.ID(2) - 1})
+	for {
+		first = p.ids.first
+		other := p.taken.overlap(idRange{first, first + p.count - 1})
+		if other == nil {
+			p.ids.first += p.count
+			return first, p.ids.first-1 <= p.ids.last
 		}
-		slices.SortFunc(p.ahead, func(a, b idRange) int { return cmp.Compare(a.first, b.first) })
-		p.read = true
+		p.ids.first = other.last + 1
 	}
-	for len(p.ahead) > 0 && p.ahead[0].first < p.ids.first+p.count {
-		p.ids.first, p.ahead = max(p.ids.first, p.ahead[0].last+1), p.ahead[1:]
+}
+
+// subordinateOwner names the user who has id in a block of theirs, or returns "".
+func (d *draft) subordinateOwner(id int) string {
+	if d.subordinates == nil {
+		d.subordinates = newBlockIndex(append(blocksOf(d.files.SubUID), blocksOf(d.files.SubGID)...))
 	}
-	first = p.ids.first
-	p.ids.first += p.count
-	return first, p.ids.first-1 <= p.ids.last
+	if b := d.subordinates.overlap(idRange{id, id}); b != nil {
+		return b.owner
+	}
+	return ""
+}
+
+type block struct {
+	idRange
+	owner string
+}
+
+func blocksOf(table *accounts.Table) (all []block) {
+	for row := range table.Rows() {
+		if first, count := row.ID(1), row.ID(2); first >= 0 && count > 0 {
+			all = append(all, block{idRange{first, first + count - 1}, row[0]})
+		}
+	}
+	return all
+}
+
+// blockIndex has blocks in order, without those that lie inside another.
+type blockIndex struct{ blocks []block }
+
+func newBlockIndex(blocks []block) *blockIndex {
+	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(a.first, b.first) })
+	index := &blockIndex{}
+	for _, b := range blocks {
+		if n := len(index.blocks); n == 0 || b.last > index.blocks[n-1].last {
+			index.blocks = append(index.blocks, b)
+		}
+	}
+	return index
+}
+
+// overlap returns a block that shares an id with r, or nil.
+func (x *blockIndex) overlap(r idRange) *block {
+	i, _ := slices.BinarySearchFunc(x.blocks, r.first, func(b block, id int) int { return cmp.Compare(b.last, id) })
+	if i == len(x.blocks) || x.blocks[i].first > r.last {
+		return nil
+	}
+	return &x.blocks[i]
 }

@@ -28,7 +28,7 @@ var aliases = []alias{
 	{"instance-login", instanceLoginCommand},
 	{instanceLoginScript, instanceLoginCommand},
 	{"createuser", createUserCommand},
-	{"soperator-createuser", createUserCommand},
+	{soperatorCreateUser, createUserCommand},
 }
 
 // Main runs the command that the program's name and arguments select, and

@@ -13,6 +13,8 @@ import (
 	"sagent/userctl"
 )
 
+const soperatorCreateUser = "soperator-createuser"
+
 type createUserFlags struct {
 	userctl.Request
 	accountFlags
@@ -21,6 +23,7 @@ type createUserFlags struct {
 	keyType                                string
 	withPassword, disabledPassword         bool
 	withGecos                              bool
+	withSudo, withDocker                   bool
 	withoutSudo, withoutDocker             bool
 	withoutInternalSSH, withoutExternalSSH bool
 }
@@ -30,12 +33,14 @@ func createUserCommand(name string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   cmp.Or(name, "createuser") + " NAME",
 		Short: "Create a user who can log in and hop between nodes",
-		Long: `Create a user with a home, membership of sudo and docker, an internal key pair
-for hopping between nodes, and their own SSH key, which it asks for unless a
-flag gives one. Run it as root. It is all or nothing: a run that is cut off is
-finished or undone by the next.`,
+		Long: `Create a user with a home, an internal key pair for hopping between nodes, and
+their own SSH key, which it asks for unless a flag gives one. Run it as root. It
+is all or nothing: a run that is cut off is finished or undone by the next.
+
+The groups sudo and docker give root, and with it the Slurm key. A user joins them
+only with --with-sudo and --with-docker, which soperator-createuser turns on.`,
 		Example: `  sagent createuser alice --ssh-key-file alice.pub
-  sagent createuser bob --without-sudo --without-docker
+  sagent createuser bob --uid 20017 --with-sudo
   echo | sagent createuser svc --home /opt/soperator-home/svc --gecos ""`,
 		Args: oneArg("user name"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -49,14 +54,17 @@ finished or undone by the next.`,
 	flags.StringVar(&f.keyType, "internal-key-type", string(keys.ECDSA), "the internal key's type: `ecdsa|ed25519|rsa`")
 	flags.BoolVar(&f.withPassword, "with-password", false, "ask for a password")
 	flags.BoolVar(&f.withGecos, "with-gecos", false, "ask for the full name, room and phone numbers")
-	flags.BoolVar(&f.withoutSudo, "without-sudo", false, "do not join the group sudo")
-	flags.BoolVar(&f.withoutDocker, "without-docker", false, "do not join the group docker")
+	// Soperator's automation needs the groups that its script grants.
+	flags.BoolVar(&f.withSudo, "with-sudo", name == soperatorCreateUser, "join the group sudo")
+	flags.BoolVar(&f.withDocker, "with-docker", name == soperatorCreateUser, "join the group docker")
+	flags.BoolVar(&f.withoutSudo, "without-sudo", false, "do not join the group sudo, even with --with-sudo")
+	flags.BoolVar(&f.withoutDocker, "without-docker", false, "do not join the group docker, even with --with-docker")
 	flags.BoolVar(&f.withoutInternalSSH, "without-internal-ssh", false, "make no internal key pair")
 	flags.BoolVar(&f.withoutExternalSSH, "without-external-ssh", false, "do not ask for an SSH key")
 	flags.StringVar(&f.Home, "home", "", "the home `DIR`")
 	flags.StringVar(&f.Comment, "comment", "", "the full name or other `TEXT`")
 	flags.StringVar(&f.Comment, "gecos", "", "the same as --comment `TEXT`")
-	flags.Var(decimal{&f.UID}, "uid", "the uid (default: the first that is free)")
+	flags.Var(decimal{&f.UID}, "uid", "the uid (default: the first that is free in the range)")
 	flags.Var(decimal{&f.GID}, "gid", "the gid of an existing primary group")
 	flags.StringVar(&f.Group, "ingroup", "", "the `NAME` of an existing primary group")
 	flags.StringVar(&f.Shell, "shell", "", "the login shell's `PATH`")
@@ -73,10 +81,10 @@ finished or undone by the next.`,
 
 func (f *createUserFlags) run(cmd *cobra.Command) error {
 	f.InternalKey, f.InternalKeyType = !f.withoutInternalSSH, keys.Type(choice(f.keyType))
-	if !f.withoutSudo {
+	if f.withSudo && !f.withoutSudo {
 		f.Groups = append(f.Groups, "sudo")
 	}
-	if !f.withoutDocker {
+	if f.withDocker && !f.withoutDocker {
 		f.Groups = append(f.Groups, "docker")
 	}
 	f.Groups = append(f.Groups, strings.FieldsFunc(strings.Join(f.groups, ","), func(r rune) bool { return r == ',' || r == ' ' })...)
@@ -87,7 +95,7 @@ func (f *createUserFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := f.gather(cmd, m.Root); err != nil {
+	if err := f.gather(cmd, m); err != nil {
 		return err
 	}
 	ctx, stop := untilSignal(cmd)
@@ -133,7 +141,7 @@ func (f *createUserFlags) print(w io.Writer, a userctl.Account, result userctl.R
 
 // gather asks in adduser's order, which piped answers rely on, and before
 // anything is changed. A dry run asks a person nothing.
-func (f *createUserFlags) gather(cmd *cobra.Command, root string) (err error) {
+func (f *createUserFlags) gather(cmd *cobra.Command, m userctl.Manager) (err error) {
 	prompts := cmd.OutOrStdout()
 	if f.asJSON {
 		prompts = cmd.ErrOrStderr()
@@ -147,7 +155,7 @@ func (f *createUserFlags) gather(cmd *cobra.Command, root string) (err error) {
 	gecos := f.withGecos && !cmd.Flags().Changed("gecos") && !cmd.Flags().Changed("comment")
 	key := f.given.isEmpty() && !f.withoutExternalSSH
 	if password || gecos || key {
-		err = userctl.Check(cmd.Context(), root, f.Request)
+		err = m.Check(cmd.Context(), f.Request)
 	}
 	if password && err == nil {
 		f.PasswordHash, err = ask.password()

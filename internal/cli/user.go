@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ all or nothing, and safe beside other pods and shadow's own tools.`,
 	}
 	cmd.Flags().SetInterspersed(false)
 	cmd.AddCommand(userListCommand(), userShowCommand(), userAddKeyCommand(), userRemoveKeyCommand(), userLockCommand(),
-		userUnlockCommand(), userRemoveCommand(), userApplyCommand(), userExportCommand(), userRecoverCommand())
+		userUnlockCommand(), userRemoveCommand(), userApplyCommand(), userExportCommand(), userRecoverCommand(), userSyncCommand())
 	return cmd
 }
 
@@ -91,13 +92,14 @@ func (f *accountFlags) addForChanging(cmd *cobra.Command) {
 
 func (f *accountFlags) reader() (userctl.Manager, error) {
 	m := userctl.Manager{Root: "/", InUse: f.root == nil, DryRun: f.dryRun}
-	m.IDs = f.ids
 	var err error
 	if f.root != nil {
 		m.Root, err = rootDir(*f.root)
 	} else if os.Geteuid() == 0 { // nobody else can look into the daemon's namespace
 		m.Root = agent.AccountsRoot()
 	}
+	m.Pod = agent.PodAt(m.Root)
+	m.IDs = cmp.Or(f.ids, m.IDs)
 	return m, err
 }
 

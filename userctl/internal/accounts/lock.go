@@ -50,8 +50,8 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 			continue
 		}
 		f, err := dir.OpenLock(name)
-		if name != pwdLock && errors.Is(err, unix.EACCES) {
-			continue // a rename can still replace it
+		if (name != pwdLock && errors.Is(err, unix.EACCES)) || IsFull(err) {
+			continue // a rename can still replace it, and a full volume must not stop a lock
 		} else if err != nil {
 			held.Release()
 			return nil, hint.With(err, "the account files must be writable: run as root, on a writable volume")

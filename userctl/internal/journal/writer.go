@@ -29,15 +29,19 @@ type Writer struct {
 	chores  []homes.Task // those that wait in the file
 	// stuck keeps shadow's tools out of files that are half changed, until the next run.
 	stuck bool
+	// store is nil unless replicas share the accounts. stored says that Commit has changed it.
+	store  *accounts.Store
+	stored bool
 }
 
 // Begin takes the lock, and finishes or discards what an earlier run left.
-func Begin(ctx context.Context, root *disk.Dir) (w *Writer, err error) {
-	w = &Writer{root: root, builder: &homes.Builder{Root: root}}
-	if w.dir, err = accounts.Dir(root); err != nil {
-		return nil, err
+// With a store, which it takes over, it then syncs the account files with that.
+func Begin(ctx context.Context, root *disk.Dir, store *accounts.Store) (w *Writer, err error) {
+	w = &Writer{root: root, builder: &homes.Builder{Root: root}, store: store}
+	if w.dir, err = accounts.Dir(root); err == nil {
+		err = w.enter(ctx)
 	}
-	if err := w.enter(ctx); err != nil {
+	if err != nil {
 		w.Close()
 		return nil, err
 	}
@@ -45,23 +49,51 @@ func Begin(ctx context.Context, root *disk.Dir) (w *Writer, err error) {
 }
 
 func (w *Writer) enter(ctx context.Context) (err error) {
-	w.lock, err = accounts.TakeLock(ctx, w.root, func() bool { return hasJournal(w.dir) })
+	var shared accounts.Lock
+	if w.store != nil {
+		if shared, err = w.store.Lock(ctx); err != nil {
+			return err
+		}
+	}
+	own, err := accounts.TakeLock(ctx, w.root, func() bool { return hasJournal(w.dir) })
 	if err != nil {
+		shared.Release()
 		return err
 	}
-	return w.recover(ctx)
+	w.lock = slices.Concat(own, shared)
+	if err := w.recover(ctx); err != nil {
+		return err
+	}
+	return w.sync(ctx)
+}
+
+func (w *Writer) unlock() {
+	if w.Files != nil && w.lock != nil && !w.stuck {
+		_ = w.Files.LinkLocks().Release() // the next run tries again
+	}
+	w.lock.Release()
+	w.lock = nil
 }
 
 // Close releases the locks.
 func (w *Writer) Close() {
+	w.AwaitReplicas(context.Background())
+	w.unlock()
 	if w.Files != nil {
-		if w.lock != nil && !w.stuck {
-			_ = w.Files.LinkLocks().Release() // the next run tries again
-		}
 		w.Files.Close()
 	}
-	w.lock.Release()
+	if w.store != nil {
+		w.store.Close()
+	}
 	w.dir.Close()
+}
+
+// Generation counts the store's changes. It is 0 without a store.
+func (w *Writer) Generation() int64 {
+	if w.store == nil {
+		return 0
+	}
+	return w.store.Generation()
 }
 
 func (w *Writer) reread() error {
@@ -85,6 +117,19 @@ var errOvertaken = errors.New("another program changed the account files without
 // outlive a killed process, are at first taken only for the moment of the
 // renames. If somebody gets in before that, the second try holds them throughout.
 func (w *Writer) Commit(ctx context.Context, plan Plan) error {
+	before := w.Generation()
+	err := w.commit(ctx, func() (newHomes, chores []homes.Task, err error) {
+		newHomes, chores, err = plan()
+		if err == nil && w.store != nil && !onlyRevokes(w.Files.Edits(), newHomes, chores) {
+			err = w.store.CheckRoom(w.Files)
+		}
+		return newHomes, chores, err
+	})
+	w.stored = w.stored || w.Generation() != before
+	return err
+}
+
+func (w *Writer) commit(ctx context.Context, plan Plan) error {
 	err := w.try(ctx, plan)
 	if !errors.Is(err, errOvertaken) {
 		return err
@@ -108,12 +153,16 @@ func (w *Writer) try(ctx context.Context, plan Plan) error {
 	}
 	if err := w.stage(ctx, r); err != nil {
 		_ = w.discard(r) // or else the next run does
+		if accounts.IsFull(err) && onlyRevokes(r.Edits, newHomes, chores) {
+			return w.revokeInPlace(chores)
+		}
 		return err
 	}
 	if err := w.publish(r); err != nil {
 		return err
 	}
-	if err := w.finishOwn(ctx, chores); err != nil {
+	// The other replicas must not wait for a slow home.
+	if err := cmp.Or(w.push(), w.finishOwn(ctx, chores)); err != nil {
 		return unfinished(err)
 	}
 	return nil
