@@ -53,8 +53,9 @@ func Check(ctx context.Context, root string, r Request) error {
 	return Manager{Root: root}.Check(ctx, r)
 }
 
-// Create adds a user to the accounts under root, an absolute path.
+// Create adds a user to the accounts under root, an absolute path, even while the directory service is down.
 func Create(ctx context.Context, root string, r Request) (Account, error) {
+	r.WithoutDirectory = true
 	a, _, err := Manager{Root: root}.Create(ctx, r)
 	return a, err
 }
@@ -124,6 +125,12 @@ func (d *draft) create(r newUser) (Account, error) {
 	keysAreUnsafe := err != nil && r.grant != nil && home != nil && home.site.UID == a.UID
 	if err != nil && !keysAreUnsafe {
 		return a, err
+	}
+	// A home with a team file's record shows that the name was free when the file first listed it.
+	if wasListed := r.grant != nil && home != nil && len(home.ring.Grants) > 0; !wasListed && !r.WithoutDirectory {
+		if err := d.directory.checkUp(r.Name); err != nil {
+			return a, err
+		}
 	}
 	d.note("create", a.Name, fmt.Sprintf("uid %d, gid %d, home %s", a.UID, a.GID, a.Home))
 	if ownGroup {

@@ -37,6 +37,7 @@ type directory struct {
 	queue    []string
 	// servers are the services that stand for a directory server which the admin has set up.
 	servers []string
+	outage  func() error
 	err     error // the first failure; answers are void after it
 }
 
@@ -47,6 +48,7 @@ func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
 		d.services[db] = remoteServices(string(config), db, filepath.Clean(m.Root) == "/")
 	}
 	d.servers = serversOf(root, d.services[passwdDB])
+	d.outage = sync.OnceValue(func() error { return findOutage(ctx, d.servers) })
 	d.ask = func(db database, keys []string) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, batchTime)
 		defer cancel()
@@ -74,17 +76,6 @@ func remoteServices(config string, db database, thisSystem bool) string {
 		}
 	}
 	return ""
-}
-
-// serversOf leaves out sss unless sssd has a config, since installing it puts sss into nsswitch.conf.
-func serversOf(root *disk.Dir, services string) []string {
-	return slices.DeleteFunc(strings.Fields(services), func(service string) bool {
-		if service == "sss" {
-			at, err := root.Resolve("/etc/sssd/sssd.conf")
-			return err != nil || at.Missing > 0
-		}
-		return !slices.Contains([]string{"ldap", "winbind", "nis"}, service)
-	})
 }
 
 func (d *directory) isInUse() bool { return d != nil && len(d.servers) > 0 }

@@ -28,6 +28,8 @@ type Request struct {
 	NoHome        bool
 	System        bool
 	AllowBadNames bool
+	// WithoutDirectory creates the user even while the directory service is down, for one that the daemon cannot start without.
+	WithoutDirectory bool
 	// InternalKeyType is ECDSA unless it is set.
 	InternalKeyType keys.Type
 }

@@ -29,11 +29,14 @@ type subordinatePool struct {
 
 func (d *draft) giveSubordinateIDs(a Account) {
 	for _, p := range []*subordinatePool{&d.subUIDs, &d.subGIDs} {
+		if !p.table.Present() {
+			continue
+		}
 		// A directory's ids and those of other nodes cannot be listed, and often lie just above shadow's default start.
 		if (d.ids.pod.Own || d.directory.isInUse()) && p.ids.first == defaultPolicy().subUIDs.ids.first {
 			continue
 		}
-		if p.taken == nil && p.table.Present() {
+		if p.taken == nil {
 			p.inUse = d.idsInUse()
 		}
 		if !p.give(a.Name, a.UID) {
@@ -48,7 +51,7 @@ func (p *subordinatePool) give(name string, uid int) bool {
 		p.taken = newBlockIndex(append(blocksOf(p.table), p.inUse...))
 	}
 	number := strconv.Itoa(uid)
-	if !p.table.Present() || p.count == 0 || !p.users.has(uid) || p.table.Find(name) != nil || p.table.Find(number) != nil {
+	if p.count == 0 || !p.users.has(uid) || p.table.Find(name) != nil || p.table.Find(number) != nil {
 		return true
 	}
 	first, ok := p.next(uid)
