@@ -13,7 +13,7 @@ func TestNoUserIsCreatedWhileTheDirectoryIsDown(t *testing.T) {
 	n := c.adopt(c.Start(t.Context(), lab.Spec{Name: "plain", Command: []string{"tini", "--", "sleep", "infinity"}}))
 	n.sh("/lab/directory.sh")
 	n.await("getent group dirgroup")
-	n.sh("sagent createuser amy --without-external-ssh && ! grep amy /etc/subuid")
+	n.sh("sagent createuser amy --uid 4001 --without-external-ssh && ! grep amy /etc/subuid")
 
 	// sssd has never been asked for dora, so its cache does not have her.
 	n.sh("kill $(pidof slapd); while pidof slapd; do sleep 0.1; done")

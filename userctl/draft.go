@@ -48,11 +48,13 @@ func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *direct
 		joins:   map[string][]string{}, leaves: map[string][]string{},
 	}
 	d.ids.isUnfit = func(id int) bool { return p.isSystem(id) || d.subordinateOwner(id) != "" }
-	d.ids.homeOwners = func() []int { return homes.Owners(root, p.homes) }
 	return d
 }
 
-func (d *draft) usePod(pod Pod) { d.ids.pod = pod }
+func (d *draft) usePod(pod Pod) {
+	d.ids.pod = pod
+	d.ids.homeOwners = func() []int { return homes.Owners(d.root, d.policy.homes) }
+}
 
 func today() int { return int(time.Now().Unix() / 86400) }
 
