@@ -15,7 +15,10 @@ func asAlice(command string) string { return "ssh alice@login " + quote("bash -l
 
 func TestCreateUser(t *testing.T) {
 	c := newCluster(t).sharingAccounts()
-	_, login := c.working()
+	c.controller()
+	login := c.login()
+	login.awaitSlurm()
+	login.sh("createuser alice --with-sudo --with-docker --ssh-key-file /shared/laptop.pub")
 	c.workers(login)
 	c.laptop.prints(asAlice("id -nG; ssh worker-0 hostname; srun -w worker-1 id -un"), "alice sudo users docker\nworker-0\nalice")
 	login.prints("cd ~alice; stat -c '%n %U %a' . .ssh .ssh/* .profile; cut -d' ' -f1,3 .ssh/authorized_keys", strings.Join([]string{
@@ -28,7 +31,9 @@ func TestCreateUser(t *testing.T) {
 		"User 'svc' created. Home: /opt/soperator-home/svc. Added to groups: sudo, docker.")
 	login.prints("createuser bob --without-sudo --without-docker --without-internal-ssh </shared/laptop.pub | tail -1; ls ~bob/.ssh",
 		"User 'bob' created. Home: /home/bob.\nauthorized_keys")
-	c.laptop.prints("ssh bob@login id -nG", "bob users")
+	login.sh("createuser dan </shared/laptop.pub")
+	c.laptop.prints("ssh bob@login id -nG; ssh dan@login id -nG", "bob users\ndan users")
+	c.laptop.fails("ssh dan@login sudo -n true", 1)
 
 	login.sh(`printf 'open sesame\nopen sesame\n\n' | createuser carol --with-password`)
 	login.prints(`su bob -c "echo 'open sesame' | su carol -c 'id -un'" 2>/dev/null`, "carol")

@@ -269,7 +269,7 @@ func TestDoctorInAJail(t *testing.T) {
 	login.doctor(doctor, "jail").says("jail", "/mnt/jail is not filled", "sagent jail populate")
 	j.fill()
 	login.awaitSlurm()
-	login.addAlice()
+	login.addAdmin()
 	login.doctor(doctor+" --check").passes("daemon", "key", "sackd", "sshd-config", "host-keys", "jail", "accounts").
 		says("host-keys", "/mnt/jail/etc/ssh/").says("accounts", "/mnt/jail/etc")
 	for _, as := range []string{"", "sudo "} {

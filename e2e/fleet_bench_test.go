@@ -49,7 +49,7 @@ func BenchmarkFleet(b *testing.B) {
 	worker := c.adopt(c.StartWorker(b.Context(), "worker-2", host.Node, "/lab/join.sh", "/lab/sshd.sh", "-o", "MaxStartups=200"))
 	worker.await("ss -Hltn 'sport = 22' | grep .")
 	s := site{cluster: c}
-	s.laptop.sh(fmt.Sprintf("/lab/join.sh createuser alice </dev/null; printf '%s n%%d\\n' $(seq %d) >>/etc/hosts", worker.Address, many))
+	s.laptop.sh(fmt.Sprintf("/lab/join.sh createuser alice --with-sudo </dev/null; printf '%s n%%d\\n' $(seq %d) >>/etc/hosts", worker.Address, many))
 	ours := func(targets int) string {
 		return fmt.Sprintf("%sinstance-login -w 'n[1-%d]' --parallel %d --connect-timeout 100 --yes -c hostname", utils, targets, parallel)
 	}

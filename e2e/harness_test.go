@@ -207,6 +207,12 @@ func (n node) addAlice() {
 	n.sh("createuser alice --ssh-key-file /shared/laptop.pub")
 }
 
+// addAdmin makes alice with sudo.
+func (n node) addAdmin() {
+	n.t.Helper()
+	n.sh("createuser alice --with-sudo --ssh-key-file /shared/laptop.pub")
+}
+
 func (n node) log() string { return n.Log(n.t.Context()) }
 
 // loggedOnce checks that the daemon has said something, and only once.

@@ -27,7 +27,7 @@ func TestBinaryImageAddsSagentToAnother(t *testing.T) {
 			"--cap-add", "SYS_CHROOT,AUDIT_WRITE", "--volume", c.Path("secret") + ":/etc/slurm-auth:ro",
 			"--volume", volume + utils + ":" + utils + ":ro", "--volume", volume + profile + ":" + profile + ":ro",
 		},
-		Command: []string{utils + "sagent", "daemon", "--controller", "controller", "--slurm-key", lab.KeyPath},
+		Command: []string{utils + "sagent", "daemon", "--controller", "controller", "--slurm-key", lab.KeyPath, "--id-range", lab.IDRange},
 	}))
 	login.await(utils + "sagent status --ready && sinfo")
 	login.sh(utils + "createuser alice --ssh-key-file /shared/laptop.pub")
@@ -40,6 +40,6 @@ func TestImagesHoldNoSecret(t *testing.T) {
 	for name, image := range map[string]string{"login": theLab.LoginImage, "jail": theLab.JailImage} {
 		n := c.adopt(c.Start(t.Context(), lab.Spec{Name: name, Image: image, Flags: []string{"--entrypoint", "sleep"}, Command: []string{"infinity"}}))
 		n.prints(`find /etc /root /var -xdev \( -name 'ssh_host_*' -o -name munge.key -o -name slurm.key -o -name 'id_*' \) -type f`, "")
-		n.prints("createuser alice </dev/null 2>&1 | tail -1; su alice -c 'sudo -n id -un'", "User 'alice' created. Home: /home/alice. Added to groups: sudo, docker.\nroot")
+		n.prints("createuser alice --uid 10000 --with-sudo --with-docker </dev/null 2>&1 | tail -1; su alice -c 'sudo -n id -un'", "User 'alice' created. Home: /home/alice. Added to groups: sudo, docker.\nroot")
 	}
 }

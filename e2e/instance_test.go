@@ -21,8 +21,10 @@ type site struct {
 func newSite(tb testing.TB) site {
 	tb.Helper()
 	c := newCluster(tb).sharingAccounts()
-	_, login := c.working()
-	login.sh("usermod --prefix /shared --append --groups sudo alice")
+	c.controller()
+	login := c.login()
+	login.awaitSlurm()
+	login.addAdmin()
 	c.workers(login)
 	return site{cluster: c}.in(tb)
 }
@@ -237,7 +239,7 @@ func TestInstanceLoginRefusals(t *testing.T) {
 	s := newSite(t)
 	const il = "il -w worker-1 -c hostname "
 	s.run("no sudo", func(s site) {
-		s.login.sh("createuser bob --without-sudo --ssh-key-file /shared/laptop.pub")
+		s.login.sh("createuser bob --ssh-key-file /shared/laptop.pub")
 		s.laptop.fails("ssh bob@login "+utils+"instance-login -w worker-0 -c true", 255, "sudo refused", "bob needs sudo")
 		// One line of sudoers is enough.
 		s.workers[0].sh("echo 'bob ALL=(root) NOPASSWD: " + utils + "sagent enter-host *' >/etc/sudoers.d/bob")

@@ -69,6 +69,7 @@ func TestSharedJail(t *testing.T) {
 	login := j.pod(lab.Login{Flags: flags, Args: []string{
 		"--users", "/etc/team.yaml",
 		"--health-addr", ":8080", "--jail-hook", "site-hook", "--jail-bind", "/mnt/datasets:/data sets:ro", "--user-memory", "8Gi", "--drain", "10m",
+		"--metrics-users",
 	}})
 
 	login.awaitStatus(`"jail":{"dir":"/mnt/jail","state":"waiting"`)
@@ -86,7 +87,7 @@ func TestSharedJail(t *testing.T) {
 	}
 	login.awaitSlurm()
 	login.await(lab.WorkersIdle)
-	login.sh("createuser alice --uid 1000 --ssh-key-file /shared/laptop.pub")
+	login.sh("createuser alice --uid 1000 --with-sudo --ssh-key-file /shared/laptop.pub")
 
 	j.steps(login,
 		jailStep{"sessions", sessionsAreJailed}, jailStep{"slurm", slurmWorksInTheJail}, jailStep{"transfers", transfersEndInTheJail},

@@ -110,7 +110,7 @@ mkdir desk; cp /cluster/team.* ` + utils + `sagent desk/; cp laptop.pub desk/ali
 	for _, name := range []string{"worker-2", "worker-3", "worker-4", "worker-5"} {
 		check(j.t, j.SetName(j.t.Context(), name, worker.Address))
 	}
-	login.sh(`cd /shared/desk; createuser alice --ssh-key-file alice.pub; createuser bob </dev/null
+	login.sh(`cd /shared/desk; createuser alice --with-sudo --ssh-key-file alice.pub; createuser bob </dev/null
 echo 'users: [{name: intern}]' | sagent user apply - --source interns`)
 	j.laptop.sh(asAlice("sbatch -N2 --wrap 'srun --task-prolog=" + utils + "slurm_task_info.sh sleep 600'"))
 	j.laptop.await("[ $(grep -c SLURM_TASK_INFO /shared/home/alice/slurm-1234.out) = 2 ]")

@@ -91,7 +91,7 @@ func (c cluster) demoAfter(install string) (login node) {
 		Name: "login", Image: theLab.SystemImage(),
 		Flags: []string{"--cap-add", "SYS_CHROOT,AUDIT_WRITE", "--volume", c.Path("secret") + ":/etc/slurm-auth:ro"},
 		Command: []string{"/lab/join.sh", "bash", "-euc", "test ! -e " + utils + "; " + install +
-			"; exec sagent daemon --controller controller --slurm-key " + lab.KeyPath},
+			"; exec sagent daemon --controller controller --slurm-key " + lab.KeyPath + " " + strings.Join(lab.WorkerAccess(), " ")},
 	}))
 	login.await(lab.WorkersIdle + " && sagent status --ready")
 	c.demo(login)

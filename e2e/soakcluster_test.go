@@ -125,7 +125,7 @@ func (s *soakCluster) startPod(name string) *soakPod {
 		"--volume", s.file("sssd.conf", localSSSD) + ":/etc/sssd/sssd.conf:ro",
 	}, Args: []string{
 		"/opt/soperator_utils/sagent", "daemon", "--controller", "controller", "--slurm-key", lab.KeyPath,
-		"--users", "/etc/team/team.yaml", "--health-addr", ":8080",
+		"--users", "/etc/team/team.yaml", "--health-addr", ":8080", "--id-range", lab.IDRange,
 	}}
 	if name == "jail" {
 		j := s.withJail()

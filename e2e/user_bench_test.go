@@ -44,7 +44,7 @@ func BenchmarkUsers(b *testing.B) {
 	b.Run("one", func(b *testing.B) {
 		var sagent, adduser []float64
 		for i := range 21 {
-			sagent = append(sagent, secondsOf(node{ours.Node, b}, fmt.Sprint("start; createuser one", i, " --quiet --ssh-key-file", key)))
+			sagent = append(sagent, secondsOf(node{ours.Node, b}, fmt.Sprint("start; createuser one", i, " --with-sudo --with-docker --quiet --ssh-key-file", key)))
 			adduser = append(adduser, secondsOf(node{theirs.Node, b}, fmt.Sprint("start; ", peer, " one", i, key)))
 		}
 		ratio := median(adduser) / median(sagent)

@@ -172,7 +172,7 @@ echo USERGROUPS=no >>/etc/adduser.conf; add common
 cd /etc; cat passwd group gshadow subuid subgid; cut -d: -f1,3,7- shadow; stat -c '%%n %%U %%G %%a' {passwd,shadow,group,gshadow,subuid,subgid}{,-}
 find /home /srv -printf '%%p %%u %%g %%M %%l\n' | sort; cmp ~plain/.bashrc /etc/skel/.bashrc
 ` + accountsAreClean
-		on(ours).prints(fmt.Sprintf(script, `createuser "$@" --ssh-key-file /shared/laptop.pub >/dev/null`),
+		on(ours).prints(fmt.Sprintf(script, `createuser "$@" --with-sudo --with-docker --ssh-key-file /shared/laptop.pub >/dev/null`),
 			on(theirs).sh(fmt.Sprintf(script, `/lab/adduser.sh "$1" /shared/laptop.pub "${@:2}"`)))
 		on(ours).prints("ssh-keygen -yf ~plain/.ssh/id_ecdsa | cmp - ~plain/.ssh/id_ecdsa.pub; diff /etc/passwd{-,} | cut -d: -f1 | tail -n +2 || true", "> common")
 		on(ours).fails("createuser passing </dev/null", 0, "the account will vanish with this container")
@@ -182,7 +182,7 @@ find /home /srv -printf '%%p %%u %%g %%M %%l\n' | sort; cmp ~plain/.bashrc /etc/
 		for _, where := range [][2]string{{"/", ""}, {"/crowded", "--prefix /crowded"}} {
 			on(ours).prints(smallRoot+fmt.Sprintf(`[ %[1]s = / ] || jail %[1]s
 for w in $(seq 8); do
-	unshare --pid --fork bash -ec 'for i in $(seq $(($0 * 9))); do /bin/true; done; for i in 1 2 3 4 5; do createuser crowd-%[3]d-$0-$i --root %[1]s --quiet; done' $w </dev/null >/dev/null &
+	unshare --pid --fork bash -ec 'for i in $(seq $(($0 * 9))); do /bin/true; done; for i in 1 2 3 4 5; do createuser crowd-%[3]d-$0-$i --with-sudo --root %[1]s --quiet; done' $w </dev/null >/dev/null &
 done
 for i in $(seq 10); do useradd %[2]s -m -U -K UID_MIN=1000 -G sudo crowd-%[3]d-u$i; passwd %[2]s -q -l crowd-%[3]d-u$i; done
 for w in $(seq 8); do wait -n; done

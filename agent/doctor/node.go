@@ -64,7 +64,7 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 	} else {
 		n.daemonErr = err
 	}
-	n.ownAccounts = n.daemon != nil && n.daemon.Jail == nil
+	n.ownAccounts = agent.Pod().Own
 	if err := cmp.Or(n.findControllers(), n.findUser()); err != nil {
 		return nil, err
 	}
