@@ -87,7 +87,7 @@ type Login struct {
 
 // A login pod's volume of state, which every node has at /shared/state, and the ids that it gives out.
 const (
-	StateDir = "/var/lib/sagent"
+	StateDir = "/var/lib/sagent/state"
 	IDRange  = "10000-19999"
 )
 
