@@ -49,3 +49,43 @@ func TestReleasedJournalsStillOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoFilesThatSharedASourceEachGetTheirOwnUsers(t *testing.T) {
+	one := ApplyOptions{Source: "one/login", FormerSource: "login", Prune: true}
+	two := ApplyOptions{Source: "two/login", FormerSource: "login", Prune: true}
+	ofOne := "- {name: alice, groups: [lab], ssh_keys: null}\n" + homeless("amy")
+
+	t.Run("the one whose users were pruned comes first", func(t *testing.T) {
+		m := releasedRoot(t, "shared-source-1")
+		result := apply(t, m, one, ofOne)
+		wantSteps(t, result, "adopt alice, unlock alice, adopt amy, unlock amy")
+		contains(t, fmt.Sprint(result.Warnings), "the former source 'login' also has 'bea', 'ben'")
+		wantSteps(t, apply(t, m, two, homeless("bea", "ben")), "adopt bea, adopt ben")
+		if result := apply(t, m, one, ofOne); len(result.Changes)+len(result.Warnings) > 0 {
+			t.Errorf("got %v", result)
+		}
+		wantSteps(t, apply(t, m, one, "- {name: alice}"), "remove-key alice, leave alice, lock amy")
+	})
+	t.Run("the one that ran last drops a user as it is renamed", func(t *testing.T) {
+		m := releasedRoot(t, "shared-source-1")
+		wantSteps(t, apply(t, m, two, homeless("bea")), "adopt bea, lock ben")
+		wantSteps(t, apply(t, m, one, ofOne), "adopt alice, unlock alice, adopt amy, unlock amy")
+		wantIn(t, m, "alice amy bea")
+	})
+	t.Run("a file that has none of them prunes none", func(t *testing.T) {
+		m := releasedRoot(t, "shared-source-1")
+		wantSteps(t, apply(t, m, one, "users: []"), "")
+		wantSteps(t, apply(t, m, one, homeless("new")), "create new")
+		// This is no longer the run that renames the source.
+		wantSteps(t, apply(t, m, one, homeless("new", "bea")), "adopt bea")
+		wantIn(t, m, "bea ben new")
+	})
+	t.Run("a bad entry does not make the next run prune", func(t *testing.T) {
+		m := releasedRoot(t, "shared-source-1")
+		for range 2 {
+			_, err := m.ApplyRest(t.Context(), teamOf(t, ofOne+homeless("bea, shell: sh")), nil, one)
+			check(t, err)
+		}
+		wantIn(t, m, "alice amy bea ben")
+	})
+}

@@ -126,7 +126,7 @@ func (p *teamPlan) isCutOff() bool {
 	case end.Name == "" || (last.Flawed && !end.Whole):
 		return len(dropped) > 0 || anyLoss
 	default:
-		return len(dropped) > 0 && (lost.Has(end.Last) || p.stopsShort(last, dropped))
+		return len(dropped) > 0 && (end.Short || lost.Has(end.Last) || p.stopsShort(last, dropped))
 	}
 }
 

@@ -100,7 +100,7 @@ func (r *reader) readRow(s sheet, row []string, raw string) error {
 	r.file.List, r.file.End = Stated, &End{Line: e.line, Name: name}
 	if len(row) <= len(s.fields) {
 		last := s.fields[len(row)-1]
-		r.file.End.Last = last.access()
+		r.file.End.Last, r.file.End.Short = last.access(), len(row) < len(s.fields) && clean(s.labels[len(row)]) != ""
 		r.file.End.Whole = len(row) == len(s.fields) && hidesNoCut(last, row[len(row)-1])
 	}
 	return err

@@ -91,8 +91,8 @@ type End struct {
 	Name string
 	// Last is the field in which the text stops, if it is one of these.
 	Last Access
-	// Whole marks a row that has all its cells, the last of which hides no cut.
-	Whole bool
+	// Short marks a row that lacks cells, and Whole one that has them all, the last of which hides no cut.
+	Short, Whole bool
 }
 
 // Member is one user. A field that is nil or "" stays as it is.

@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sagent/userctl"
+)
+
+// applyInNewPod returns what the daemon makes of its child's report, and the pod's passwd.
+func applyInNewPod(t *testing.T, u UsersSettings, text string) (UsersReport, string) {
+	t.Helper()
+	root := t.TempDir()
+	err := errors.Join(os.Mkdir(root+"/etc", 0o755), os.WriteFile(u.File, []byte(text), 0o600))
+	for _, name := range []string{"passwd", "shadow", "group"} {
+		err = errors.Join(err, os.WriteFile(root+"/etc/"+name, nil, 0o644))
+	}
+	sent, encodeErr := json.Marshal(ApplyUsers(t.Context(), userctl.Manager{Root: root}, u))
+	passwd, readErr := os.ReadFile(root + "/etc/passwd")
+	if err := errors.Join(err, encodeErr, readErr); err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for line := range strings.Lines(string(passwd)) {
+		names = append(names, line[:strings.Index(line, ":")])
+	}
+	return readReport(sent, nil, ""), strings.Join(names, " ")
+}
+
+func TestTheFallbackFollowsWhatWasApplied(t *testing.T) {
+	dir := t.TempDir()
+	u := UsersSettings{File: filepath.Join(dir, "team"), Fallback: filepath.Join(dir, "kept", "team"), Prune: true}
+	// Earlier releases kept the file itself.
+	if err := keepOwnFile(u.Fallback, []byte("name;home\na;/nonexistent\nb;/nonexistent\nc;/nonexistent\n")); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ text, users, says string }{
+		{"", "a b c", "it is empty"},
+		{"name,home\na,/nonexistent\nb,b\n", "a b", "1 problem, so only the rest of it was applied"},
+		{"users:\n", "a b", "1 problem, so none of it was applied"},
+		{"users: [", "a b", "restored from the last good team file"},
+		{"users: []", "", ""},
+		{"users: [", "", "not valid YAML"},
+	} {
+		report, users := applyInNewPod(t, u, c.text)
+		if users != c.users || !strings.Contains(fmt.Sprint(report), c.says) || (report.Error == "") != (c.says == "") {
+			t.Errorf("%q: got the users %q and %+v", c.text, users, report)
+		}
+	}
+}
+
+func TestAFallbackThatOthersCouldWriteIsNotUsed(t *testing.T) {
+	dir := t.TempDir()
+	u := UsersSettings{File: filepath.Join(dir, "team"), Fallback: filepath.Join(dir, "kept")}
+	applyInNewPod(t, u, "- {name: a, home: /nonexistent}")
+	if err := os.Chmod(u.Fallback, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if report, users := applyInNewPod(t, u, "["); users != "" || !strings.Contains(fmt.Sprint(report.Warnings), "is not a plain file of root's") {
+		t.Errorf("got the users %q and %+v", users, report)
+	}
+}
+
+func TestAChildWithoutAReportHasFailed(t *testing.T) {
+	for _, c := range []struct{ stdout, stderr, failure, want string }{
+		{`{"schema":1,"warnings":[]}`, "", "", ""},
+		{`{"error":"bad\u001b file"}`, "noise", "exited", "bad"},
+		{"", "sagent: no\nhint: so\n", "exited", "exited: sagent: no; hint: so"},
+		{`{"chan`, "", "", "cannot read the report"},
+	} {
+		got := readReport([]byte(c.stdout), []byte(c.stderr), c.failure).Error
+		if !strings.HasPrefix(got, c.want) || (got == "") != (c.want == "") || strings.Contains(got, "\x1b") {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func FuzzReadReport(f *testing.F) {
+	f.Add(`{"warnings":[` + strings.Repeat(`"a\nb",`, 2*maxShown) + `""],"problems":[{"line":1,"message":"\n"}],"error":"x"}`)
+	f.Fuzz(func(t *testing.T, stdout string) {
+		r := readReport([]byte(stdout), nil, "")
+		if max(len(r.Problems), len(r.Warnings)) > maxShown || strings.Contains(fmt.Sprint(r.Error, r.Hint, r.Warnings, r.problemLines()), "\n") {
+			t.Errorf("got %+v", r)
+		}
+	})
+}
