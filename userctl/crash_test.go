@@ -72,9 +72,9 @@ func scenarios(t *testing.T) map[string]scenario {
 	withTeam := func(t *testing.T, m Manager) {
 		apply(t, m, ApplyOptions{}, alice(old)+"- {name: gone, home: /nonexistent, groups: [sudo]}")
 	}
-	second := teamOf(t, alice(next)+"- {name: fresh, home: /nonexistent, groups: [lab]}")
+	second := teamOf(t, alice(old, next)+"- {name: gone, groups: []}\n- {name: fresh, home: /nonexistent, groups: [lab]}")
 	update := func(ctx context.Context, m Manager) error {
-		_, err := m.Apply(ctx, second, ApplyOptions{Prune: true})
+		_, err := m.Apply(ctx, second, ApplyOptions{})
 		return err
 	}
 	remove := func(ctx context.Context, m Manager) error {
@@ -196,6 +196,41 @@ func TestEachOperationFailsInTurn(t *testing.T) {
 	}
 }
 
+func TestNoFailureKeepsAnybodyIn(t *testing.T) {
+	t.Parallel()
+	second := teamOf(t, alice(newKey(t, "next"))+homeless("fresh"))
+	update := func(ctx context.Context, m Manager) error {
+		_, err := m.Apply(ctx, second, ApplyOptions{Prune: true})
+		return err
+	}
+	c := newCrashTrial(t, scenario{prepare: scenarios(t)["apply"].prepare, change: update})
+	for nth := range c.operations {
+		for _, kills := range []bool{false, true} {
+			m := Manager{Root: copyRoot(t, c.start)}
+			err := update(t.Context(), Manager{Root: m.Root, fault: (&tripwire{nth: nth + 1, kills: kills}).fault})
+			label := fmt.Sprintf("operation %d, kills %t: %v", nth+1, kills, err)
+			_, err = m.Recover(t.Context())
+			if check(t, err); !kills && (strings.Contains(comments(t, m.Root), "old") || !locked(t, m, "gone")) {
+				t.Fatalf("%s left\n%s", label, tree(t, m.Root))
+			}
+			check(t, update(t.Context(), m))
+			if got := state(t, m.Root); got != c.after {
+				t.Fatalf("%s: the next apply left\n%s\nwant\n%s", label, got, c.after)
+			}
+		}
+	}
+}
+
+// fullAt leaves no space below the paths that hold part. What is there can still be overwritten.
+func fullAt(part string) disk.Fault {
+	return func(op, path string) error {
+		if strings.Contains(path, part) && slices.Contains([]string{"create", "mkdir", "write", "link", "allocate"}, op) {
+			return syscall.EDQUOT
+		}
+		return nil
+	}
+}
+
 // killAt dies just before the named file would be replaced.
 func killAt(name string) disk.Fault {
 	var dead atomic.Bool
@@ -271,15 +306,12 @@ func TestAStuckHomeHoldsUpNobodyElse(t *testing.T) {
 	root := teamRoot(t, nil)
 	old := newKey(t, "old")
 	apply(t, Manager{Root: root}, ApplyOptions{}, alice(old))
-	m := Manager{Root: root, fault: func(_, path string) error {
-		if strings.Contains(path, "/.ssh") {
-			return syscall.EDQUOT
-		}
-		return nil
-	}}
+	m := Manager{Root: root, fault: fullAt("/.ssh")}
 	for _, file := range []string{alice(newKey(t, "granted and taken back while it waits")), alice()} {
 		if _, err := m.Apply(t.Context(), teamOf(t, file), ApplyOptions{}); !errors.Is(err, journal.ErrUnfinished) {
 			t.Fatalf("got %v", err)
+		} else if got := comments(t, root); got != "alice@soperator-internal" {
+			t.Errorf("alice has %s", got)
 		}
 	}
 	result, err := m.Lock(t.Context(), "bob")

@@ -8,33 +8,26 @@ import (
 	"sagent/userctl/internal/homes"
 )
 
-// grantKeys returns the fingerprints that are now the source's. inLedger are
-// those that the ledger knows of; the home knows what earlier containers and
-// other replicas granted. A key that the user had added themselves stays
-// theirs, except at adoption.
+// grantKeys returns the fingerprints that are now the source's: all that the
+// file lists, whoever put them there. inLedger are those that the ledger knows
+// of; the home knows what earlier containers and other replicas granted.
 func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, inLedger []string, adopted bool) (granted []string) {
 	recorded, onRecord := h.ring.Grants[p.Source]
-	before := slices.Concat(inLedger, recorded)
-	slices.Sort(before)
-	before = slices.Compact(before)
-	grant := homes.Grant{Source: p.Source}
+	before, grant := union(inLedger, recorded), homes.Grant{Source: p.Source}
 	if adopted || !onRecord {
 		grant.Succeeds = p.predecessors(h, inLedger)
 	}
+	if former, ok := h.ring.Grants[p.FormerSource]; ok && p.FormerSource != "" && p.FormerSource != p.Source {
+		before, grant.Succeeds = union(before, former), union(grant.Succeeds, []string{p.FormerSource})
+	}
 	shared := p.grantedByOthers(h, grant.Succeeds)
 	for _, key := range wanted {
-		fingerprint := key.Fingerprint()
-		switch have := h.ring.Find(fingerprint); {
-		case have == nil:
-			p.authorize(h, key)
-		case !adopted && !slices.Contains(before, fingerprint) && shared[fingerprint] == "":
-			continue
-		case have.Options() != key.Options():
-			p.revoke(h, fingerprint)
-			p.authorize(h, key)
+		if have := h.ring.Find(key.Fingerprint()); have != nil && have.Options() != key.Options() {
+			p.revoke(h, key.Fingerprint())
 		}
-		granted = append(granted, fingerprint)
+		p.authorize(h, key)
 	}
+	granted = union(fingerprints(wanted))
 	for _, fingerprint := range before {
 		switch other := shared[fingerprint]; {
 		case slices.Contains(granted, fingerprint):
@@ -45,9 +38,7 @@ func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, inLedger []strin
 			p.warn("'%s' keeps the key %s, which the source %.64q grants too; if that source is gone, run `sagent user remove-key`", h.User, fingerprint, other)
 		}
 	}
-	slices.Sort(granted)
-	// A record without keys still says that those in the file are the user's own.
-	if h.changesKeys() || len(grant.Succeeds) > 0 || !slices.Equal(granted, recorded) || (!onRecord && (h.moveIn || len(h.ring.Authorized()) > 0)) {
+	if h.changesKeys() || len(grant.Succeeds) > 0 || !slices.Equal(granted, recorded) {
 		grant.Claim, h.Grant = granted, &grant
 	}
 	return granted
@@ -79,12 +70,5 @@ func (p *teamPlan) grantedByOthers(h *homePlan, except []string) map[string]stri
 
 // grantFirstKeys is grantKeys for a new account, whose home may be older.
 func (p *teamPlan) grantFirstKeys(wanted *[]keys.Public, h *homePlan, inLedger []string) (granted []string) {
-	if wanted != nil {
-		// Without a record, nothing tells the keys that the file lists from the user's own.
-		_, onRecord := h.ring.Grants[p.Source]
-		return p.grantKeys(*wanted, h, inLedger, !onRecord)
-	} else if !h.site.Exists() {
-		h.Grant = &homes.Grant{Source: p.Source}
-	}
-	return inLedger
+	return p.grantKeys(orZero(wanted), h, inLedger, false)
 }

@@ -64,9 +64,7 @@ func TestAKeyThatIsDroppedWhileNoPodRunsGoes(t *testing.T) {
 	p, a, b, own := &pods{t: t}, newKey(t, "a"), newKey(t, "b"), newKey(t, "own")
 	p.restart(a, b)
 	appendTo(t, p.last.Root+aliceKeys, own.String()+"\n")
-	p.apply(p.fresh(), "", strings.Replace(alice(), ", ssh_keys: []", "", 1))
-	p.want("a, b, own")
-	wantSteps(t, p.restart(b, own), "create alice, remove-key alice")
+	wantSteps(t, p.restart(b), "create alice, remove-key alice")
 	narrowed, err := keys.Parse([]byte("no-pty " + b.String()))
 	check(t, err)
 	p.restart(narrowed[0])
@@ -75,15 +73,42 @@ func TestAKeyThatIsDroppedWhileNoPodRunsGoes(t *testing.T) {
 	p.want("own")
 }
 
-func TestAKeyFromBeforeTheFileListedAnyStaysTheUsers(t *testing.T) {
-	for _, first := range []string{alice(), strings.Replace(alice(), ", ssh_keys: []", "", 1)} {
-		p, own := &pods{t: t}, newKey(t, "own")
-		p.apply(p.fresh(), "", first)
-		appendTo(t, p.last.Root+aliceKeys, own.String()+"\n")
-		p.restart(own)
+func TestADeletedLineOfKeysRevokesInAFreshPod(t *testing.T) {
+	p := &pods{t: t}
+	p.restart(newKey(t, "a"))
+	appendTo(t, p.last.Root+aliceKeys, newKey(t, "own").String()+"\n")
+	p.apply(p.fresh(), "", strings.Replace(alice(), ", ssh_keys: []", "", 1))
+	p.want("own")
+}
+
+func TestAKeyThatTheUserHadFirstGoesWhenTheFileDropsIt(t *testing.T) {
+	for _, restarts := range []bool{true, false} {
+		p, had := &pods{t: t}, newKey(t, "had")
 		p.restart()
+		appendTo(t, p.last.Root+aliceKeys, had.String()+"\n"+newKey(t, "own").String()+"\n")
+		for _, file := range []string{alice(had), alice()} {
+			m := p.last
+			if restarts {
+				m = p.fresh()
+			}
+			p.apply(m, "", file)
+		}
 		p.want("own")
 	}
+}
+
+func TestASourceTakesOverTheRecordOfItsFormerName(t *testing.T) {
+	p, a, b := &pods{t: t}, newKey(t, "a"), newKey(t, "b")
+	p.apply(p.fresh(), "old", alice(a, b))
+	m := p.fresh()
+	check(t, os.Rename(p.last.Root+"/home", m.Root+"/home"))
+	p.last = m
+	wantSteps(t, apply(t, m, ApplyOptions{FormerSource: "old"}, alice(b)), "create alice, remove-key alice")
+	if text := read(t, m.Root, aliceKeys); strings.Contains(text, ":old:") || !strings.HasSuffix(text, record(b)) {
+		t.Errorf("got\n%s", text)
+	}
+	p.restart()
+	p.want("")
 }
 
 func TestAReplicaTakesBackWhatAnotherGranted(t *testing.T) {
@@ -169,42 +194,28 @@ func TestAFullQuotaOnlyDelaysTheRecord(t *testing.T) {
 	p.restart(a)
 	p.edit(record(a), "")
 	full := p.last
-	full.fault = func(_, path string) error {
-		if strings.Contains(path, "/.ssh") {
-			return syscall.EDQUOT
-		}
-		return nil
-	}
+	full.fault = fullAt("/.ssh")
 	result, err := full.Apply(t.Context(), teamOf(t, alice(a)), ApplyOptions{})
 	if check(t, err); full.Unfinished() {
 		t.Error("the record waits in the journal")
 	}
 	contains(t, fmt.Sprint(result.Warnings), "has no record", "quota")
 	p.apply(p.last, "", alice(a))
-	// The removal waits in a journal that ends with the pod.
-	if _, err := full.Apply(t.Context(), teamOf(t, alice()), ApplyOptions{}); !errors.Is(err, syscall.EDQUOT) {
-		t.Errorf("got %v", err)
-	}
-	p.want("a")
 	p.restart()
 	p.want("")
 }
 
-func TestALinkInOneHomeKeepsNobodyOutOfTheNextPod(t *testing.T) {
-	for _, link := range []func(string, string) error{os.Symlink, os.Link} {
-		p := &pods{t: t}
-		p.restart(newKey(t, "a"))
-		file, before := p.last.Root+aliceKeys, read(t, p.last.Root, aliceKeys)
-		check(t, errors.Join(os.Rename(file, file+".real"), link(file+".real", file)))
-		result := p.apply(p.fresh(), "", alice()+homeless("b"))
-		wantSteps(t, result, "create b, create alice")
-		contains(t, fmt.Sprint(result.Warnings), "the keys of 'alice' are left as they are")
-		if file = p.last.Root + aliceKeys; read(t, file+".real", "") != before {
-			t.Error("the link was followed")
-		}
-		check(t, errors.Join(os.Remove(file), os.Rename(file+".real", file)))
-		wantSteps(t, p.apply(p.last, "", alice()+homeless("b")), "remove-key alice")
-	}
+func TestAnUnusableKeyFileKeepsNobodyOutOfTheNextPod(t *testing.T) {
+	p := &pods{t: t}
+	p.restart(newKey(t, "a"))
+	file := p.last.Root + aliceKeys
+	check(t, errors.Join(os.Rename(file, file+".real"), syscall.Mkfifo(file, 0o600)))
+	result := p.apply(p.fresh(), "", alice()+homeless("b"))
+	wantSteps(t, result, "create b, create alice")
+	contains(t, fmt.Sprint(result.Warnings), "the keys of 'alice' are left as they are")
+	file = p.last.Root + aliceKeys
+	check(t, errors.Join(os.Remove(file), os.Rename(file+".real", file)))
+	wantSteps(t, p.apply(p.last, "", alice()+homeless("b")), "remove-key alice")
 }
 
 func TestAFileWithoutUsersWarnsOnlyIfItSparesSomebody(t *testing.T) {

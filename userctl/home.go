@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 	"syscall"
+	"time"
 
 	"sagent/internal/hint"
 	"sagent/sshd/keys"
@@ -20,6 +21,8 @@ type homePlan struct {
 	ring homes.Keyring
 	// moveIn is set when the user is new to this home.
 	moveIn bool
+	// emptied is set when the home's former keys are set aside.
+	emptied bool
 }
 
 func taskFor(a Account) homes.Task {
@@ -51,8 +54,11 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		h.Fill, h.Parents = d.policy.template(r.System), site.Missing-1
 	case site.UID == a.UID: // as after a move to a new cluster
 		h.Tighten = site.Mode&0o022 != 0
+		if d.followsRemovedUser(a) {
+			return d.setKeysAside(h)
+		}
 		v := homes.Look(d.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: r.pair()})
-		h.ring, err = v.Ring, v.Err
+		h.ring, err = v.Ring, cmp.Or(v.Err, v.Ring.Unwritable)
 	case site.UID == 0 && d.isShared(site):
 		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
 	case site.Vacant:
@@ -65,6 +71,39 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 			fmt.Sprintf("if those are this user's files, pass --uid %d or put that uid in the team file; or choose another home", site.UID))
 	}
 	return h, err
+}
+
+// followsRemovedUser reports whether a is a new account with the name or the uid of one that was removed.
+func (d *draft) followsRemovedUser(a Account) bool {
+	if d.lots.removed == nil {
+		d.lots.removed = map[int]bool{}
+		for row := range d.files.Ledger.Rows() {
+			if entry := parseEntry(row); d.files.Passwd.Find(entry.name) == nil {
+				d.lots.removed[entry.uid] = true
+			}
+		}
+	}
+	return d.files.Passwd.Find(a.Name) == nil && (d.lots.removed[a.UID] || d.files.Ledger.Find(a.Name) != nil)
+}
+
+// setKeysAside returns no plan with an error, since no account may come to be while the old keys are in place.
+func (d *draft) setKeysAside(h *homePlan) (_ *homePlan, err error) {
+	if err = d.lots.refused[h.Path]; err == nil {
+		h.Aside, err = homes.AsideName(d.root, h.Task, time.Now())
+	}
+	if err != nil {
+		return nil, hint.With(fmt.Errorf("cannot set aside the keys of the home's former user: %w", err), "move "+h.Path+"/.ssh away, or choose another home")
+	}
+	h.emptied = true
+	return h, nil
+}
+
+func asideStep(t homes.Task) Change {
+	return Change{"set-aside-keys", t.User, path.Join(t.Path, t.Aside)}
+}
+
+func asideWarning(t homes.Task) string {
+	return fmt.Sprintf("%s was the home of a removed user, so its .ssh is renamed to %s, and no key in it logs in", t.Path, t.Aside)
 }
 
 // isShared keeps a user from being given the likes of /home and /tmp while those are empty.
@@ -88,6 +127,10 @@ func (d *draft) settle(h *homePlan, r newUser) {
 			d.warnOnce("the user has no home, so no SSH keys were set up")
 		}
 		return
+	}
+	if h.Aside != "" {
+		d.result.Changes = append(d.result.Changes, asideStep(h.Task))
+		d.warn("%s", asideWarning(h.Task))
 	}
 	if r.grant != nil {
 		r.grant(h)
@@ -142,6 +185,9 @@ func (d *draft) schedule(h *homePlan) {
 	if h.moveIn {
 		d.lots.take(h.Task, h.site)
 	}
+	if h.ring.Unwritable != nil {
+		h.Grant = nil
+	}
 	switch {
 	case !h.site.Exists():
 		d.newHomes = append(d.newHomes, h.Task)
@@ -168,7 +214,7 @@ func describe(key keys.Public) string {
 
 // authorize reports whether the key is new to the user.
 func (d *draft) authorize(h *homePlan, key keys.Public) bool {
-	if !h.ring.Add(key) {
+	if (h.ring.Find(key.Fingerprint()) == nil && !d.mayAdd(h)) || !h.ring.Add(key) {
 		return false
 	}
 	h.Add = append(h.Add, key.String())
@@ -176,8 +222,18 @@ func (d *draft) authorize(h *homePlan, key keys.Public) bool {
 	return true
 }
 
+func (d *draft) mayAdd(h *homePlan) bool {
+	if why := h.ring.Unwritable; why != nil {
+		d.warnOnce(fmt.Sprintf("no key can be added for '%s': %v", h.User, why))
+	}
+	return h.ring.Unwritable == nil
+}
+
 // revoke drops even a key that is not there, since an earlier change may still wait to add it.
 func (d *draft) revoke(h *homePlan, fingerprint string) {
+	if h.emptied || !h.site.Exists() {
+		return
+	}
 	h.Drop = append(h.Drop, fingerprint)
 	if key := h.ring.Drop(fingerprint); key != nil {
 		d.note("remove-key", h.User, describe(*key))
@@ -192,6 +248,7 @@ func isInternal(user string, key keys.Public) bool {
 func (d *draft) addInternalKey(h *homePlan, kind keys.Type) {
 	file := "~/.ssh/" + homes.PairFile(kind)
 	switch {
+	case !d.mayAdd(h):
 	case h.ring.HasPair && len(h.ring.Pair) == 0:
 		d.warn("%s of '%s' exists without its .pub file, so it is not authorized", file, h.User)
 	case !h.ring.HasPair || h.ring.Find(h.ring.Pair[0].Fingerprint()) == nil:

@@ -31,6 +31,8 @@ func (m Manager) AddKeys(ctx context.Context, name string, wanted []keys.Public)
 		h, err := d.openHome(a, "")
 		if err != nil {
 			return err
+		} else if h.ring.Unwritable != nil {
+			return h.ring.Unwritable
 		}
 		for _, key := range wanted {
 			if !d.authorize(h, key) && h.ring.Find(key.Fingerprint()).Options() != key.Options() {
@@ -45,12 +47,18 @@ func (m Manager) AddKeys(ctx context.Context, name string, wanted []keys.Public)
 	})
 }
 
-// RemoveKeys takes keys out of the user's authorized_keys. Each is named by its
-// fingerprint or by its whole comment, and must name exactly one key.
+// RemoveKeys takes keys out of the user's authorized_keys and
+// authorized_keys2. Each is named by its fingerprint or by its whole comment,
+// and must name exactly one key. If they cannot be removed, the user is locked
+// and the error is a *KeptKeysError.
 func (m Manager) RemoveKeys(ctx context.Context, name string, which []string) (Result, error) {
 	return m.changeUser(ctx, "remove the key", name, func(d *draft, a Account) error {
+		d.result.revocations.byAdmin = true
 		h, err := d.openHome(a, "")
-		if err != nil {
+		if err != nil && h == nil && !isNoHome(a.Home) {
+			d.lockInstead(KeptKeys{Name: name, Cause: err})
+			return nil
+		} else if err != nil {
 			return err
 		}
 		before, entry := h.ring.Authorized(), entryOf(d.files, &a)

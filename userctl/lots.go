@@ -16,6 +16,10 @@ type lots struct {
 	owners map[string]string // by home; made on first use
 	// planned has the real path of each new home, and of each directory that is made above one.
 	planned map[string]lot
+	// removed has the uids of the ledger's users who have no account; it is made on first use.
+	removed map[int]bool
+	// refused says of a home why its former user's keys could not be set aside.
+	refused map[string]error
 }
 
 type lot struct {

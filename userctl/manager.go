@@ -1,7 +1,8 @@
 // Package userctl reads and changes the accounts under a root directory. A
 // change is first planned as plain data, and then committed under the account
-// files' lock, all or nothing. It writes those files, its own ledger and
-// journal beside them, and homes. It runs getent to learn of directory users.
+// files' lock, all or nothing; only what puts someone out is done whatever
+// becomes of the rest. It writes those files, its own ledger and journal
+// beside them, and homes. It runs getent to learn of directory users.
 package userctl
 
 import (
@@ -41,13 +42,15 @@ type Manager struct {
 type Result struct {
 	Changes  []Change `json:"changes"`
 	Warnings []string `json:"warnings"`
+
+	revocations revocations // only while it is a draft's
 }
 
 // Change is one step of a plan.
 type Change struct {
 	// Action is create, create-group, adopt, set-gid, set-gecos, set-shell,
-	// set-home, join, leave, add-key, remove-key, add-internal-key, lock,
-	// unlock, remove, remove-group or delete-home.
+	// set-home, join, leave, add-key, remove-key, add-internal-key,
+	// set-aside-keys, lock, unlock, remove, remove-group or delete-home.
 	Action string `json:"action"`
 	// Name is the user's, or for create-group and remove-group the group's.
 	Name   string `json:"name"`
@@ -80,8 +83,10 @@ func (m Manager) look() (s snapshot, err error) {
 	}
 	if err != nil {
 		s.root.Close()
+		return s, explain(err)
 	}
-	return s, explain(err)
+	s.root = s.root.WithGroups(homes.GroupsIn(s.files))
+	return s, nil
 }
 
 func (s snapshot) close() {
@@ -115,22 +120,8 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 	if err := w.Sweep(ctx); err != nil {
 		return Result{}, err
 	}
-	var result Result
-	var records []homes.Task
-	err = w.Commit(ctx, func() (newHomes, chores []homes.Task, err error) {
-		d, err := m.runPlan(root, w.Files, directory, w.IsDoomed, plan)
-		if err != nil {
-			return nil, nil, err
-		}
-		result, records, w.Progress = d.result, d.records, m.counter(len(d.newHomes)+len(d.chores)+len(d.records))
-		return d.newHomes, d.chores, nil
-	})
-	if err != nil && !errors.Is(err, journal.ErrUnfinished) {
-		result = Result{}
-	} else {
-		w.Record(ctx, records)
-	}
-	return result.withNotes(w.Notes...), err
+	c := commit{Manager: m, root: root, directory: directory, writer: w, refused: map[string]error{}}
+	return c.run(ctx, plan)
 }
 
 func lockVolumes(ctx context.Context, root *disk.Dir, newHomes []string) (accounts.Lock, error) {
@@ -159,12 +150,14 @@ func (m Manager) dryRun(root *disk.Dir, directory *directory, plan func(*draft) 
 	} else if journal.Unfinished(root) {
 		d.warn("another change is unfinished, so the real run may differ")
 	}
-	return d.result.withNotes(), nil
+	d.settleKept()
+	result, err := d.result.withKept(nil)
+	return result.withNotes(), err
 }
 
 // withNotes also keeps nil lists out of JSON.
 func (r Result) withNotes(notes ...string) Result {
-	return Result{append([]Change{}, r.Changes...), append([]string{}, slices.Concat(slices.Compact(notes), r.Warnings)...)}
+	return Result{Changes: append([]Change{}, r.Changes...), Warnings: append([]string{}, slices.Concat(slices.Compact(notes), r.Warnings)...)}
 }
 
 func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *directory, doomed func(string) bool, plan func(*draft) error) (*draft, error) {
@@ -172,12 +165,13 @@ func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *direc
 	if err = cmp.Or(err, files.CheckLedger()); err != nil {
 		return nil, err
 	}
-	d := newDraft(root, files, p, directory, doomed)
+	d := newDraft(root.WithGroups(homes.GroupsIn(files)), files, p, directory, doomed)
 	d.usePod(m.Pod)
 	// Whatever was planned without the directory's answers is void.
 	if err := plan(d); err != nil || directory.err != nil {
 		return nil, cmp.Or(directory.err, err)
 	}
+	d.lockUnread()
 	d.writeMemberships()
 	return d, nil
 }

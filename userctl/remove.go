@@ -1,7 +1,6 @@
 package userctl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,8 +69,8 @@ func (d *draft) remove(a Account) {
 		files.SubUID.Delete(strconv.Itoa(a.UID))
 		files.SubGID.Delete(strconv.Itoa(a.UID))
 	}
-	// The granted keys stay in the home, for a file that brings the user back to revoke.
-	files.Ledger.Put(ledgerEntry{name: a.Name, uid: a.UID, keys: entry.keys}.row()...)
+	// This row keeps the uid from others, and has the home's keys set aside when a new account moves in.
+	files.Ledger.Put(ledgerEntry{name: a.Name, uid: a.UID}.row()...)
 	d.note("remove", a.Name, "uid "+strconv.Itoa(a.UID))
 	for table, fields := range map[*accounts.Table][]int{
 		files.Group: {accounts.MembersField}, files.GShadow: {accounts.AdminsField, accounts.MembersField},
@@ -106,8 +105,8 @@ func (d *draft) deleteHome(a Account) error {
 	t := taskFor(a)
 	site, err := homes.Survey(d.root, t.Path)
 	switch {
-	case err != nil || site.Closed != nil:
-		return hint.With(cmp.Or(err, site.Closed), keep)
+	case err != nil:
+		return hint.With(err, keep)
 	case !site.Exists():
 		return nil
 	case site.UID != a.UID || site.IsRoot():

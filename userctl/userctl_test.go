@@ -223,7 +223,7 @@ func TestAnOldHomeKeepsItsKeys(t *testing.T) {
 		"home/alice/.ssh/id_ecdsa": "private", "home/alice/.ssh/id_ecdsa.pub": old.Public.String(),
 		"home/alice/.ssh/authorized_keys": "odd line\nno-pty " + old.Public.String(),
 	})
-	check(t, os.Chown(root+"/home/alice", ownUID, ownGID))
+	check(t, errors.Join(os.Chown(root+"/home/alice", ownUID, ownGID), os.Chown(root+aliceKeys, ownUID, ownGID)))
 	r := ownRequest()
 	r.Keys = []keys.Public{given.Public, given.Public}
 	_, err = Create(t.Context(), root, r)
@@ -241,13 +241,11 @@ func TestAFailureLeavesNothing(t *testing.T) {
 	for name, spoil := range map[string]func(root string) error{
 		"a backup cannot be written": func(root string) error { return os.MkdirAll(root+"/etc/passwd-/x-", 0o755) },
 		"the same, in an old home":   func(root string) error { return errors.Join(ownHome(root), os.MkdirAll(root+"/etc/passwd-/x-", 0o755)) },
-		"authorized_keys is a symlink": func(root string) error {
-			return errors.Join(ownHome(root), os.Symlink(root+"/etc/shadow", root+"/home/alice/.ssh/authorized_keys"))
+		"authorized_keys leads nowhere": func(root string) error {
+			return errors.Join(ownHome(root), os.Symlink("/gone/keys", root+aliceKeys))
 		},
-		"authorized_keys is a hard link": func(root string) error {
-			return errors.Join(ownHome(root), os.Link(root+"/etc/shadow", root+"/home/alice/.ssh/authorized_keys"))
-		},
-		".ssh is a symlink": func(root string) error {
+		"authorized_keys is a directory": func(root string) error { return errors.Join(ownHome(root), os.Mkdir(root+aliceKeys, 0o755)) },
+		".ssh leads out of the root": func(root string) error {
 			return errors.Join(ownHome(root), os.Remove(root+"/home/alice/.ssh"), os.Symlink(root+"/etc", root+"/home/alice/.ssh"))
 		},
 	} {

@@ -20,9 +20,10 @@ type Fault func(op, path string) error
 
 // Dir is an open directory.
 type Dir struct {
-	fd    int
-	path  string
-	fault Fault
+	fd     int
+	path   string
+	fault  Fault
+	groups Groups // set only in a root
 }
 
 // Attr is a file's owner and permission bits. An id of -1 is left as it is.
@@ -71,7 +72,7 @@ func Open(path string, fault Fault) (*Dir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &Dir{fd, path, fault}, nil
+	return &Dir{fd: fd, path: path, fault: fault}, nil
 }
 
 // Close may be called on nil.
@@ -123,11 +124,20 @@ func (d *Dir) sub(name string, flags int) (*Dir, error) {
 	if err != nil {
 		return nil, d.blame(name, err)
 	}
-	return &Dir{fd, d.Path(name), d.fault}, nil
+	return &Dir{fd: fd, path: d.Path(name), fault: d.fault}, nil
 }
 
 // Sub opens a directory in d.
 func (d *Dir) Sub(name string) (*Dir, error) { return d.sub(name, unix.O_RDONLY) }
+
+// Enter is Sub, but also opens a directory that may be searched and not listed.
+func (d *Dir) Enter(name string) (*Dir, error) {
+	dir, err := d.Sub(name)
+	if errors.Is(err, fs.ErrPermission) {
+		return d.sub(name, unix.O_PATH)
+	}
+	return dir, err
+}
 
 // Stat describes an entry, or with "" the directory itself.
 func (d *Dir) Stat(name string) (Info, error) {
@@ -169,7 +179,13 @@ func (d *Dir) Mkdir(name string) (*Dir, error) {
 }
 
 // Own sets the directory's own owner and mode.
-func (d *Dir) Own(attr Attr) error { return d.own("", d.fd, attr) }
+func (d *Dir) Own(attr Attr) error {
+	err := d.own("", d.fd, attr)
+	if errors.Is(err, unix.EBADF) { // Enter could not open it for reading
+		return d.blame("", unix.EACCES)
+	}
+	return err
+}
 
 func (d *Dir) own(name string, fd int, attr Attr) error {
 	if err := d.change("chown", name, func() error { return unix.Fchown(fd, attr.UID, attr.GID) }); err != nil {

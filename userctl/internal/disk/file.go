@@ -3,51 +3,21 @@ package disk
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"sagent/internal/textfile"
 )
 
 // Read returns a regular file's content. It never blocks on a pipe.
 func (d *Dir) Read(name string, limit int64) ([]byte, Info, error) {
-	fd, err := d.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	f, err := d.OpenFile(name)
 	if err != nil {
-		return nil, Info{}, d.blame(name, err)
+		return nil, Info{}, err
 	}
-	defer unix.Close(fd) //nolint:errcheck // nothing was written
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil {
-		return nil, Info{}, d.blame(name, err)
-	}
-	info := infoOf(&stat)
-	if !info.IsFile() {
-		return nil, info, fmt.Errorf("%s %w", d.Path(name), textfile.ErrNotRegular)
-	}
-	content, err := textfile.ReadSized(descriptor{fd, d, name}, d.Path(name), stat.Size, limit)
-	return content, info, err
-}
-
-// descriptor reads without the system calls that an os.File adds to each of thousands of small files.
-type descriptor struct {
-	fd   int
-	dir  *Dir
-	name string
-}
-
-func (f descriptor) Read(p []byte) (n int, err error) {
-	err = retry(func() error {
-		n, err = unix.Read(f.fd, p)
-		return err
-	})
-	if err == nil && n == 0 {
-		return 0, io.EOF
-	}
-	return max(n, 0), f.dir.blame(f.name, err)
+	defer f.Close()
+	content, err := f.ReadAll(limit)
+	return content, f.Info, err
 }
 
 // Durability says whether a write waits for the disk.

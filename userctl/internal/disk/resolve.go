@@ -27,7 +27,14 @@ type Location struct {
 
 // Resolve follows name with d as the root, which no link or .. can leave. It
 // refuses a link that a user could have made or moved.
-func (d *Dir) Resolve(name string) (Location, error) {
+func (d *Dir) Resolve(name string) (Location, error) { return d.resolve(name, Location.follow) }
+
+// Follow is Resolve through anybody's links. It is only for a thread that runs As the user whose path it is.
+func (d *Dir) Follow(name string) (Location, error) {
+	return d.resolve(name, func(l Location, _ Info) (string, error) { return d.Readlink(l.relative()) })
+}
+
+func (d *Dir) resolve(name string, follow func(Location, Info) (string, error)) (Location, error) {
 	l, rest := Location{root: d}, strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		part := rest[0]
@@ -49,7 +56,7 @@ func (d *Dir) Resolve(name string) (Location, error) {
 			if links++; links > maxLinks {
 				return l, d.blame(name, unix.ELOOP)
 			}
-			target, err := l.follow(info)
+			target, err := follow(l, info)
 			if err != nil {
 				return l, err
 			}
@@ -92,10 +99,15 @@ func (l Location) Parent() Location {
 }
 
 // Open opens the location as a directory.
-func (l Location) Open() (*Dir, error) {
+func (l Location) Open() (*Dir, error) { return l.open((*Dir).Sub) }
+
+// Enter is Open, but also opens a directory that may be searched and not listed.
+func (l Location) Enter() (*Dir, error) { return l.open((*Dir).Enter) }
+
+func (l Location) open(last func(*Dir, string) (*Dir, error)) (*Dir, error) {
 	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	if fd, err := unix.Openat2(l.root.fd, "./"+l.relative(), &how); err == nil {
-		return &Dir{fd, l.root.Path(l.relative()), l.root.fault}, nil
+		return &Dir{fd: fd, path: l.root.Path(l.relative()), fault: l.root.fault}, nil
 	}
 	// Step by step works before Linux 5.6 too, and names the part that is at fault.
 	dir, err := l.root.sub(".", unix.O_PATH)
@@ -111,7 +123,7 @@ func (l Location) Open() (*Dir, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	return dir.Sub(".")
+	return last(dir, ".")
 }
 
 // Make opens the location as a directory, and first makes what is missing of it, for all to enter.

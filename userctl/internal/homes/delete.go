@@ -3,6 +3,7 @@ package homes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"sagent/userctl/internal/disk"
@@ -14,15 +15,19 @@ type Claim struct {
 	Task
 	parent, home *disk.Dir // home is nil when nothing of the user's is there
 	name         string
+	builder      *Builder
 }
 
 // Claim must be called under the accounts' lock.
 func (b *Builder) Claim(t Task) (*Claim, error) {
-	c := &Claim{Task: t}
+	c := &Claim{Task: t, builder: b}
 	var err error
 	var info disk.Info
 	if c.parent, c.name, err = b.Root.Locate(t.Path); err == nil {
-		c.home, err = c.parent.Sub(c.name)
+		err = b.asEither(t, func() (err error) {
+			c.home, err = c.parent.Sub(c.name)
+			return err
+		})
 	}
 	if err == nil {
 		info, err = c.home.Stat("")
@@ -40,12 +45,31 @@ func (b *Builder) Claim(t Task) (*Claim, error) {
 	return nil, err
 }
 
-// Delete removes the home.
+// ErrEmptied marks a home of which only the directory is left, on a volume that squashes root.
+var ErrEmptied = errors.New("is emptied, but only the volume's server can remove the directory itself")
+
+// Delete removes the home as its owner, and then as root what the owner could not.
 func (c *Claim) Delete(ctx context.Context) error {
 	if c.home == nil {
 		return nil
 	}
-	return c.parent.RemoveOpenTree(ctx, c.name, c.home)
+	empty := false
+	err := c.builder.Root.As(c.UID, c.GID, func() error {
+		err := c.parent.RemoveOpenTree(ctx, c.name, c.home)
+		names, listErr := c.home.Names()
+		empty = listErr == nil && len(names) == 0 && !errors.Is(err, disk.ErrMount)
+		return err
+	})
+	switch {
+	case err == nil:
+		return nil
+	case !empty:
+		return c.parent.RemoveOpenTree(ctx, c.name, c.home)
+	}
+	if err = c.parent.RemoveDir(c.name); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%s %w", c.parent.Path(c.name), ErrEmptied)
+	}
+	return err
 }
 
 // Close gives the claim up.

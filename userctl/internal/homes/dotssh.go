@@ -1,14 +1,14 @@
 package homes
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
 
-	"sagent/internal/hint"
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/disk"
 )
@@ -16,8 +16,8 @@ import (
 const (
 	sshDir         = ".ssh"
 	authorizedKeys = "authorized_keys"
-	// maxAuthorized leaves room to add the largest input to a file that is as large.
-	maxAuthorized = 4 * keys.MaxSize
+	// secondKeys is read by sshd too, by default. Keys are taken out of it, and never put in.
+	secondKeys = "authorized_keys2"
 )
 
 // InternalComment marks the key with which a user hops between nodes.
@@ -26,70 +26,158 @@ func InternalComment(user string) string { return user + "@soperator-internal" }
 // PairFile is the name in ~/.ssh under which ssh looks for a private key of that type.
 func PairFile(kind keys.Type) string { return "id_" + string(kind) }
 
-// dotSSH is a user's open ~/.ssh.
+// dotSSH is a user's ~/.ssh. Close it also after an error.
 type dotSSH struct {
-	*disk.Dir
-	uid int
+	*disk.Dir // nil where sshd would find no directory
+	access
+	info   disk.Info
+	linked bool
+	// unwritable says why no key can be put here.
+	unwritable error
 }
 
-func openSSH(home *disk.Dir, uid int) (dotSSH, error) {
-	dir, err := home.Sub(sshDir)
-	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) {
-		return dotSSH{}, inTheWay(home.Path(sshDir), "a directory")
+func (a access) openSSH(home *disk.Dir) (s dotSSH, err error) {
+	s.access = a
+	switch s.info, err = home.Stat(sshDir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return s, nil
+	case err != nil:
+		return s, err
+	case s.info.IsLink() && !a.asOwner:
+		return s, unsafeForRoot(home.Path(sshDir), "is a link")
+	case s.info.IsLink():
+		var at disk.Location
+		if at, err = a.root.Follow(a.path + "/" + sshDir); err == nil {
+			s.Dir, err = at.Enter()
+		}
+		s.linked = true
+	default:
+		s.Dir, err = home.Enter(sshDir)
+	}
+	if leadsNowhere(err) {
+		s.unwritable = inTheWay(home.Path(sshDir), "a directory, or a link to one")
+		return s, nil
 	} else if err != nil {
-		return dotSSH{}, err
+		return s, err
 	}
-	info, err := dir.Stat("")
-	if err == nil && info.UID != uid && info.UID != 0 {
-		err = notTheirs(dir.Path(""), info.UID)
+	if s.info, err = s.Stat(""); err == nil {
+		err = s.vet()
 	}
-	if err != nil {
-		dir.Close()
-		return dotSSH{}, err
-	}
-	return dotSSH{dir, uid}, nil
+	return s, err
 }
 
-// read returns "" for a file that is absent. It refuses links: a hard link
-// could make root copy any file into the home.
-func (s dotSSH) read(name string) (string, error) {
-	info, err := s.Stat(name)
-	var content []byte
-	if err == nil && info.IsFile() {
-		content, info, err = s.Read(name, maxAuthorized)
+func (s *dotSSH) vet() error {
+	switch {
+	case s.info.UID == s.uid:
+		return nil
+	case s.info.UID != 0 || s.linked:
+		if s.unwritable = notTheirs(s.Path(""), s.info.UID); !s.asOwner {
+			return s.unwritable
+		}
+		return nil
 	}
+	// It is to become the user's, who can give this name to any directory of root's in their home.
+	names, err := s.Names()
+	if slices.ContainsFunc(names, isForeignToSSH) {
+		s.unwritable = notTheirs(s.Path(""), s.info.UID)
+	}
+	return err
+}
+
+func leadsNowhere(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+}
+
+// keyFile is a file in ~/.ssh, or the one that a link there leads to. Close it also after an error.
+type keyFile struct {
+	*disk.File // nil where sshd would find no regular file
+	dir        *disk.Dir
+	name       string
+	linked     bool
+	// unwritable says why no key can be put here.
+	unwritable error
+}
+
+func (f keyFile) close() {
+	if f.Close(); f.linked {
+		f.dir.Close()
+	}
+}
+
+func (s dotSSH) open(name string) (f keyFile, err error) {
+	if f = (keyFile{dir: s.Dir, name: name, unwritable: s.unwritable}); s.Dir == nil {
+		return f, nil
+	}
+	info, err := s.Stat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", nil
-	case err != nil:
-		return "", err
-	case !info.IsFile() || info.HasOtherNames():
-		return "", inTheWay(s.Path(name), "a plain file")
-	case info.UID != s.uid && info.UID != 0:
-		return "", notTheirs(s.Path(name), info.UID)
+		return f, nil
+	case err == nil && info.IsLink() && !s.asOwner:
+		return f, unsafeForRoot(s.Path(name), "is a link")
+	case err == nil && info.IsLink():
+		info, err = f.follow(s.access)
 	}
-	return string(content), nil
+	if leadsNowhere(err) || (err == nil && !info.IsFile()) {
+		f.unwritable = inTheWay(s.Path(name), "a regular file, or a link to one")
+		return f, nil
+	} else if err != nil {
+		return f, err
+	}
+	if f.File, err = f.dir.OpenFile(f.name); err != nil {
+		return f, err
+	}
+	return f, f.vet(s.access)
+}
+
+func (f *keyFile) follow(a access) (disk.Info, error) {
+	f.dir, f.linked = nil, true
+	at, err := a.root.Follow(a.path + "/" + sshDir + "/" + f.name)
+	if err == nil {
+		f.dir, err = at.Parent().Enter()
+	}
+	if err != nil {
+		return disk.Info{}, err
+	}
+	f.name = at.Base()
+	return f.dir.Stat(f.name)
+}
+
+// vet judges the file that is open, which the user can no longer swap.
+func (f *keyFile) vet(a access) error {
+	switch {
+	case f.linked && f.IsInProc():
+		return unsafeForRoot(f.Path(), "is in /proc")
+	case f.HasOtherNames() && !a.asOwner:
+		return unsafeForRoot(f.Path(), "is a link")
+	case f.UID != a.uid && (f.UID != 0 || f.linked || f.HasOtherNames()):
+		if f.unwritable = notTheirs(f.Path(), f.UID); !a.asOwner {
+			return f.unwritable
+		}
+	case f.UID != a.uid && f.Mode&0o004 == 0:
+		// It is to become the user's, who can give this name to any file of root's in their home.
+		if text, err := f.ReadAll(maxReplaced); err != nil || !holdsOnlyKeys(string(text)) {
+			f.unwritable = notTheirs(f.Path(), f.UID)
+		}
+	}
+	return nil
 }
 
 // pair looks for a key pair. The public half may be missing or damaged.
 func (s dotSSH) pair(kind keys.Type) (exists bool, public []keys.Public, err error) {
-	if !s.Has(PairFile(kind)) {
+	if s.Dir == nil || !s.Has(PairFile(kind)) {
 		return false, nil, nil
 	}
-	text, err := s.read(PairFile(kind) + ".pub")
-	public, _ = keys.Parse([]byte(text))
+	f, err := s.open(PairFile(kind) + ".pub")
+	defer f.close()
+	if err != nil || f.File == nil || f.Size > keys.MaxSize {
+		return true, nil, err
+	}
+	text, err := f.ReadAll(keys.MaxSize)
+	public, _ = keys.Parse(text)
 	return true, public, err
 }
 
-func inTheWay(path, want string) error {
-	return hint.With(fmt.Errorf("%s is a link, or not %s", path, want), "move it away and try again")
-}
-
-func notTheirs(path string, uid int) error {
-	return hint.With(fmt.Errorf("%s belongs to uid %d, not to the user", path, uid), "chown it, if it is meant to be the user's")
-}
-
-func setUpSSH(home *disk.Dir, t Task, write writer) error {
+func (a access) setUpSSH(home *disk.Dir, t Task, write writer) error {
 	if !home.Has(sshDir) {
 		made, err := home.Mkdir(sshDir)
 		if err != nil {
@@ -97,29 +185,46 @@ func setUpSSH(home *disk.Dir, t Task, write writer) error {
 		}
 		made.Close()
 	}
-	ssh, err := openSSH(home, t.UID)
-	if err != nil {
-		return err
-	}
+	ssh, err := a.openSSH(home)
 	defer ssh.Close()
-	old, err := ssh.read(authorizedKeys)
-	if err == nil {
-		err = ssh.Own(t.attr(0o700))
-	}
 	if err != nil {
 		return err
+	} else if ssh.Dir == nil {
+		return cmp.Or(ssh.unwritable, inTheWay(home.Path(sshDir), "a directory"))
 	}
-	add := t.Add
+	f, err := ssh.open(authorizedKeys)
+	defer f.close()
+	if err = cmp.Or(err, f.unwritable); err != nil {
+		return err
+	} else if err := ssh.handOver(t); err != nil {
+		return err
+	}
 	if t.Pair != "" {
 		internal, err := ssh.ensurePair(t, write)
 		if err != nil {
 			return err
 		}
 		for _, key := range internal {
-			add = append(slices.Clip(add), key.String())
+			t.Add = append(slices.Clip(t.Add), key.String())
 		}
 	}
-	return write(ssh.Dir, authorizedKeys, []byte(editKeys(old, t, add)), t.attr(0o600))
+	return f.edit(t, write)
+}
+
+// handOver makes ~/.ssh the user's alone. One that a link leads to may serve for more, and keeps its mode.
+func (s dotSSH) handOver(t Task) error {
+	if s.linked || s.info.Attr == t.attr(0o700) {
+		return nil
+	}
+	return s.Own(t.attr(0o700))
+}
+
+func isForeignToSSH(name string) bool {
+	name = strings.TrimPrefix(name, disk.Staged(""))
+	return !slices.ContainsFunc([]string{"authorized_keys*", "known_hosts*", "config", "id_*", "*.pub"}, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name)
+		return matches
+	})
 }
 
 // ensurePair never replaces a private key.
@@ -136,39 +241,4 @@ func (s dotSSH) ensurePair(t Task, write writer) ([]keys.Public, error) {
 		return nil, err
 	}
 	return []keys.Public{pair.Public}, write(s.Dir, PairFile(t.Pair), pair.Private, t.attr(0o600))
-}
-
-// editKeys drops the task's keys from an authorized_keys file, adds the lines
-// whose keys it lacks, and ends it with the records of what sources granted.
-// Every other line is the user's business, and stays.
-func editKeys(text string, t Task, add []string) string {
-	var out strings.Builder
-	dropped, have, present := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, fingerprint := range t.Drop {
-		dropped[fingerprint] = true
-	}
-	grants, prefix := Grants{}, grantPrefix(t.User, t.UID)
-	for line := range strings.Lines(text) {
-		if grants.read(prefix, line) {
-			continue
-		} else if key, usable := keys.Stored(line); key != nil {
-			fingerprint := key.Fingerprint()
-			if dropped[fingerprint] {
-				continue
-			}
-			present[fingerprint], have[fingerprint] = true, have[fingerprint] || usable
-		}
-		out.WriteString(strings.TrimSuffix(line, "\n") + "\n")
-	}
-	for _, line := range add {
-		if key, _ := keys.Stored(line); key != nil && !have[key.Fingerprint()] {
-			present[key.Fingerprint()], have[key.Fingerprint()] = true, true
-			out.WriteString(line + "\n")
-		}
-	}
-	if t.Grant != nil {
-		grants.change(*t.Grant)
-	}
-	grants.keepOnly(present)
-	return out.String() + grants.lines(prefix)
 }

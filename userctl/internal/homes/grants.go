@@ -13,6 +13,7 @@ import (
 const (
 	grantMark         = "# sagent-keys 1 "
 	fingerprintPrefix = "SHA256:"
+	fingerprintLength = 43 // after the prefix
 )
 
 // Grant changes what a home has on record of a source's keys. It names
@@ -36,6 +37,7 @@ func grantPrefix(user string, uid int) string {
 
 // read reports whether the line is a record. A source's first one counts, since copies are appended.
 func (g Grants) read(prefix, line string) bool {
+	line, _, _ = strings.Cut(line, "\x00")
 	rest, ours := strings.CutPrefix(line, prefix)
 	if !ours {
 		return false
@@ -44,7 +46,9 @@ func (g Grants) read(prefix, line string) bool {
 	if _, seen := g[source]; whole && !seen {
 		var granted []string
 		for key := range strings.SplitSeq(list, ",") {
-			granted = append(granted, fingerprintPrefix+strings.TrimSpace(key))
+			if key = strings.TrimSpace(key); len(key) == fingerprintLength {
+				granted = append(granted, fingerprintPrefix+key)
+			}
 		}
 		g[source] = granted
 	}

@@ -19,13 +19,21 @@ func someFingerprint() string {
 	return key.Fingerprint()
 }
 
+func parseKeyring(text, prefix string) Keyring {
+	r := newRingReader(prefix)
+	for line := range strings.Lines(text) {
+		r.read(line, false)
+	}
+	return r.finish()
+}
+
 // checkRecording holds for any file: a record changes no key and no other source's record, and comes back as it was written.
 func checkRecording(t interface{ Errorf(string, ...any) }, text string) {
 	text = someKey + "\n" + text
 	task := Task{User: "a", UID: 7, Grant: &Grant{Source: "s", Claim: []string{someFingerprint()}}}
-	edited, prefix := editKeys(text, task, nil), grantPrefix("a", 7)
+	edited, prefix := editKeys(text, task), grantPrefix("a", 7)
 	before, after := parseKeyring(text, prefix), parseKeyring(edited, prefix)
-	if !slices.Equal(before.order, after.order) || !slices.Contains(after.Grants["s"], someFingerprint()) || editKeys(edited, task, nil) != edited {
+	if !slices.Equal(before.order, after.order) || !slices.Contains(after.Grants["s"], someFingerprint()) || editKeys(edited, task) != edited {
 		t.Errorf("%q became %q", text, edited)
 	}
 	delete(before.Grants, "s")

@@ -33,7 +33,7 @@ func (b *Builder) skeleton(t Template) ([]entry, error) {
 		return nil, hint.With(fmt.Errorf("cannot use SKEL_IGNORE_REGEX: %w", err), "correct it in /etc/adduser.conf")
 	}
 	var entries []entry
-	dir, _, err := openHome(b.Root, t.Skeleton)
+	dir, err := openDir(b.Root, t.Skeleton)
 	if err == nil {
 		defer dir.Close()
 		entries, err = readTree(dir, ".", func(name string) bool { return t.Ignore != "" && ignore.MatchString(name) })

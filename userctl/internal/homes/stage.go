@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"sagent/internal/hint"
 	"sagent/userctl/internal/disk"
 )
 
@@ -36,7 +38,14 @@ func (b *Builder) Stage(ctx context.Context, tasks []Task, done func()) error {
 	}
 	err := inParallel(ctx, tasks, func(t Task) error {
 		defer done()
-		return b.beside(t, func(parent *disk.Dir, name string) error { return b.stage(ctx, parent, name, t, write) })
+		if _, err := b.skeleton(*t.Fill); err != nil { // it is read as root
+			return err
+		}
+		err := b.besideAsEither(t, func(parent *disk.Dir, name string) error { return b.stage(ctx, parent, name, t, write) })
+		if errors.Is(err, fs.ErrPermission) {
+			return hint.With(err, fmt.Sprintf("run as root; if the volume squashes root, make %s on its server, for the uid %d", t.Path, t.UID))
+		}
+		return err
 	})
 	if err != nil || durability == disk.Flushed {
 		return err
@@ -83,6 +92,24 @@ func (b *Builder) beside(t Task, do func(parent *disk.Dir, name string) error) e
 	return do(parent, name)
 }
 
+// besideAsEither tries again as the home's owner, whom a volume that squashes root may let do more.
+func (b *Builder) besideAsEither(t Task, do func(parent *disk.Dir, name string) error) error {
+	return b.beside(t, func(parent *disk.Dir, name string) error {
+		return b.asEither(t, func() error { return do(parent, name) })
+	})
+}
+
+func (b *Builder) asEither(t Task, do func() error) error {
+	refusal := do()
+	if !errors.Is(refusal, fs.ErrPermission) {
+		return refusal
+	}
+	if err := b.Root.As(t.UID, t.GID, do); !errors.Is(err, disk.ErrCannotActAs) {
+		return err
+	}
+	return refusal
+}
+
 func (b *Builder) eachParent(tasks []Task, do func(*disk.Dir) error) error {
 	seen := map[string]bool{}
 	for _, t := range tasks {
@@ -107,7 +134,10 @@ func (b *Builder) stage(ctx context.Context, parent *disk.Dir, name string, t Ta
 		return err
 	}
 	defer home.Close()
-	return b.furnish(home, t, write)
+	if err = b.furnish(access{uid: t.UID}, home, t, write); errors.Is(err, fs.ErrPermission) {
+		_ = parent.RemoveTree(ctx, disk.Staged(name)) // the owner, who tries next, could not
+	}
+	return err
 }
 
 // Place gives the staged homes their names. It returns the tasks whose place
@@ -117,18 +147,21 @@ func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err 
 	var placed []Task
 	undo = func() (err error) {
 		for _, t := range placed {
-			err = cmp.Or(err, b.beside(t, func(parent *disk.Dir, name string) error { return parent.Rename(name, disk.Staged(name)) }))
+			err = cmp.Or(err, b.besideAsEither(t, func(parent *disk.Dir, name string) error { return parent.Rename(name, disk.Staged(name)) }))
 		}
 		return err
 	}
 	for _, t := range tasks {
-		err := b.beside(t, func(parent *disk.Dir, name string) error {
+		err := b.besideAsEither(t, func(parent *disk.Dir, name string) error {
 			switch {
 			case !parent.Has(disk.Staged(name)): // an earlier run has placed it
 				return nil
 			case parent.Has(name):
-				overtaken = append(overtaken, t.withoutFill())
-				return parent.RemoveTree(context.Background(), disk.Staged(name))
+				err := parent.RemoveTree(context.Background(), disk.Staged(name))
+				if err == nil {
+					overtaken = append(overtaken, t.withoutFill())
+				}
+				return err
 			}
 			err := parent.Rename(disk.Staged(name), name)
 			if err == nil {
@@ -146,7 +179,7 @@ func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err 
 // Discard removes the staged homes, and the empty directories that were made for them.
 func (b *Builder) Discard(tasks []Task) error {
 	err := inParallel(context.Background(), tasks, func(t Task) error {
-		err := b.beside(t, func(parent *disk.Dir, name string) error {
+		err := b.besideAsEither(t, func(parent *disk.Dir, name string) error {
 			if !parent.Has(disk.Staged(name)) { // what kept it from being made, as a read-only volume, would fail this too
 				return nil
 			}

@@ -18,8 +18,6 @@ type Site struct {
 	disk.Attr
 	// Vacant is true for an empty directory of root's, such as a volume that was mounted there beforehand.
 	Vacant bool
-	// Closed says why root may not enter a user's directory.
-	Closed error
 }
 
 // Exists reports whether the directory is there.
@@ -27,10 +25,9 @@ func (s Site) Exists() bool { return s.Missing == 0 }
 
 // Survey looks at a home's path.
 func Survey(root *disk.Dir, path string) (Site, error) {
-	site, home, err := openSite(root, path)
+	site, home, err := access{root: root, path: path}.openSite()
 	if home.Close(); errors.Is(err, fs.ErrPermission) {
 		// A volume that squashes root still shows whose home it is.
-		site.Closed = err
 		if parent, name, err := root.Locate(path); err == nil {
 			defer parent.Close()
 			if info, err := parent.Stat(name); err == nil && info.UID != 0 {
@@ -43,11 +40,11 @@ func Survey(root *disk.Dir, path string) (Site, error) {
 }
 
 // openSite returns no directory for a home that is absent. Close it also after an error.
-func openSite(root *disk.Dir, path string) (s Site, home *disk.Dir, err error) {
-	if s.Location, err = root.Resolve(path); err != nil || !s.Exists() {
+func (a access) openSite() (s Site, home *disk.Dir, err error) {
+	if s.Location, err = a.resolve(); err != nil || !s.Exists() {
 		return s, nil, err
 	}
-	if home, err = s.Open(); err != nil {
+	if home, err = s.Enter(); err != nil {
 		return s, nil, err
 	}
 	info, err := home.Stat("")
@@ -76,16 +73,19 @@ type Visit struct {
 
 // Look answers a query.
 func Look(root *disk.Dir, q Query) (v Visit) {
-	var home *disk.Dir
-	v.Site, home, v.Err = openSite(root, q.Path)
-	defer home.Close()
-	switch {
-	case v.Err != nil || home == nil:
-	case v.Site.UID != q.UID:
-		v.Err = notTheirs(v.Site.String(), v.Site.UID)
-	default:
-		v.Ring, v.Err = readKeyring(home, q)
-	}
+	v.Err = visit(root, q.Path, q.UID, -1, func(a access) (err error) {
+		var home *disk.Dir
+		v.Site, home, err = a.openSite()
+		defer home.Close()
+		switch {
+		case err != nil || home == nil:
+		case v.Site.UID != q.UID:
+			err = notTheirs(v.Site.String(), v.Site.UID)
+		default:
+			v.Ring, err = a.readKeyring(home, q)
+		}
+		return err
+	})
 	return v
 }
 
@@ -105,7 +105,7 @@ func LookAll(root *disk.Dir, queries []Query) map[Query]Visit {
 
 // Owners returns the uids of what is in a directory, as far as that can be read.
 func Owners(root *disk.Dir, path string) (uids []int) {
-	dir, _, err := openHome(root, path)
+	dir, err := openDir(root, path)
 	if err != nil {
 		return nil
 	}

@@ -1,11 +1,14 @@
-// Package homes makes, updates and deletes home directories. It runs as root
-// among files that users control, so inside a home it follows no link of
+// Package homes makes, updates and deletes home directories. Inside a home it
+// works with the owner's rights, and follows links as they would. Only where
+// the owner is refused does it work as root, and then it follows no link of
 // either kind.
 package homes
 
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -39,6 +42,9 @@ type Task struct {
 	Pair keys.Type `json:"pair,omitempty"`
 
 	Delete bool `json:"delete,omitempty"`
+
+	// Aside is the new name for a former user's ~/.ssh. That is done before a change is journalled.
+	Aside string `json:"-"`
 }
 
 // Template is what a new home starts as.
@@ -79,9 +85,34 @@ func (b *Builder) UpdateAll(ctx context.Context, tasks []Task, done func()) []er
 	return errs
 }
 
-// Update does a task in a home that exists.
-func (b *Builder) Update(t Task) error {
-	home, info, err := openHome(b.Root, t.Path)
+// KeptKeyError says why a key that was to be dropped may still let its holder in.
+type KeptKeyError struct{ error }
+
+func (e KeptKeyError) Unwrap() error { return e.error }
+
+// Update does a task in a home that exists. Whatever else fails, the dropped
+// keys are gone afterwards, or the error is a KeptKeyError.
+func (b *Builder) Update(t Task) (err error) {
+	var kept error
+	if len(t.Drop) > 0 {
+		kept = b.blank(t, secondKeys)
+	}
+	// While a copy stays, so must the record that it was granted.
+	if kept == nil {
+		if err = t.visit(b.Root, func(a access) error { return b.update(a, t) }); err == nil || len(t.Drop) == 0 {
+			return err
+		}
+	}
+	if kept = cmp.Or(kept, b.blank(t, authorizedKeys)); kept != nil {
+		return KeptKeyError{kept}
+	} else if len(t.Add) == 0 && t.Pair == "" && !t.Tighten && t.Fill == nil {
+		return nil // the next plan finds what the record lacks
+	}
+	return err
+}
+
+func (b *Builder) update(a access, t Task) error {
+	home, info, err := a.openHome()
 	if err != nil {
 		return err
 	}
@@ -91,46 +122,58 @@ func (b *Builder) Update(t Task) error {
 		t.Fill = nil
 	case info.UID != 0 || t.Fill == nil:
 		return notTheirs(t.Path, info.UID)
+	case a.asOwner: // only root can hand it over
+		return &fs.PathError{Op: "chown", Path: home.Path(""), Err: fs.ErrPermission}
 	}
 	if t.Tighten || t.Fill != nil {
 		if err := home.Own(disk.Attr{UID: -1, GID: -1, Mode: info.Mode &^ 0o022}); err != nil {
 			return err
 		}
 	}
-	return b.furnish(home, t, (*disk.Dir).Replace)
+	return b.furnish(a, home, t, (*disk.Dir).Replace)
 }
 
-func openHome(root *disk.Dir, path string) (*disk.Dir, disk.Info, error) {
-	at, err := root.Resolve(path)
-	if err != nil {
-		return nil, disk.Info{}, err
-	}
-	home, err := at.Open()
-	if err != nil {
-		return nil, disk.Info{}, err
-	}
-	info, err := home.Stat("")
-	if err != nil {
-		home.Close()
-		return nil, info, err
-	}
-	return home, info, nil
+// blank takes the dropped keys out of one file in ~/.ssh, in place.
+func (b *Builder) blank(t Task, name string) error {
+	return t.visit(b.Root, func(a access) error {
+		home, info, err := a.openHome()
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer home.Close()
+		if info.UID != t.UID && info.UID != 0 {
+			return notTheirs(t.Path, info.UID)
+		}
+		ssh, err := a.openSSH(home)
+		defer ssh.Close()
+		if err != nil {
+			return err
+		}
+		f, err := ssh.open(name)
+		defer f.close()
+		if err != nil || f.File == nil {
+			return err
+		}
+		return blankKeys(f.File, t)
+	})
 }
 
 // writer puts a file into a directory.
 type writer func(dir *disk.Dir, name string, content []byte, attr disk.Attr) error
 
 // furnish hands the home over last, so that one which is still root's is known to be unfinished.
-func (b *Builder) furnish(home *disk.Dir, t Task, write writer) error {
+func (b *Builder) furnish(a access, home *disk.Dir, t Task, write writer) error {
 	if t.Fill == nil {
-		return setUpSSH(home, t, write)
+		return a.setUpSSH(home, t, write)
 	}
 	skeleton, err := b.skeleton(*t.Fill)
 	if err == nil {
 		err = copyInto(home, skeleton, t)
 	}
 	if err == nil {
-		err = setUpSSH(home, t, write)
+		err = a.setUpSSH(home, t, write)
 	}
 	if err != nil {
 		return err

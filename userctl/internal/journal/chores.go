@@ -66,7 +66,7 @@ func (w *Writer) doChores(ctx context.Context) (failed map[string]error, err err
 		}
 	}
 	failed = map[string]error{}
-	for i, err := range w.builder.UpdateAll(ctx, updates, w.step) {
+	for i, err := range w.updateAll(ctx, updates, w.step) {
 		if err != nil {
 			failed[updates[i].User], left = err, append(left, updates[i])
 		}
@@ -77,9 +77,27 @@ func (w *Writer) doChores(ctx context.Context) (failed map[string]error, err err
 	return failed, w.saveChores(left)
 }
 
+func (w *Writer) updateAll(ctx context.Context, tasks []homes.Task, done func()) []error {
+	w.builder.Root = w.root.WithGroups(homes.GroupsIn(w.Files))
+	return w.builder.UpdateAll(ctx, tasks, done)
+}
+
+// UpdateNow does tasks before the commit and without a journal, and returns the error of each.
+func (w *Writer) UpdateNow(ctx context.Context, tasks []homes.Task) []error {
+	return w.updateAll(ctx, tasks, func() {})
+}
+
+// HasChores reports whether work on the user's home waits from an earlier change.
+func (w *Writer) HasChores(user string) bool {
+	return slices.ContainsFunc(w.chores, func(t homes.Task) bool { return t.User == user })
+}
+
+// Reread drops what a plan has changed in Files.
+func (w *Writer) Reread() error { return w.reread() }
+
 // Record does tasks that change no key. They need no journal, since the next plan finds what is still missing.
 func (w *Writer) Record(ctx context.Context, tasks []homes.Task) {
-	for i, err := range w.builder.UpdateAll(ctx, tasks, w.step) {
+	for i, err := range w.updateAll(ctx, tasks, w.step) {
 		if err != nil && ctx.Err() == nil {
 			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' has no record of the keys that the file grants, and the next apply tries again: %v", tasks[i].User, err))
 		}
@@ -140,8 +158,10 @@ func (w *Writer) Sweep(ctx context.Context) error {
 	done := map[string]bool{}
 	for _, claim := range claims {
 		err := claim.Delete(ctx)
-		if done[claim.Path] = err == nil || errors.Is(err, disk.ErrMount); !done[claim.Path] {
+		if done[claim.Path] = err == nil || errors.Is(err, disk.ErrMount) || errors.Is(err, homes.ErrEmptied); !done[claim.Path] {
 			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' is not wholly deleted, and the next run tries again: %v", claim.User, err))
+		} else if errors.Is(err, homes.ErrEmptied) {
+			w.Notes = append(w.Notes, err.Error())
 		} else if err != nil {
 			w.Notes = append(w.Notes, fmt.Sprintf("%v, so it and the directories above it are kept", err))
 		}

@@ -1,0 +1,157 @@
+package userctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sagent/internal/hint"
+	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/journal"
+)
+
+// commit carries out one change. What lets someone in is all or nothing. What
+// puts someone out is done even if the rest cannot be.
+type commit struct {
+	Manager
+	root      *disk.Dir
+	directory *directory
+	writer    *journal.Writer
+
+	// done are the steps that no failure takes back.
+	done []Change
+	// setAside tells of each former user's ~/.ssh that was renamed, and refused has the homes where that failed.
+	setAside []string
+	refused  map[string]error
+}
+
+func (c *commit) plan(plan func(*draft) error) (*draft, error) {
+	return c.runPlan(c.root, c.writer.Files, c.directory, c.writer.IsDoomed, func(d *draft) error {
+		d.lots.refused = c.refused
+		return plan(d)
+	})
+}
+
+func (c *commit) run(ctx context.Context, plan func(*draft) error) (Result, error) {
+	var d *draft // nil unless the plan is sound
+	err := c.writer.Commit(ctx, func() (newHomes, chores []homes.Task, err error) {
+		if d, err = c.prepare(ctx, plan); err != nil {
+			return nil, nil, err
+		}
+		c.writer.Progress = c.counter(len(d.newHomes) + len(d.chores) + len(d.records))
+		return d.newHomes, d.chores, nil
+	})
+	switch {
+	case err == nil || errors.Is(err, journal.ErrUnfinished):
+		c.writer.Record(ctx, d.records)
+		return c.report(d.result, err)
+	case d == nil || ctx.Err() != nil:
+		return c.report(Result{}, err)
+	}
+	return c.salvage(ctx, d, err)
+}
+
+// prepare plans the change, and does the work in homes that must not wait for it.
+func (c *commit) prepare(ctx context.Context, plan func(*draft) error) (*draft, error) {
+	d, err := c.plan(plan)
+	for err == nil && ctx.Err() == nil && !c.setAllAside(d) {
+		if err = c.writer.Reread(); err == nil {
+			d, err = c.plan(plan)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	done, err := d.revokeNow(ctx, c.writer)
+	c.done = append(c.done, done...)
+	return d, err
+}
+
+// setAllAside reports whether the draft still holds. If not, the next plan refuses the homes that failed.
+func (c *commit) setAllAside(d *draft) bool {
+	all := true
+	for _, t := range d.chores {
+		if t.Aside == "" {
+			continue
+		}
+		if err := homes.SetAside(d.root, t); err != nil {
+			c.refused[t.Path], all = err, false
+		} else {
+			c.done, c.setAside = append(c.done, asideStep(t)), append(c.setAside, asideWarning(t))
+		}
+	}
+	return all
+}
+
+// salvage follows a commit that failed, and commits its locks alone.
+func (c *commit) salvage(ctx context.Context, failed *draft, err error) (Result, error) {
+	locks, others := 0, 0
+	for _, step := range failed.result.Changes {
+		if step.Action == "lock" {
+			locks++
+		} else if step.Action != "remove-key" {
+			others++
+		}
+	}
+	result := Result{revocations: failed.result.revocations}
+	if locks+others+len(failed.chores) == 0 && len(c.done) > 0 && isFull(err) {
+		result.Warnings = append(slices.Clip(failed.result.Warnings), fmt.Sprintf("the keys are removed, but the ledger names them until an apply can write it: %v", err))
+		return c.report(result, nil)
+	}
+	if locks > 0 && others+len(failed.chores) > 0 && c.writer.Reread() == nil {
+		var d *draft
+		if c.writer.Commit(ctx, func() (_, _ []homes.Task, err error) {
+			d, err = c.plan(func(d *draft) error { return d.lockAgain(failed) })
+			return nil, nil, err
+		}) == nil {
+			result.Changes = d.result.Changes
+		}
+	}
+	return c.report(result.withoutLocks(failed, err), err)
+}
+
+// withoutLocks notes which of the locks that were to stand in for a removal are not among r's changes.
+func (r Result) withoutLocks(failed *draft, err error) Result {
+	for i, k := range r.revocations.kept {
+		lock := Change{"lock", k.Name, ""}
+		if k.NotLocked == nil && !slices.Contains(r.Changes, lock) && slices.Contains(failed.result.Changes, lock) {
+			r.revocations.kept[i].NotLocked = err
+		}
+	}
+	return r
+}
+
+// report adds what was done before the commit, which a second plan no longer sees.
+func (c *commit) report(r Result, err error) (Result, error) {
+	r.Changes, r.Warnings = withEarlier(c.done, r.Changes), withEarlier(c.setAside, r.Warnings)
+	if len(c.done) > 0 && errors.Is(err, context.Canceled) && hint.Of(err) == "" {
+		err = hint.With(fmt.Errorf("it was interrupted, and only some keys have changed: %w", err), "run it again")
+	}
+	r, err = r.withKept(err)
+	return r.withNotes(c.writer.Notes...), err
+}
+
+func withEarlier[T comparable](earlier, later []T) []T {
+	if len(earlier) == 0 {
+		return later
+	}
+	repeated := make(map[T]bool, len(later))
+	for _, item := range later {
+		repeated[item] = true
+	}
+	return slices.Concat(slices.DeleteFunc(slices.Clone(earlier), func(item T) bool { return repeated[item] }), later)
+}
+
+// withKept makes keys that stay the error, or beside another error a warning.
+func (r Result) withKept(err error) (Result, error) {
+	warnings, kept := r.revocations.report()
+	if kept != nil && err != nil {
+		warnings = append([]string{r.revocations.kept[0].String()}, warnings...)
+	} else if kept != nil {
+		err = kept
+	}
+	r.Warnings = slices.Concat(r.Warnings, warnings)
+	return r, err
+}

@@ -1,0 +1,206 @@
+package userctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"sagent/internal/hint"
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/journal"
+	"sagent/userctl/internal/team"
+)
+
+// KeptKeysError says that keys which were to be removed may still be there.
+// The rest of the change was made, and the Result lists it.
+type KeptKeysError struct{ Users []KeptKeys }
+
+// KeptKeys is one user of a KeptKeysError.
+type KeptKeys struct {
+	Name  string
+	Cause error
+	// NotLocked says why the account could not be locked instead, or is nil.
+	NotLocked error
+
+	fingerprints []string
+}
+
+func (k KeptKeys) String() string {
+	if k.NotLocked != nil {
+		return fmt.Sprintf("a key of '%s' cannot be removed (%v), and the account cannot be locked: %v", k.Name, k.Cause, k.NotLocked)
+	}
+	return fmt.Sprintf("a key of '%s' cannot be removed, so the account is locked: %v", k.Name, k.Cause)
+}
+
+func (e *KeptKeysError) Error() string {
+	if len(e.Users) == 1 {
+		return e.Users[0].String()
+	}
+	return fmt.Sprintf("%s (and %d more)", e.Users[0], len(e.Users)-1)
+}
+
+func (e *KeptKeysError) Unwrap() error { return e.Users[0].Cause }
+
+// revocations is what a plan knows of keys that it cannot remove.
+type revocations struct {
+	// byAdmin is set where no team file asks for the removal, and so none may lift the lock.
+	byAdmin bool
+	// unread has the reason for each of members whose keys cannot be read.
+	unread  map[string]error
+	members []team.Member
+	kept    []KeptKeys
+}
+
+// skipKeys leaves it to lockUnread whether the user has a key that must go.
+func (p *teamPlan) skipKeys(user string, why error) {
+	r := &p.result.revocations
+	if r.unread == nil {
+		r.unread, r.members = map[string]error{}, p.file.Members
+	}
+	r.unread[user] = why
+}
+
+// lockUnread locks only those of whom the ledger knows a key that the file has dropped.
+func (d *draft) lockUnread() {
+	r := d.result.revocations
+	for _, m := range r.members {
+		why, a := r.unread[m.Name], accountOf(d.files.Passwd.Find(m.Name))
+		if why == nil || a == nil {
+			continue
+		}
+		entry, wanted := entryOf(d.files, a), fingerprints(orZero(m.Keys))
+		mustGo := slices.ContainsFunc(entry.keys, func(key string) bool { return !slices.Contains(wanted, key) })
+		// The home may have any key that the file lists.
+		entry.keys = union(entry.keys, wanted)
+		if d.remember(entry); mustGo {
+			d.lockInstead(KeptKeys{Name: m.Name, Cause: why})
+		} else {
+			d.skipKeys(m.Name, why)
+		}
+	}
+}
+
+func fingerprints(all []keys.Public) (list []string) {
+	for _, key := range all {
+		list = append(list, key.Fingerprint())
+	}
+	return list
+}
+
+func union(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+// lockInstead locks a user whose key stays. The ledger goes on naming a team's
+// key, so each apply tries again, and the first that succeeds lifts the lock.
+func (d *draft) lockInstead(k KeptKeys) {
+	r := &d.result.revocations
+	entry, wasLocked := entryOf(d.files, accountOf(d.files.Passwd.Find(k.Name))), isLocked(d.files, k.Name, d.today)
+	k.NotLocked = d.lock(&entry)
+	switch {
+	case r.byAdmin && entry.standing == pruned:
+		entry.standing = dropped
+	case !r.byAdmin && !wasLocked && k.NotLocked == nil:
+		entry.standing = pruned
+	}
+	if !r.byAdmin {
+		entry.keys = union(entry.keys, k.fingerprints)
+	}
+	d.remember(entry)
+	r.kept = append(r.kept, k)
+}
+
+// settleKept takes out of the result what was planned for locked-out users and is not done.
+func (d *draft) settleKept() {
+	kept, unlocked := map[string]bool{}, map[string]bool{}
+	for _, k := range d.result.revocations.kept {
+		kept[k.Name] = true
+	}
+	d.result.Changes = slices.DeleteFunc(d.result.Changes, func(c Change) bool {
+		if c.Action == "unlock" {
+			unlocked[c.Name] = true
+		}
+		return kept[c.Name] && (c.isToKeys() || c.Action == "unlock" || (c.Action == "lock" && unlocked[c.Name]))
+	})
+}
+
+func (c Change) isToKeys() bool {
+	return c.Action == "add-key" || c.Action == "remove-key" || c.Action == "add-internal-key"
+}
+
+// report returns the error for the keys that stay, if any do, and a warning for each user whom it does not name.
+func (r revocations) report() (warnings []string, err error) {
+	if len(r.kept) == 0 {
+		return nil, nil
+	}
+	for _, k := range r.kept[1:] {
+		warnings = append(warnings, k.String())
+	}
+	first := r.kept[0]
+	next := "; the next apply then removes the key and unlocks the account"
+	if r.byAdmin {
+		next = "; then remove the key, and run `sagent user unlock " + first.Name + "`"
+	}
+	if first.NotLocked != nil {
+		next = "; until then the key still logs in"
+	}
+	return warnings, hint.With(&KeptKeysError{r.kept}, hint.Of(explain(first.Cause))+next)
+}
+
+// revokeNow does the work in homes that takes a key away. It comes before the
+// commit, so it needs no journal, nobody is unlocked while their key is there,
+// and whoever keeps one is locked by the same change. It returns the steps done.
+func (d *draft) revokeNow(ctx context.Context, w *journal.Writer) (done []Change, err error) {
+	var now, later []homes.Task
+	for _, t := range d.chores {
+		if len(t.Drop) > 0 {
+			now = append(now, t)
+		} else {
+			later = append(later, t)
+		}
+	}
+	outcomes := map[string]error{}
+	for i, failure := range w.UpdateNow(ctx, now) {
+		t := now[i]
+		kept, isKept := errors.AsType[homes.KeptKeyError](failure)
+		if isKept {
+			d.lockInstead(KeptKeys{Name: t.User, Cause: kept.Unwrap(), fingerprints: t.Drop})
+		} else if failure == nil || !errors.Is(failure, ctx.Err()) {
+			outcomes[t.User] = failure
+		}
+		// A chore that waits may add the very key.
+		if (failure != nil && !isKept) || w.HasChores(t.User) {
+			later = append(later, t)
+		}
+	}
+	d.chores = later
+	d.settleKept()
+	for _, c := range d.result.Changes {
+		if failure, tried := outcomes[c.Name]; tried && (c.Action == "remove-key" || (c.isToKeys() && failure == nil)) {
+			done = append(done, c)
+		}
+	}
+	return done, ctx.Err()
+}
+
+// lockAgain plans only the locks of a draft that could not be committed.
+func (d *draft) lockAgain(failed *draft) error {
+	for _, c := range failed.result.Changes {
+		a := accountOf(d.files.Passwd.Find(c.Name))
+		if c.Action != "lock" || a == nil {
+			continue
+		}
+		entry, planned := entryOf(d.files, a), entryOf(failed.files, a)
+		if err := d.lock(&entry); err != nil {
+			return err
+		}
+		entry.source, entry.standing, entry.keys = planned.source, planned.standing, union(entry.keys, planned.keys)
+		d.remember(entry)
+	}
+	return nil
+}
+
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
