@@ -30,14 +30,15 @@ type daemon struct {
 	startup atomic.Pointer[startupStep]
 
 	// Each but slurm is nil where there is none.
-	slurm  slurmLink
-	sackd  *sackd.Sackd
-	jail   *mountedJail
-	limits *userLimits
-	sssd   *supervise.Service
-	sshd   *sshServer
-	team   *teamWatch
-	state  *stateVolume
+	slurm   slurmLink
+	sackd   *sackd.Sackd
+	jail    *mountedJail
+	limits  *userLimits
+	sssd    *supervise.Service
+	sshd    *sshServer
+	secrets *secretWatch
+	team    *teamWatch
+	state   *stateVolume
 
 	main     atomic.Pointer[mainProcess]
 	draining atomic.Pointer[DrainStatus]
@@ -156,6 +157,7 @@ func (d *daemon) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	d.secrets = d.watchSecrets(ctx)
 	d.limits = d.limitUsers(ctx)
 	if p.Auth == AuthMunge {
 		d.slurm = d.watchMunge(ctx)

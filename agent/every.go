@@ -17,3 +17,11 @@ func every(ctx context.Context, interval time.Duration, f func()) {
 		}
 	}
 }
+
+// wake leaves a token in c, unless one is waiting there.
+func wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -15,11 +15,12 @@ import (
 
 // What a helper can do.
 const (
-	helpEnter   = "enter" // DIR COMMAND...
-	helpView    = "view"  // DIR COMMAND...
-	helpAs      = "as"    // UID:GID COMMAND...
-	helpAdmit   = "admit"
-	helpPrivsep = "add-privsep-user"
+	helpEnter        = "enter" // DIR COMMAND...
+	helpView         = "view"  // DIR COMMAND...
+	helpAs           = "as"    // UID:GID COMMAND...
+	helpAdmit        = "admit"
+	helpPrivsep      = "add-privsep-user"
+	helpInternalKeys = "internal-keys" // ROOT
 )
 
 // ownExecutable is this binary, even after an upgrade has replaced its file.
@@ -48,6 +49,8 @@ func Helper(args, env []string) error {
 		return admitSession(env)
 	case len(args) == 1 && args[0] == helpPrivsep:
 		return createPrivsepUser()
+	case len(args) == 2 && args[0] == helpInternalKeys:
+		return printInternalKeys(args[1])
 	case len(args) < 3:
 	case args[0] == helpEnter:
 		return becomeInJail(args[1], args[2:], env)

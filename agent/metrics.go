@@ -109,6 +109,7 @@ func (f figures) render(now time.Time) []byte {
 	page.Gauge("sagent_start_time_seconds", "When the daemon started.").Add(float64(f.Started.Unix()))
 	page.Gauge("sagent_ready", "Whether /readyz passes.").Add(one(f.Ready))
 	page.Gauge("sagent_draining", "Whether the daemon waits for sessions or jobs to end.").Add(one(f.State == "draining"))
+	page.Gauge("sagent_root_only", "Whether only root may log in, since users could read a secret.").Add(one(f.RootOnly))
 	page.Gauge("sagent_heap_live_bytes", "The daemon's memory that was in use at the last garbage collection.").Add(float64(f.own.liveHeap))
 	page.Gauge("sagent_goroutines", "The daemon's goroutines.").Add(float64(f.own.goroutines))
 

@@ -137,9 +137,18 @@ func (s *sshServer) reportConfig(err error) {
 	s.configError = message
 }
 
-func (s *sshServer) poke() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+func (s *sshServer) poke() { wake(s.wake) }
+
+// followSecrets shuts users out while they could read a secret, and lets them in again.
+func (s *sshServer) followSecrets(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.secrets.changed:
+		}
+		if ctx.Err() == nil && s.guard.updateAccess(s.secrets.rootOnly()) {
+			s.poke()
+		}
 	}
 }

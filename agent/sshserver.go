@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type sshServer struct {
 	service *supervise.Service
 	source  sshd.Source
 	jail    *mountedJail // nil without one
+	guard   *sshGuard
+	secrets *secretWatch
 	command supervise.Command
 	reaper  *supervise.Reaper
 	log     *slog.Logger
@@ -64,10 +67,21 @@ type stagedConfig struct {
 	listeners []netip.AddrPort
 }
 
-func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
+func (d *daemon) startSSHServer(ctx context.Context) (_ *sshServer, err error) {
 	p, log := d.plan, d.log
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		if err != nil {
+			cancel()
+		}
+	}()
+	guard := &sshGuard{
+		Guard: sshd.Guard{Dir: guardDir, InternalFrom: p.internalFrom}, root: d.jail.root(), log: log,
+		internal: d.watchInternalKeys(ctx), lastGood: map[string]revokedFile{},
+	}
 	s := &sshServer{
-		source: d.jail.confine(p.sshd), jail: d.jail, reaper: d.reaper, log: log, wake: make(chan struct{}, 1),
+		guard: guard, secrets: d.secrets, cancel: cancel,
+		source: d.jail.confine(p.sshd).WithGuard(guard.Guard), jail: d.jail, reaper: d.reaper, log: log, wake: make(chan struct{}, 1),
 		fallback: p.SSHDFallback, toKeep: make(chan *sshd.Config, 1), hostKeyHome: p.hostKeyHome(),
 	}
 	s.command = supervise.Command{
@@ -87,6 +101,10 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	if err == nil {
 		err = s.use(staged)
 	}
+	if err == nil {
+		s.secrets.lookAtEssential() // now with the host keys
+		_, err = guard.writeAccess(s.secrets.rootOnly())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +122,8 @@ func (d *daemon) startSSHServer(ctx context.Context) (*sshServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, s.cancel = context.WithCancel(ctx)
+	go guard.follow(ctx, s.current)
+	go s.followSecrets(ctx)
 	if s.fallback != "" {
 		go s.writeFallbacks(ctx)
 	}
@@ -154,7 +173,8 @@ func makePrivsepDir() error { return claimDir("/run/sshd") }
 func (s *sshServer) stage(ctx context.Context, config *sshd.Config) (stagedConfig, error) {
 	s.staged++
 	dir := sshdDir + "/" + strconv.Itoa(s.staged)
-	if err := config.Stage(dir); err != nil {
+	_, err := s.guard.writeLists(config)
+	if err = cmp.Or(err, config.Stage(dir)); err != nil {
 		_ = os.RemoveAll(dir)
 		return stagedConfig{}, hint.With(fmt.Errorf("cannot stage the sshd config: %w", err), "check that /run has room")
 	}
@@ -183,6 +203,7 @@ type refusal struct{ error }
 func (r refusal) Unwrap() error { return r.error }
 
 func (s *sshServer) use(staged stagedConfig) error {
+	s.secrets.setHostKeys(staged.config.HostKeyFiles())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := atomicfile.Symlink(staged.dir, sshdCurrent); err != nil {

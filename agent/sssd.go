@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -17,17 +16,32 @@ import (
 )
 
 const (
-	sssdConf = "/etc/sssd/sssd.conf"
-	sssdDir  = stateDir + "/sssd"
-	sssdCopy = sssdDir + "/sssd.conf"
+	sssdConf     = "/etc/sssd/sssd.conf"
+	sssdSnippets = "/etc/sssd/conf.d"
+	sssdDir      = stateDir + "/sssd"
+	sssdCopy     = sssdDir + "/sssd.conf"
 )
 
 func (p *plan) sssdCommandLine(path string) []string {
 	argv := []string{path, "--interactive"}
-	if !slices.ContainsFunc(p.sssdArgs, func(a string) bool { return strings.HasPrefix(a, "-c") || strings.HasPrefix(a, "--config") }) {
+	if p.namedSSSDConf() == "" {
 		argv = append(argv, "--config", sssdCopy)
 	}
 	return append(argv, p.sssdArgs...)
+}
+
+// namedSSSDConf is the config that SSSD_OPTIONS names, or "".
+func (p *plan) namedSSSDConf() string {
+	for i, arg := range p.sssdArgs {
+		for _, flag := range []string{"-c", "--config"} {
+			if arg == flag && i+1 < len(p.sssdArgs) {
+				return p.sssdArgs[i+1]
+			} else if value, ok := strings.CutPrefix(arg, flag); ok {
+				return strings.TrimPrefix(value, "=")
+			}
+		}
+	}
+	return ""
 }
 
 // startSSSD returns nil when there is no sssd to run.
@@ -76,7 +90,7 @@ func prepareSSSD(log *slog.Logger) error {
 		log.Warn("sssd starts with its last config: "+err.Error(), "hint", "check "+sssdConf+", and that /run has room")
 	}
 	// sssd looks for snippets beside its config.
-	if err := atomicfile.Symlink("/etc/sssd/conf.d", sssdDir+"/conf.d"); err != nil {
+	if err := atomicfile.Symlink(sssdSnippets, sssdDir+"/conf.d"); err != nil {
 		return err
 	}
 	// After a kill, sssd would take whatever has its old process id for itself.

@@ -11,6 +11,8 @@ type Status struct {
 	// State is "ready", "degraded" (ready, with a fault), "not-ready", "draining" or "stopping".
 	State string `json:"state"`
 	Ready bool   `json:"ready"`
+	// RootOnly is true while other users cannot log in, since they could read a secret.
+	RootOnly bool `json:"root_only"`
 	// Reasons are all that keeps the state from being "ready"; the gravest is first.
 	Reasons    []string         `json:"reasons"`
 	Started    time.Time        `json:"started"`

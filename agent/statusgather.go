@@ -32,7 +32,9 @@ func (d *daemon) status(ctx context.Context) Status {
 	}
 	d.limits.addTo(&s)
 	present := slices.Concat(s.addSlurm(d.slurm.Status()), d.jail.addTo(&s), []string{d.team.addTo(&s), d.state.addTo(&s)})
+	present = append(d.secrets.addTo(&s), present...)
 	if d.sshd != nil {
+		present = append(present, d.sshd.guard.faults()...)
 		d.sshd.mu.Lock()
 		present = append(present, d.sshd.configError)
 		s.noteFault(fault(d.sshd.configError, d.sshd.errorTime))

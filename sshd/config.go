@@ -3,6 +3,7 @@ package sshd
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"sagent/internal/hint"
@@ -27,6 +28,12 @@ type Config struct {
 	// added is the number of a line that the main config was given, or 0.
 	added int
 	texts saved
+
+	guard *Guard // nil without one
+	// revoked is in the order in which sshd reads it.
+	revoked []revokedKeys
+	// keyFiles are the host keys, even those that sshd does not get.
+	keyFiles []string
 }
 
 type file struct {
@@ -50,8 +57,11 @@ func (s Source) Read() (*Config, error) {
 		return nil, err
 	}
 	main := fileText{name, textfile.Normalize(text)}
-	c := &Config{hasKey: s.argsHaveKey, texts: saved{savedFormat, main, map[string][]fileText{}}}
-	if err := c.addConfig(s, main, 0); err != nil {
+	c := &Config{
+		hasKey: len(s.argKeys) > 0, texts: saved{savedFormat, main, map[string][]fileText{}},
+		guard: s.guard, revoked: slices.Clone(s.argRevoked), keyFiles: slices.Concat(s.argKeys, hostKeysIn(s.etcDir), hostKeysIn(s.hostKeyDir)),
+	}
+	if err := c.addConfig(s, main, nil, 0); err != nil {
 		return nil, hint.With(fmt.Errorf("cannot read the sshd config: %w", err), "check its Include lines")
 	}
 	if s.jail != nil {
@@ -76,19 +86,24 @@ func (c *Config) add(origin string, text []byte) int {
 	return len(c.files) - 1
 }
 
-func (c *Config) addConfig(s Source, config fileText, depth int) error {
+// addConfig takes the criteria of the Match blocks that config is included from, or nil.
+func (c *Config) addConfig(s Source, config fileText, outer []string, depth int) error {
 	if depth > maxDepth || len(c.files) >= maxFiles {
 		return fmt.Errorf("%s: more than %d files, or %d levels of Include", config.Origin, maxFiles, maxDepth)
 	}
 	index := c.add(config.Origin, config.Text)
 	c.files[index].isConfig = true
-	f := c.files[index]
+	f, criteria := c.files[index], outer
 	for i, line := range f.lines {
 		switch keyword, values := sshconfig.SplitLine(line); {
+		case keyword == "match":
+			criteria = matchCriteria(outer, values)
+		case keyword == "revokedkeys" && len(values) > 0:
+			c.revoked = append(c.revoked, newRevokedKeys(criteria, values))
 		case keyword == "include" && len(values) > 0:
 			ref := reference{keyword: "Include"}
 			for _, pattern := range values {
-				indexes, err := c.addIncluded(s, pattern, depth+1)
+				indexes, err := c.addIncluded(s, pattern, criteria, depth+1)
 				if err != nil {
 					return err
 				}
@@ -96,19 +111,31 @@ func (c *Config) addConfig(s Source, config fileText, depth int) error {
 			}
 			f.refs[i] = ref
 		case (keyword == "hostkey" || keyword == "hostcertificate") && len(values) == 1 && len(c.files) < maxFiles:
-			// sshd only warns of a key that it cannot read, so that line stays as it is.
-			path := keyPath(values[0])
-			if text, err := textfile.ReadFile(path, maxFileSize); err == nil {
-				f.refs[i] = reference{keyword, []int{c.add(path, text)}}
-				c.hasKey = c.hasKey || keyword == "hostkey"
-			}
+			c.addKey(f, i, keyword, keyPath(values[0]))
 		}
 	}
 	return nil
 }
 
+// addKey leaves the line as it is if it cannot read the key, of which sshd only warns.
+func (c *Config) addKey(f file, line int, keyword, path string) {
+	text, err := textfile.ReadFile(path, maxFileSize)
+	if err != nil {
+		return
+	}
+	f.refs[line] = reference{keyword, []int{c.add(path, text)}}
+	if keyword == "hostkey" {
+		c.hasKey, c.keyFiles = true, append(c.keyFiles, path)
+	}
+}
+
+// HostKeyFiles are the admin's private host keys. With HostKeyAgent a config names public ones.
+func (c *Config) HostKeyFiles() []string {
+	return slices.DeleteFunc(slices.Clone(c.keyFiles), func(path string) bool { return strings.HasSuffix(path, ".pub") })
+}
+
 // addIncluded returns the indexes of the files that pattern matches.
-func (c *Config) addIncluded(s Source, pattern string, depth int) (indexes []int, err error) {
+func (c *Config) addIncluded(s Source, pattern string, criteria []string, depth int) (indexes []int, err error) {
 	files, err := s.included(pattern)
 	if err != nil {
 		return nil, err
@@ -116,7 +143,7 @@ func (c *Config) addIncluded(s Source, pattern string, depth int) (indexes []int
 	c.texts.Includes[pattern] = files
 	for _, f := range files {
 		indexes = append(indexes, len(c.files))
-		if err := c.addConfig(s, f, depth); err != nil {
+		if err := c.addConfig(s, f, criteria, depth); err != nil {
 			return nil, err
 		}
 	}

@@ -128,7 +128,7 @@ func TestArguments(t *testing.T) {
 		{"-o -f -oHostKey=/k", "-o -f -oHostKey=/k", "", true},
 		{"-oHostKeyAlgorithms=x -f", "-oHostKeyAlgorithms=x -f", "", false},
 	} {
-		if s := NewSource("", "", strings.Fields(c.args)); strings.Join(s.args, " ") != c.rest || s.configFile != c.config || s.argsHaveKey != c.hasKey {
+		if s := NewSource("", "", strings.Fields(c.args)); strings.Join(s.args, " ") != c.rest || s.configFile != c.config || (len(s.argKeys) > 0) != c.hasKey {
 			t.Errorf("%s: got %+v", c.args, s)
 		}
 	}

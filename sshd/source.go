@@ -35,12 +35,15 @@ type Source struct {
 	configFile          string // named by the admin; "" looks in etcDir
 	hostKeyDir          string
 	args                []string
-	argsHaveKey         bool
 	etcDir, stockConfig string
 	jail                *confinement // nil without one
-	keysCommand         string
-	hasPenalties        func() bool
-	saved               *saved // nil to read the files
+	guard               *Guard       // nil without one
+	// argKeys and argRevoked are the host keys and the RevokedKeys among args.
+	argKeys      []string
+	argRevoked   []revokedKeys
+	keysCommand  string
+	hasPenalties func() bool
+	saved        *saved // nil to read the files
 }
 
 // NewSource takes the admin's settings. configFile may be empty; a -f among
@@ -74,10 +77,20 @@ func (s *Source) sortArgs(args []string) {
 			}
 			continue
 		}
-		if keyword, _ := sshconfig.SplitLine(value); word[at] == 'h' || (word[at] == 'o' && keyword == "hostkey") {
-			s.argsHaveKey = true
-		}
+		s.noteArg(word[at], value)
 		s.args = append(s.args, words...)
+	}
+}
+
+func (s *Source) noteArg(flag byte, value string) {
+	switch keyword, values := sshconfig.SplitLine(value); {
+	case flag == 'h':
+		s.argKeys = append(s.argKeys, keyPath(value))
+	case flag != 'o' || len(values) == 0:
+	case keyword == "hostkey":
+		s.argKeys = append(s.argKeys, keyPath(values[0]))
+	case keyword == "revokedkeys":
+		s.argRevoked = append(s.argRevoked, newRevokedKeys(nil, values))
 	}
 }
 

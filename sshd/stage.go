@@ -17,6 +17,12 @@ func (c *Config) Stage(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
+	private := atomicfile.Options{Mode: 0o600, Volatile: true}
+	if c.guard != nil {
+		if err := atomicfile.Write(filepath.Join(dir, stagedGuard), c.guardText(), private); err != nil {
+			return err
+		}
+	}
 	for i, f := range c.files {
 		lines := slices.Clone(f.lines)
 		for n, ref := range f.refs {
@@ -26,17 +32,26 @@ func (c *Config) Stage(dir string) error {
 			if c.added > 0 {
 				lines = slices.Insert(lines, c.added-1, defaultChroot)
 			}
-			// At the top, since the file may end inside a Match block.
-			for _, key := range slices.Backward(c.ownKeys) {
-				lines = slices.Insert(lines, 0, reference{"HostKey", []int{key}}.line(dir))
-			}
+			lines = append(c.firstLines(dir), lines...)
 		}
 		text := []byte(strings.Join(lines, "\n") + "\n")
-		if err := atomicfile.Write(stagedPath(dir, i), text, atomicfile.Options{Mode: 0o600, Volatile: true}); err != nil {
+		if err := atomicfile.Write(stagedPath(dir, i), text, private); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// firstLines go at the top, since the main config may end inside a Match block.
+// One that is in an included file ends with that file.
+func (c *Config) firstLines(dir string) (lines []string) {
+	for _, key := range c.ownKeys {
+		lines = append(lines, reference{"HostKey", []int{key}}.line(dir))
+	}
+	if c.guard != nil {
+		lines = append(lines, "Include "+sshconfig.Quote(c.guard.AccessFile())+" "+sshconfig.Quote(filepath.Join(dir, stagedGuard)))
+	}
+	return lines
 }
 
 func (r reference) line(dir string) string {
@@ -80,7 +95,7 @@ func (c *Config) Explain(dir, output string) string {
 
 // ownLine turns a line number of the staged main config into the admin's.
 func (c *Config) ownLine(n int) int {
-	if n -= len(c.ownKeys); c.added > 0 && n > c.added {
+	if n -= len(c.firstLines("")); c.added > 0 && n > c.added {
 		n--
 	}
 	return n

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,8 @@ type State struct {
 	Mount
 	Err   error // nil while it is mounted
 	point string
+	// source is Source without symlinks.
+	source string
 }
 
 // Open mounts the jail. It fails only if the jail would be unsafe; see States for the rest.
@@ -98,7 +101,7 @@ func (n *Namespace) build(s Spec) error {
 		return err
 	}
 	for _, m := range mounts {
-		n.states = append(n.states, State{Mount: m})
+		n.states = append(n.states, State{Mount: m, source: resolved(m.Source)})
 	}
 	if err := unix.Mount(n.Dir, n.Dir, "", rbind, ""); err != nil {
 		return denied(fmt.Errorf("cannot mount %s: %w", n.Dir, err))
@@ -187,6 +190,15 @@ func (n *Namespace) Mend() (mended []string) {
 	defer n.mu.Unlock()
 	n.states = after
 	return mended
+}
+
+// Shows returns the path in the jail to which a mount brings one of the container's, which has no symlinks.
+func (n *Namespace) Shows(s State, own string) (path string, ok bool) {
+	if s.kind != bind || s.Err != nil {
+		return "", false
+	}
+	rest, ok := mounttable.Below(s.source, own)
+	return strings.TrimPrefix(s.point, n.Dir) + rest, ok
 }
 
 // States returns every mount, as of Open or the last Mend. The result must not be changed.
