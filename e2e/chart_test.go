@@ -23,26 +23,36 @@ image: {registry: registry.example.com/hpc}
   peers:
     dns: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}}]
 `
+	stateMount = "/var/lib/sagent/state"
 	// unlisted is a port that no flow names.
 	unlisted = 9999
 )
 
-// TestChartLoginPod runs what the smallest install renders.
+// siteValues adds to the least what lets the demo run: ids to give out, and the way to the workers.
+func (c cluster) siteValues() string {
+	return leastValues + fmt.Sprintf("loginsetDefaults: {idRange: 20000-29999, workerSsh: {keyRef: {name: worker-ssh}, knownHosts: %q}}\n",
+		c.laptop.sh("cat /shared/etc/ssh_known_hosts"))
+}
+
+// TestChartLoginPod runs what a small install renders.
 func TestChartLoginPod(t *testing.T) {
 	c := newCluster(t)
-	r := c.render(leastValues)
-	// The workers share the pod's homes, and know its user by the same uid.
-	c.laptop.sh("rmdir /shared/home; ln -s " + r.Logins[0].Claim() + " /shared/home; useradd --prefix /shared -u 1000 -G sudo -s /bin/bash -M alice")
+	r := c.render(c.siteValues())
+	r.shareHomes()
 	controller, login := c.controller(), r.login()
 	workers := c.workers(login)
-	login.sh("cp /shared/etc/ssh_known_hosts /etc/ssh/")
+	login.prints("instance-login --all -c hostname | sort", "worker-0: host-0\nworker-1: host-1")
 	c.demo(login)
-	c.laptop.prints(aliceRuns("ls /etc/slurm-auth; cat /etc/slurm-auth/slurm.key 2>&1 || true; sudo id -un"),
-		"slurm.key\ncat: /etc/slurm-auth/slurm.key: Permission denied\nroot")
+	for _, secret := range []string{"/etc/slurm-auth/slurm.key", "/etc/sagent-team/users.json", "/etc/sagent-worker-key/key", stateMount + "/root-ssh/id_ed25519"} {
+		login.sh("test -s " + secret)
+		c.laptop.fails(aliceRuns("cat "+secret), 1, "Permission denied")
+	}
+	// Without FSETID, the kernel drops the bit where root is not in the group.
+	login.prints("cd /home; mkdir project; chgrp alice project; chmod 2770 project; stat -c %a project", "2770")
 
 	login.sh("sagent user remove alice --delete-home --force")
 	shut := []crossing{{c.laptop, login}, {c.laptop, controller}, {c.laptop, workers[0]}, {login, c.laptop}, {login, controller}, {workers[0], controller}}
-	c.render(leastValues+policyValues).worksUnderPolicies(login, controller, workers, shut)
+	c.render(c.siteValues()+policyValues).worksUnderPolicies(login, controller, workers, shut)
 	r.enforce(login, controller, workers)
 
 	c.behindNAT(login, controller)
@@ -55,7 +65,7 @@ func TestChartJail(t *testing.T) {
 	r := c.render(leastValues + policyValues + `  srunPortRange: 60001-60100
 jail: {populate: {enabled: true}}
 loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$ x"}]}}
-`)
+` + fmt.Sprintf("loginsetDefaults: {workerSsh: {knownHosts: %q}}", c.laptop.sh("cat /shared/etc/ssh_known_hosts")))
 	c.laptop.sh("echo SrunPortRange=60001-60100 >>/shared/slurm/slurm.conf")
 	job := r.run("populate", r.Jobs[0])
 	job.exits(0)
@@ -64,7 +74,7 @@ loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$
 	login.prints(`echo "$NOTE"`, "$(HOME) $$ x")
 
 	j := c.withJail()
-	c.laptop.sh("cd /shared; rmdir jail home; ln -s " + r.Logins[0].Claim() + " jail; ln -s jail/home home; cp etc/ssh_known_hosts jail/etc/ssh/")
+	c.laptop.sh("cd /shared; rmdir jail home; ln -s " + r.Logins[0].Claim("/mnt/jail") + " jail; ln -s jail/home home")
 	check(t, j.jail.ShareAccounts(t.Context()))
 	controller := c.controller()
 	workers := c.workers(login)
@@ -110,7 +120,7 @@ func (r release) upgradeRestartsNothing(controller, login node) {
     users: [{name: bob, uid: 2000001, ssh_keys: [%[1]q]}]
     rootSshAuthorizedKeys: %[1]q
 `, r.laptop.sh("cat /shared/laptop.pub"))
-	next := r.render(leastValues + team + "    extraSshdConfig: SetEnv SITE=north\n")
+	next := r.render(r.siteValues() + team + "    extraSshdConfig: SetEnv SITE=north\n")
 	r.laptop.fails(sshAs("root@login", "true"), 255, "Permission denied")
 	next.project(next.Logins[0])
 	login.awaitStatus(`"waiting":true`)
@@ -118,18 +128,22 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	login.awaitStatus(`"waiting":false`)
 	r.laptop.await(sshAs("bob@login", `test "$SITE $(id -u)" = "north 2000001"; sinfo; echo kept >notes`))
 	r.laptop.prints(sshAs("root@login", "id -un"), "root")
-	login.await("grep -F $(echo SetEnv SITE=north | base64) /home/.sagent-sshd/*")
+	login.await("grep -F $(echo SetEnv SITE=north | base64) " + stateMount + "/sshd/*")
 	session.isAlive()
 	session.endsWell()
 
 	login.signal("TERM")
-	login.exits(0)
-	check(r.t, login.Remove(r.t.Context()))
-	r.laptop.sh("rm -r /shared/pods")
+	r.remove(login, r.Logins[0])
 	// A typo that the running pod would have outlasted.
-	r.render(leastValues + team + "    extraSshdConfig: SetEnf SITE=south\n").login().awaitStatus("Bad configuration option: SetEnf")
+	r.render(r.siteValues() + team + "    extraSshdConfig: SetEnf SITE=south\n").login().awaitStatus("Bad configuration option: SetEnf")
 	// The laptop has the first pod's host key, and would refuse another.
 	r.laptop.await(sshAs("bob@login", "grep kept notes && test $SITE = north"))
+
+	// Bob was the last user of the list. Alice never was in it.
+	next = r.render(r.siteValues())
+	next.project(next.Logins[0])
+	r.laptop.await("! " + sshAs("bob@login", "true"))
+	r.laptop.prints(aliceRuns("id -un"), "alice")
 }
 
 // behindNAT checks what works there, and what the doctor says of the rest.

@@ -23,11 +23,17 @@ type release struct {
 
 func (c cluster) render(values string) release {
 	c.t.Helper()
-	r, err := kube.Render(c.t.Context(), filepath.Join(theLab.Repo, "packaging/helm/sagent"), "hpc", chartNamespace, values)
+	return c.renderChart("packaging/helm/sagent", values)
+}
+
+func (c cluster) renderChart(chart, values string) release {
+	c.t.Helper()
+	r, err := kube.Render(c.t.Context(), theLab.Repo, chartNamespace, values, "hpc", chart)
 	check(c.t, err)
 	key, err := os.ReadFile(c.Path("secret", "slurm.key"))
 	check(c.t, err)
 	r.Files["mirrored"] = map[string]string{"cluster.key": string(key), "jwt.key": "not for the pod"}
+	r.Files["worker-ssh"] = map[string]string{"ssh-privatekey": c.laptop.sh("cat /shared/etc/worker_key") + "\n"}
 	return release{c, r}
 }
 
@@ -39,7 +45,7 @@ func (r release) project(pod kube.Pod) {
 	r.laptop.sh("cd /shared\n" + script)
 }
 
-// run starts a pod's container under a name, after its init containers.
+// run starts a pod's container, after its init containers. The name service has it under name, and never under its host name.
 func (r release) run(name string, pod kube.Pod) node {
 	r.t.Helper()
 	r.project(pod)
@@ -62,16 +68,36 @@ func (r release) container(name string, pod kube.Pod, c kube.Container) node {
 	if image == "" {
 		r.t.Fatalf("the lab has no image for %s", c.Image)
 	}
-	return r.adopt(r.Start(r.t.Context(), lab.Spec{Name: name, Image: image, Flags: flags, Command: args}))
+	return r.adopt(r.Start(r.t.Context(), lab.Spec{Name: name, Hostname: pod.Metadata.Name, Image: image, Flags: flags, Command: args}))
 }
 
 // login starts the first login pod, and returns once it passes its probes.
 func (r release) login() node {
 	r.t.Helper()
 	login := r.run("login", r.Logins[0])
-	c := r.Logins[0].Spec.Containers[0]
-	r.laptop.await(c.Readiness.Command("login") + " && " + c.Liveness.Command("login"))
+	r.laptop.await(r.probes(login))
 	return login
+}
+
+// probes fails unless a login pod is ready and alive.
+func (r release) probes(login node) string {
+	c := r.Logins[0].Spec.Containers[0]
+	return c.Readiness.Command(login.Name) + " && " + c.Liveness.Command(login.Name)
+}
+
+// remove waits for a pod that was told to stop, and leaves only its claims.
+func (r release) remove(n node, pod kube.Pod) {
+	r.t.Helper()
+	n.exits(0)
+	check(r.t, n.Remove(r.t.Context()))
+	r.laptop.sh("rm -r /shared/" + pod.OwnDir())
+}
+
+// shareHomes gives the workers the pods' homes.
+func (r release) shareHomes() {
+	r.t.Helper()
+	r.project(r.Logins[0])
+	r.laptop.sh("rmdir /shared/home; ln -s " + r.Logins[0].Claim("/home") + " /shared/home")
 }
 
 // enforce puts the rendered policies in force, with the labels that Slinky gives

@@ -27,22 +27,22 @@ type Meta struct {
 // Release is what the chart renders.
 type Release struct {
 	Namespace string
-	// Logins and Jobs are the first pod of each StatefulSet and Job.
+	// Logins and Jobs are the pods of the StatefulSets, and one of each Job.
 	Logins, Jobs []Pod
 	policies     []policy
 	// Files has the data of each ConfigMap and Secret, by name.
 	Files map[string]map[string]string
 }
 
-// Render runs `helm template`.
-func Render(ctx context.Context, chart, name, namespace, values string) (*Release, error) {
+// Render runs `helm template` in dir. args are those of `helm install`, and win over values.
+func Render(ctx context.Context, dir, namespace, values string, args ...string) (*Release, error) {
 	helm, err := devtool.Helm.Path(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var complaints bytes.Buffer
-	cmd := exec.CommandContext(ctx, helm, "template", name, chart, "--namespace", namespace, "--values", "-")
-	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &complaints
+	cmd := exec.CommandContext(ctx, helm, append([]string{"template", "--namespace", namespace, "--values", "-"}, args...)...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, strings.NewReader(values), &complaints
 	text, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("helm template: %w\n%s", err, &complaints)
@@ -90,9 +90,13 @@ func (r *Release) add(o object) error {
 		r.policies = append(r.policies, p)
 		return err
 	case "StatefulSet":
+		var set struct{ Replicas int }
 		pod, err := podOf(o)
-		pod.Metadata.Name += "-0"
-		r.Logins = append(r.Logins, pod)
+		err = errors.Join(err, o.Spec.Decode(&set))
+		for i := range set.Replicas {
+			pod.Metadata.Name = fmt.Sprint(o.Metadata.Name, "-", i)
+			r.Logins = append(r.Logins, pod)
+		}
 		return err
 	case "Job":
 		pod, err := podOf(o)

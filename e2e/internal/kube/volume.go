@@ -34,7 +34,7 @@ func (p Pod) dirOf(v volume) string {
 	if v.Claim != nil {
 		return v.Claim.Name
 	}
-	return path.Join("pods", p.Metadata.Name, v.Name)
+	return path.Join(p.OwnDir(), v.Name)
 }
 
 // Volumes returns a script that lays out the pod's volumes in its working
@@ -74,12 +74,17 @@ func (r *Release) Volumes(p Pod) (string, error) {
 	return script.String(), nil
 }
 
-// Claim returns the name of the pod's first claim, or "".
-func (p Pod) Claim() string {
-	for _, v := range p.Spec.Volumes {
-		if v.Claim != nil {
-			return v.Claim.Name
+// Claim returns the name of the claim that the pod's first container has at a path, or "".
+func (p Pod) Claim(at string) string {
+	for _, m := range p.Spec.Containers[0].Mounts {
+		for _, v := range p.Spec.Volumes {
+			if m.Path == at && v.Name == m.Name && v.Claim != nil {
+				return v.Claim.Name
+			}
 		}
 	}
 	return ""
 }
+
+// OwnDir holds the volumes that end with the pod.
+func (p Pod) OwnDir() string { return path.Join("pods", p.Metadata.Name) }
