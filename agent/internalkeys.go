@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	accountsInterval = 200 * time.Millisecond
+	passwdInterval = 200 * time.Millisecond
 	// A home appears a moment after its account. So scans follow a change at
 	// pauses that grow from the first of these to the second.
 	firstScanPause, lastScanPause = 500 * time.Millisecond, time.Minute
@@ -92,7 +92,7 @@ func (w *internalKeyWatch) follow(ctx context.Context, scanned func()) {
 		unchanged, cancel := context.WithCancel(ctx)
 		var scans sync.WaitGroup
 		scans.Go(func() { w.scanRepeatedly(unchanged, scanned) })
-		every(unchanged, accountsInterval, func() {
+		every(unchanged, passwdInterval, func() {
 			if !slices.Equal(changeTimes(watched), stamp) {
 				cancel()
 			}

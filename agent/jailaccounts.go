@@ -67,7 +67,8 @@ func (d *daemon) addPrivsepUser(ctx context.Context) error {
 }
 
 func createPrivsepUser() error {
-	_, err := userctl.Create(context.Background(), jailRoot, userctl.Request{Name: privsepUser, System: true, NoHome: true})
+	request := userctl.Request{Name: privsepUser, System: true, NoHome: true, WithoutDirectory: true}
+	_, _, err := userctl.Manager{Root: jailRoot}.Create(context.Background(), request)
 	return err
 }
 

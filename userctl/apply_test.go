@@ -282,10 +282,10 @@ func TestRemove(t *testing.T) {
 	contains(t, read(t, m.Root, "etc/passwd"), "other:x:31001:", "bob:x:31000:")
 
 	r := ownRequest()
-	_, err = Create(t.Context(), m.Root, r)
+	_, err = createAt(t.Context(), m.Root, r)
 	home := m.Root + "/home/alice"
 	check(t, errors.Join(err, os.Symlink(m.Root+"/data", home+"/link"), os.Symlink("../../../data", home+"/.ssh/link"), os.Symlink("home/alice", m.Root+"/alias")))
-	_, err = Create(t.Context(), m.Root, Request{Name: "guest", Home: "/alias/guest", NoHome: true})
+	_, err = createAt(t.Context(), m.Root, Request{Name: "guest", Home: "/alias/guest", NoHome: true})
 	check(t, err)
 	if _, err := m.Remove(t.Context(), "alice", Removal{DeleteHome: true, Force: true}); err == nil || !strings.Contains(err.Error(), "holds the home of 'guest'") {
 		t.Fatalf("got %v", err)

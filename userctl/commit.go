@@ -129,8 +129,7 @@ func (c *commit) report(r Result, err error) (Result, error) {
 	if len(c.done) > 0 && errors.Is(err, context.Canceled) && hint.Of(err) == "" {
 		err = hint.With(fmt.Errorf("it was interrupted, and only some keys have changed: %w", err), "run it again")
 	}
-	r, err = r.withKept(err)
-	return r.withNotes(c.writer.Notes...), err
+	return r.withKept(err)
 }
 
 func withEarlier[T comparable](earlier, later []T) []T {

@@ -357,7 +357,7 @@ func TestHalfAUserDoesNotStopTheNextCreateFromFinishingIt(t *testing.T) {
 	if _, _, err := (Manager{Root: root, fault: killAt("passwd")}).Create(t.Context(), r); !errors.Is(err, journal.ErrUnfinished) {
 		t.Fatalf("got %v", err)
 	}
-	check(t, Check(t.Context(), root, r))
+	check(t, Manager{Root: root}.Check(t.Context(), r))
 	_, result, _ := Manager{Root: root}.Create(t.Context(), r)
 	contains(t, fmt.Sprint(result.Warnings), "its change is now finished")
 }

@@ -48,18 +48,6 @@ func (m Manager) Check(ctx context.Context, r Request) error {
 	return err
 }
 
-// Check is the method, for the accounts under root.
-func Check(ctx context.Context, root string, r Request) error {
-	return Manager{Root: root}.Check(ctx, r)
-}
-
-// Create adds a user to the accounts under root, an absolute path, even while the directory service is down.
-func Create(ctx context.Context, root string, r Request) (Account, error) {
-	r.WithoutDirectory = true
-	a, _, err := Manager{Root: root}.Create(ctx, r)
-	return a, err
-}
-
 // Create adds a user. After an error there is no part of the user, unless
 // the error says that the next run finishes the change.
 func (m Manager) Create(ctx context.Context, r Request) (a Account, result Result, err error) {

@@ -256,12 +256,3 @@ func (d *draft) addInternalKey(h *homePlan, kind keys.Type) {
 		d.note("add-internal-key", h.User, file)
 	}
 }
-
-// warnIfPassing looks for a container's own layer, which ends with the container.
-func (d *draft) warnIfPassing(a Account) {
-	if d.files.AreInContainerLayer() {
-		d.warn("the account will vanish with this container; keep the accounts on a volume, or list the user in the file of `sagent daemon --users`")
-	} else if site, err := homes.Survey(d.root, a.Home); err == nil && len(d.newHomes)+len(d.chores) > 0 && site.IsInContainerLayer() {
-		d.warn("%s will vanish with this container, and the user's keys with it; keep homes on a volume", a.Home)
-	}
-}

@@ -121,7 +121,9 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 		return Result{}, err
 	}
 	c := commit{Manager: m, root: root, directory: directory, writer: w, refused: map[string]error{}}
-	return c.run(ctx, plan)
+	result, err := c.run(ctx, plan)
+	w.AwaitReplicas(ctx)
+	return result.withNotes(w.Notes...), err
 }
 
 func lockVolumes(ctx context.Context, root *disk.Dir, newHomes []string) (accounts.Lock, error) {

@@ -168,7 +168,7 @@ func TestALockReturnsOnceEveryReplicaHasIt(t *testing.T) {
 }
 
 // fullAt is a volume at dir that takes no new file and lets none grow.
-func fullAt(dir string) func(op, path string) error {
+func noRoomIn(dir string) func(op, path string) error {
 	return func(op, path string) error {
 		if strings.HasPrefix(path, dir) && (op == "create" || op == "mkdir" || op == "link" || op == "allocate" && strings.HasSuffix(path, "sagent-users")) {
 			return syscall.ENOSPC
@@ -180,7 +180,7 @@ func fullAt(dir string) func(op, path string) error {
 func TestAFullStateVolumeTakesLocksButNoNewUser(t *testing.T) {
 	m := newPod(t, t.TempDir(), nil)
 	createIn(t, m, "alice")
-	m.fault = fullAt(m.StateDir)
+	m.fault = noRoomIn(m.StateDir)
 	before := tree(t, m.Root)
 	if _, _, err := m.Create(t.Context(), Request{Name: "carol", NoHome: true}); !errors.Is(err, syscall.ENOSPC) || tree(t, m.Root) != before {
 		t.Errorf("got %v and\n%s", err, tree(t, m.Root))
@@ -201,7 +201,7 @@ func TestALockNeedsNoRoom(t *testing.T) {
 		"bob:$h:20453:0:99999:7::1234567:": "bob:!$h:20453:0:99999:7::000001:",
 	} {
 		m := Manager{Root: newRoot(t, map[string]string{"etc/shadow": "root:*:1::::::\n" + old + "\nlast:*:1::::::\n"})}
-		m.fault = fullAt(m.Root)
+		m.fault = noRoomIn(m.Root)
 		_, err := m.Lock(t.Context(), "bob")
 		if got := read(t, m.Root+"/etc", "shadow"); err != nil || got != "root:*:1::::::\n"+want+"\nlast:*:1::::::\n" || !lockedIn(t, m, "bob") {
 			t.Errorf("%s: got %v and\n%s", old, err, got)

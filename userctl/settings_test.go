@@ -40,7 +40,7 @@ func TestSettingsMeanWhatTheyDoToShadowAndAdduser(t *testing.T) {
 
 func TestSetgidHome(t *testing.T) {
 	root := newRoot(t, map[string]string{"etc/adduser.conf": "SETGID_HOME=yes\nDIR_MODE=750"})
-	_, err := Create(t.Context(), root, ownRequest())
+	_, err := createAt(t.Context(), root, ownRequest())
 	check(t, err)
 	if info, err := os.Stat(root + "/home/alice"); err != nil || info.Mode() != os.ModeDir|os.ModeSetgid|0o750 {
 		t.Errorf("got %v, %v", info, err)

@@ -244,11 +244,12 @@ func (p *teamPlan) planGroups(m team.Member, entry *ledgerEntry) {
 	for _, group := range *m.Groups {
 		if p.files.Group.Find(group) == nil && !p.triedGroups[group] {
 			p.triedGroups[group] = true
-			p.blame(m.Name, m.GroupsLine, p.createGroup(group))
+			// A group that cannot be made must not keep its members from logging in.
+			if err := p.createGroup(group); err != nil {
+				p.object(m.GroupsLine, err)
+			}
 		}
-		if p.files.Group.Find(group) == nil {
-			p.failed[m.Name] = true
-		} else if p.join(m.Name, group) {
+		if p.files.Group.Find(group) != nil && p.join(m.Name, group) {
 			p.note("join", m.Name, group)
 		}
 	}
@@ -261,11 +262,13 @@ func (p *teamPlan) createGroup(name string) (err error) {
 		return err
 	} else if p.directory.knows(groupDB, name) {
 		return hint.With(fmt.Errorf("'%s' is a group of the directory service", name), "add its members there")
+	} else if err := p.directory.checkUp(name); err != nil {
+		return err
 	}
 	gid, pinned := p.file.GroupIDs[name]
 	if !pinned {
 		if gid, err = p.ids.take(idSearch{p.policy.groups, true, true}); err != nil {
-			return err
+			return fmt.Errorf("the group '%s' has no gid: %w", name, err)
 		}
 	} else if !p.ids.gidIsFree(gid) {
 		return hint.With(fmt.Errorf("the gid %d of the group '%s' is taken", gid, name), "change it in group_ids, or leave it out")

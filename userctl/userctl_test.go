@@ -137,7 +137,7 @@ func TestEntries(t *testing.T) {
 
 func TestANewUserInheritsNoGroup(t *testing.T) {
 	root := newRoot(t, map[string]string{"etc/group": "sudo:x:27:alice,bob\n", "etc/gshadow": "sudo:*::alice,bob\n"})
-	_, err := Create(t.Context(), root, Request{Name: "alice", NoHome: true})
+	_, err := createAt(t.Context(), root, Request{Name: "alice", NoHome: true})
 	check(t, err)
 	contains(t, read(t, root+"/etc", "group", "gshadow"), "sudo:x:27:bob\n", "sudo:*::bob\n")
 }
@@ -196,7 +196,7 @@ func ownRequest() Request {
 func TestCreateFollowsLinksInsideTheRootOnly(t *testing.T) {
 	root := newRoot(t, map[string]string{"jail/etc/passwd": "root:x:0:0::/root:/bin/sh"})
 	check(t, errors.Join(os.Remove(root+"/etc/passwd"), os.Symlink("/jail/etc/passwd", root+"/etc/passwd"), os.Symlink("/../jail/home", root+"/home")))
-	_, err := Create(t.Context(), root, ownRequest())
+	_, err := createAt(t.Context(), root, ownRequest())
 	check(t, err)
 	for name, want := range map[string]fs.FileMode{
 		"etc/passwd": fs.ModeSymlink | 0o777, "jail/etc/passwd-": 0o640, "jail/etc/passwd": 0o640, "jail/home/alice": fs.ModeDir | 0o700,
@@ -226,7 +226,7 @@ func TestAnOldHomeKeepsItsKeys(t *testing.T) {
 	check(t, errors.Join(os.Chown(root+"/home/alice", ownUID, ownGID), os.Chown(root+aliceKeys, ownUID, ownGID)))
 	r := ownRequest()
 	r.Keys = []keys.Public{given.Public, given.Public}
-	_, err = Create(t.Context(), root, r)
+	_, err = createAt(t.Context(), root, r)
 	check(t, err)
 	want := fmt.Sprintf("authorized_keys: %q\nid_ecdsa: \"private\"\n", "odd line\nno-pty "+old.Public.String()+"\n"+given.Public.String()+"\n")
 	if got := tree(t, root+"/home/alice/.ssh"); !strings.Contains(got, want) {
@@ -252,7 +252,7 @@ func TestAFailureLeavesNothing(t *testing.T) {
 		root := newRoot(t, nil)
 		check(t, spoil(root))
 		before := tree(t, root)
-		if _, err := Create(t.Context(), root, ownRequest()); err == nil || tree(t, root) != before {
+		if _, err := createAt(t.Context(), root, ownRequest()); err == nil || tree(t, root) != before {
 			t.Errorf("%s: got %v, and\n%s", name, err, tree(t, root))
 		}
 	}
@@ -260,7 +260,7 @@ func TestAFailureLeavesNothing(t *testing.T) {
 	before := tree(t, root)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Create(ctx, root, ownRequest()); !errors.Is(err, context.Canceled) || tree(t, root) != before {
+	if _, err := createAt(ctx, root, ownRequest()); !errors.Is(err, context.Canceled) || tree(t, root) != before {
 		t.Errorf("after a signal: got %v, and\n%s", err, tree(t, root))
 	}
 }
@@ -270,7 +270,7 @@ func TestWritersTakeTurns(t *testing.T) {
 	var writers sync.WaitGroup
 	for i := range 8 {
 		writers.Go(func() {
-			if _, err := Create(t.Context(), root, Request{Name: fmt.Sprint("u", i), NoHome: true}); err != nil {
+			if _, err := createAt(t.Context(), root, Request{Name: fmt.Sprint("u", i), NoHome: true}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -339,7 +339,7 @@ func TestNobodyIsGivenADirectoryThatAllNeed(t *testing.T) {
 	root := newRoot(t, nil)
 	check(t, errors.Join(os.Mkdir(root+"/home", 0o755), os.Mkdir(root+"/tmp", 0o755), os.Chmod(root+"/tmp", 0o777|fs.ModeSticky)))
 	for _, home := range []string{"/home/", "/tmp", "/"} {
-		_, err := Create(t.Context(), root, Request{Name: "a", Home: home})
+		_, err := createAt(t.Context(), root, Request{Name: "a", Home: home})
 		contains(t, fmt.Sprint(err), "a directory that all users need")
 	}
 }
@@ -369,4 +369,9 @@ func FuzzDirectoryAnswers(f *testing.F) {
 			t.Errorf("got %v", d.answers)
 		}
 	})
+}
+
+func createAt(ctx context.Context, root string, r Request) (Account, error) {
+	a, _, err := Manager{Root: root}.Create(ctx, r)
+	return a, err
 }
