@@ -57,10 +57,11 @@ func manual(t *testing.T) (examples []example, blocks map[[2]string]string) {
 // runElsewhere matches "PAGE: COMMAND" of the examples that need what this
 // cluster lacks, by the test that does the same.
 var runElsewhere = map[string]*regexp.Regexp{
-	"TestDemo":       regexp.MustCompile(`^README.md: (ssh alice@login |.*/shared/laptop.pub$)`),
-	"TestSharedJail": regexp.MustCompile(` -- slurmd -D `),
-	"TestKube":       regexp.MustCompile(`: (helm install|kubectl create secret) `),
-	"TestDist":       regexp.MustCompile(`^(install|releasing).md: |: docker push `),
+	"TestDemo":        regexp.MustCompile(`^README.md: (ssh alice@login |.*/shared/laptop.pub$)`),
+	"TestSharedJail":  regexp.MustCompile(` -- slurmd -D `),
+	"TestKube":        regexp.MustCompile(`: (helm install|kubectl create secret) `),
+	"TestReadmeStory": regexp.MustCompile(`^README.md: kubectl `),
+	"TestDist":        regexp.MustCompile(`^(install|releasing).md: |: docker push `),
 }
 
 // TestManual runs each example of the README and the docs.

@@ -35,7 +35,10 @@ func TestReadmeStory(t *testing.T) {
 	workers := a.workers(a.pods[0])
 	controller.fails("getent hosts "+a.Logins[0].Metadata.Name, 2)
 
+	rollout, _ := a.line(`^kubectl rollout status `)
+	equal(t, "what the README waits for", rollout[3]+"-0", "statefulset/"+a.Logins[0].Metadata.Name)
 	a.exec(a.line(`^kubectl exec .* createuser alice `))
+	a.exec(a.line(`^kubectl exec .* doctor --run-job$`))
 	controller.fails("getent passwd alice", 2)
 	identity := a.aliceWorks()
 	if !regexp.MustCompile(`^2\d{4} 2\d{4} `).MatchString(identity) {

@@ -80,6 +80,19 @@ func TestABadEntryHoldsUpNobodyElse(t *testing.T) {
 	}
 }
 
+func TestAGroupWithoutAGIDKeepsNobodyOut(t *testing.T) {
+	d := newDaemon(t)
+	d.m.Own = true
+	const file = "- {name: b, uid: 35000, home: /nonexistent, groups: [lab, sudo]}\n"
+	applied := d.apply(file)
+	contains(t, fmt.Sprint(applied.Problems), "the group 'lab' has no gid", "idRange")
+	wantSteps(t, applied.Result, "create b, join b")
+	wantIn(t, d.m, "b")
+
+	d.m.IDs = IDRange{20000, 29999}
+	wantSteps(t, d.apply(file).Result, "create-group lab, join b")
+}
+
 func TestABadEntryStillTakesAway(t *testing.T) {
 	kept, dropped, added := newKey(t, "kept"), newKey(t, "dropped"), newKey(t, "added")
 	with := func(entry, fields string) string { return strings.Replace(entry, "}", ", "+fields+"}", 1) }

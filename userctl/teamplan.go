@@ -68,7 +68,7 @@ type teamPlan struct {
 	foldedUsers, foldedGroups map[string]string
 	pinned                    map[int]string  // the file's new groups by gid
 	namedGIDs                 map[int]string  // the same, with those that exist
-	triedGroups               map[string]bool // so that a group is blamed once, not for each member
+	triedGroups               map[string]bool // true where the name is wrong; a group is blamed once, not for each member
 	// These have the homes of new users that are there already, and the first such user of each uid.
 	oldHomes map[string]homes.Site
 	homeUIDs map[int]string
@@ -242,14 +242,7 @@ func (p *teamPlan) planGroups(m team.Member, entry *ledgerEntry) {
 		return
 	}
 	for _, group := range *m.Groups {
-		if p.files.Group.Find(group) == nil && !p.triedGroups[group] {
-			p.triedGroups[group] = true
-			// A group that cannot be made must not keep its members from logging in.
-			if err := p.createGroup(group); err != nil {
-				p.object(m.GroupsLine, err)
-			}
-		}
-		if p.files.Group.Find(group) != nil && p.join(m.Name, group) {
+		if p.ensureGroup(m, group) && p.join(m.Name, group) {
 			p.note("join", m.Name, group)
 		}
 	}
@@ -257,12 +250,39 @@ func (p *teamPlan) planGroups(m team.Member, entry *ledgerEntry) {
 	entry.groups = slices.Sorted(slices.Values(*m.Groups))
 }
 
-func (p *teamPlan) createGroup(name string) (err error) {
+// ensureGroup reports whether the group exists afterwards. A wrong name is the member's
+// problem. One that only gets no gid here must not keep its members from logging in.
+func (p *teamPlan) ensureGroup(m team.Member, name string) bool {
+	if p.files.Group.Find(name) != nil {
+		return true
+	}
+	isWrong, tried := p.triedGroups[name]
+	if !tried {
+		err := p.checkNewGroup(name)
+		if isWrong = err != nil; isWrong {
+			p.blame(m.Name, m.GroupsLine, err)
+		} else if err := p.createGroup(name); err != nil {
+			p.object(m.GroupsLine, err)
+		}
+		p.triedGroups[name] = isWrong
+	}
+	if isWrong {
+		p.failed[m.Name] = true
+	}
+	return p.files.Group.Find(name) != nil
+}
+
+func (p *teamPlan) checkNewGroup(name string) error {
 	if err := p.checkNewName("group", name, p.foldedGroups); err != nil {
 		return err
 	} else if p.directory.knows(groupDB, name) {
 		return hint.With(fmt.Errorf("'%s' is a group of the directory service", name), "add its members there")
-	} else if err := p.directory.checkUp(name); err != nil {
+	}
+	return nil
+}
+
+func (p *teamPlan) createGroup(name string) (err error) {
+	if err := p.directory.checkUp(name); err != nil {
 		return err
 	}
 	gid, pinned := p.file.GroupIDs[name]
