@@ -56,6 +56,10 @@ func (d *daemon) openState(ctx context.Context) (*stateVolume, error) {
 		return nil, err
 	}
 	if p.jail != nil {
+		// For `kubectl exec`, which is outside the jail. Sessions do not need it, and the root file system may be read-only.
+		if p.env.inContainer() {
+			_ = StateSettings{WorkerKey: jailRoot + "/root/.ssh/id_ecdsa", WorkerKnownHosts: p.State.WorkerKnownHosts}.linkRootSSH("/")
+		}
 		return nil, nil
 	}
 	if p.State.Dir != "" {

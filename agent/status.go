@@ -11,8 +11,6 @@ type Status struct {
 	// State is "ready", "degraded" (ready, with a fault), "not-ready", "draining" or "stopping".
 	State string `json:"state"`
 	Ready bool   `json:"ready"`
-	// RootOnly is true while other users cannot log in, since they could read a secret.
-	RootOnly bool `json:"root_only"`
 	// Reasons are all that keeps the state from being "ready"; the gravest is first.
 	Reasons    []string         `json:"reasons"`
 	Started    time.Time        `json:"started"`
@@ -26,6 +24,8 @@ type Status struct {
 	Sessions   []SessionStatus  `json:"sessions"`
 	Drain      *DrainStatus     `json:"drain"` // nil unless the state is "draining"
 	LastError  *Fault           `json:"last_error"`
+	// RootOnly is true while other users cannot log in, since they could read a secret.
+	RootOnly bool `json:"root_only"`
 }
 
 // DrainStatus is what the daemon waits for before it stops.

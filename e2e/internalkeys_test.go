@@ -28,7 +28,7 @@ func TestInternalKeysOnlyHopToWorkers(t *testing.T) {
 	c := newCluster(t).sharingAccounts()
 	controller := c.controller()
 	// As Soperator's script left it, before any daemon ran.
-	controller.sh("/lab/adduser.sh old /shared/laptop.pub")
+	c.laptop.sh(smallRoot + "groupadd -f docker; /lab/adduser.sh old /shared/laptop.pub")
 	login := c.login()
 	login.await("sagent status --ready")
 	c.laptop.isRefused(withKey("/shared/home/old/.ssh/id_ecdsa", "old@login"))

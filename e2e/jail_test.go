@@ -147,7 +147,7 @@ curl -fs localhost:9000/livez; curl -fs --unix-socket /shared/jail/home/alice/ba
 func secretsStayOut(j jailed, login node) {
 	const look = `sudo find /run /etc /tmp /var -name 'slurm.key' -size +200c; sudo ls -A /run/secrets/slurm; sudo ls /run/sagent`
 	login.sh("test -s /run/secrets/slurm/slurm.key -a -s /run/sagent/sackd/slurm.key")
-	j.setSecret(j.Key)
+	check(j.t, lab.Project(j.Path("secret"), "slurm.key", j.Key))
 	j.laptop.prints(aliceRuns(look), "sftp-server\nstatus.sock")
 	// Nor do mounts of a command's own show it, even one that holds the jail itself.
 	login.prints("sagent jail exec /mnt/jail --jail-bind /mnt:/pod -- sh -ec 'ls -A /run/secrets/slurm; ls -A /pod/jail/run/secrets/slurm; ls -A /pod/jail/run/sagent'", "")

@@ -197,7 +197,7 @@ func (s *soakCluster) addMember() error {
 	name := fmt.Sprint("guest", len(s.members))
 	s.team += "  - {name: " + name + ", internal_ssh: false}\n"
 	s.members = append(s.members, name)
-	return lab.Project(s.Path("team"), "team.yaml", []byte(s.team))
+	return lab.ProjectPrivate(s.Path("team"), "team.yaml", []byte(s.team))
 }
 
 // changeConfig edits slurm.conf in a way that the pods' caches must come to show.

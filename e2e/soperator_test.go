@@ -75,8 +75,10 @@ createuser guest --ssh-key-file /shared/laptop.pub`)
 	j.laptop.prints(aliceRuns("cat /usr/bin/enroot-nsenter /etc/enroot/* /usr/lib/slurm/spank_pyxis.so /usr/lib/*/libslurm.so.42 | xargs"), "pod pod pod pod")
 	j.laptop.sh("scp alice@login:/.populated /tmp/")
 	j.laptop.prints("echo 'ls -1 /' | sftp -b - guest@login | tail -n +2", "/in")
-	// Root's own key, which is the jail's, counts beside the mounted one.
-	j.laptop.prints(sshAs("root@login", "ssh -o StrictHostKeyChecking=no -o LogLevel=error localhost whoami"), "root")
+	// Root's keys in the jail count beside the mounted one, except for the internal key.
+	const toItself = "ssh -o StrictHostKeyChecking=no -o LogLevel=error localhost whoami"
+	j.laptop.fails(sshAs("root@login", toItself), 255, "Permission denied")
+	j.laptop.prints(sshAs("root@login", "ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cat .ssh/id_ed25519.pub >>.ssh/authorized_keys2; "+toItself), "root")
 
 	// MUNGE needs no jail.
 	plain := j.start(lab.Login{

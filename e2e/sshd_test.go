@@ -164,7 +164,7 @@ exec sagent daemon "$@"`)
 func TestProbesAreNeitherPunishedNorLogged(t *testing.T) {
 	c := newCluster(t)
 	// Under this config a single probe from 127.0.0.1 would lock that address out.
-	login, _ := c.withConfig("LogLevel VERBOSE\nPerSourcePenalties noauth:5m min:1s\n", "--health-addr", ":8080")
+	login, _ := c.withConfig("LogLevel VERBOSE\nPerSourcePenalties noauth:5m min:1s\n", "--health-addr", ":8080", "--internal-from", "127.0.0.1")
 	login.await("sagent status --ready")
 	// The pauses outlast the second for which a probe's result is reused.
 	c.laptop.sh("for i in 1 2 3 4; do curl -fs login:8080/readyz; sleep 1.1; done")

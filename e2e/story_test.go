@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -150,14 +151,15 @@ func (a *admin) stopPods() {
 func via(user string, pod node) string { return "-o HostKeyAlias=service " + user + "@" + pod.Name }
 
 // aliceWorks runs her jobs from each pod, and returns her ids and the host key, on which the pods must agree.
+// The workers have no name for her uid, since Debian has no package of nss_slurm.
 func (a *admin) aliceWorks() (identity string) {
 	a.t.Helper()
 	var seen []string
 	for _, pod := range a.pods {
 		alice := via("alice", pod)
 		ids := a.laptop.sh(sshAs(alice, "echo $(id -u) $(id -g)"))
-		a.laptop.prints(sshAs(alice, `rm -f out; sbatch -Q --wait -o out --wrap 'echo $(id -un) $PWD'; cat out; stat -c '%u %g' out`), "alice /home/alice\n"+ids)
-		a.laptop.prints(sshAs(alice, `srun -N2 sh -c 'echo $(id -un) $(id -u) $(id -g)' | uniq`), "alice "+ids)
+		a.laptop.prints(sshAs(alice, `rm -f out; sbatch -Q --wait -o out --wrap 'echo $SLURM_JOB_USER $PWD'; cat out; stat -c '%u %g' out`), "alice /home/alice\n"+ids)
+		a.laptop.prints(sshAs(alice, `srun -N2 sh -c 'echo $SLURM_JOB_USER $(id -u) $(id -g)' | uniq`), "alice "+ids)
 		a.laptop.fails(sshAs(alice, "sudo -n true"), 1)
 		seen = append(seen, ids+" "+a.laptop.sh("ssh-keyscan -q -t ed25519 "+pod.Name+" | cut -d' ' -f3"))
 	}
@@ -237,17 +239,28 @@ func TestChartUpgradeFromTheFirstRelease(t *testing.T) {
 	old := c.renderChart("packaging/helm/testdata/released/sagent-0.1.0.tgz", values+"    extraSshdConfig: SetEnv SITE=north\n")
 	login := old.login()
 	c.laptop.await(sshAs("bob@login", "echo kept >notes"))
+	login.sh("groupadd --gid 1500 lab; createuser carol --uid 1000 --groups lab --ssh-key-file /shared/laptop.pub")
+	carol := c.laptop.sh(sshAs("carol@login", "id"))
 	login.await("ls /home/.ssh-host-keys/*_key /home/.sagent-teams/*/team /home/.sagent-sshd/*")
+	// The changelog's first step.
+	exported := decoded[struct {
+		Users    []json.RawMessage `json:"users"`
+		GroupIDs json.RawMessage   `json:"group_ids"`
+	}](t, login.sh("sagent user export --format json"))
 	login.signal("TERM")
 	old.remove(login, old.Logins[0])
 
 	// The same upgrade drops eve's key, and has a typo that only the last good config gets past.
-	values = regexp.MustCompile(`(uid: 2003, ssh_keys: )\[.*?\]`).ReplaceAllString(values, "$1[]")
+	users, err := json.Marshal(exported.Users)
+	check(t, err)
+	users = regexp.MustCompile(`("name":"eve".*?"ssh_keys":)\[.*?\]`).ReplaceAll(users, []byte("$1[]"))
+	values = values[:strings.Index(values, "    users:")] + fmt.Sprintf("    users: %s\n    groupIds: %s\n", users, strings.Join(strings.Fields(string(exported.GroupIDs)), " "))
 	login = c.render(values + "    extraSshdConfig: SetEnf SITE=south\n").login()
 	// The laptop has the first pod's host key, and would refuse another.
 	c.laptop.await(sshAs("bob@login", `grep kept notes && test "$SITE $(id -u)" = "north 2002"`))
 	login.awaitStatus(`"state":"applied"`)
+	c.laptop.prints(sshAs("carol@login", "id"), carol)
 	c.laptop.fails(sshAs("eve@login", "true"), 255, "Permission denied")
-	login.prints("stat -c %a /home; ls -A /home | xargs", "777\nbob eve")
+	login.prints("stat -c %a /home; ls -A /home | xargs", "777\n.sagent-lock bob carol eve")
 	c.laptop.fails(sshAs("bob@login", "ls "+stateMount), 2, "Permission denied")
 }

@@ -13,7 +13,8 @@ import (
 // busyCluster has workers, and returns a way to run a script as alice on the login pod.
 func busyCluster(t *testing.T) (c cluster, login node, workers []node, alice func(script string) string) {
 	t.Helper()
-	c = newCluster(t)
+	// Slurm runs a heterogeneous srun, and sshd a login, only for a user whom the node knows.
+	c = newCluster(t).sharingAccounts()
 	_, login = c.working()
 	return c, login, c.workers(login), func(script string) string {
 		t.Helper()

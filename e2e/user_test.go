@@ -22,7 +22,7 @@ func TestUsersOnACluster(t *testing.T) {
 	c := newCluster(t).sharingAccounts()
 	c.controller()
 	key := c.laptop.sh("cat /shared/laptop.pub")
-	setTeam := func(text string) { check(t, lab.Project(c.Path("team"), "users", []byte(text))) }
+	setTeam := func(text string) { check(t, lab.ProjectPrivate(c.Path("team"), "users", []byte(text))) }
 	member := func(name string) string {
 		return fmt.Sprintf("- {name: %s, groups: [research], ssh_keys: [%s]}\n", name, key)
 	}
@@ -99,7 +99,7 @@ func TestAKeyDroppedBetweenTwoPodsStopsWorking(t *testing.T) {
 		for i, key := range granted {
 			granted[i] = c.laptop.sh("cat /tmp/" + key + ".pub")
 		}
-		check(t, lab.Project(c.Path("team"), "users", fmt.Appendf(nil, "- {name: ann, uid: 2001, ssh_keys: [%s]}", strings.Join(granted, ", "))))
+		check(t, lab.ProjectPrivate(c.Path("team"), "users", fmt.Appendf(nil, "- {name: ann, uid: 2001, ssh_keys: [%s]}", strings.Join(granted, ", "))))
 		pod := c.start(lab.Login{
 			Name: name, Bare: true, Args: []string{"--users", "/etc/team/users", "--users-prune", "--users-fallback", "/shared/teams/last"},
 			Flags: []string{
@@ -225,12 +225,15 @@ for pod in 1 2 3; do jail /replica$pod; mount --bind /homes /replica$pod/home; d
 for pod in 1 2 3; do sagent user apply /tmp/replicas.csv --root /replica$pod >/dev/null 2>&1 & done; for pod in 1 2 3; do wait -n; done
 ls /homes/*/.ssh/id_ecdsa | wc -l; grep -h '^h[0-9]' /replica?/etc/passwd | sort | uniq -c | grep -c '^ *3 '`, "100\n100")
 	})
-	userStep(t, "homes that root may not enter keep nobody from an account", func(on func(node) node) {
+	userStep(t, "homes that root may not enter get their accounts and keys", func(on func(node) node) {
 		// Without these capabilities, root is what it is on a volume that squashes it.
 		on(ours).prints(smallRoot+`jail /squashed; cd /squashed; printf 'name\nsam\n' >team.csv; sagent user apply team.csv --root . >/dev/null
 before=$(grep ^sam: etc/passwd); rm -r etc; jail /squashed
-setpriv --bounding-set -dac_override,-dac_read_search sagent user apply team.csv --root . 2>&1 | grep -c "keys of 'sam' are left as they are"
-[ "$(grep ^sam: etc/passwd)" = "$before" ]`, "1")
+setpriv --bounding-set -dac_override,-dac_read_search sagent user apply team.csv --root . >/dev/null 2>&1
+[ "$(grep ^sam: etc/passwd)" = "$before" ]
+squashed() { setpriv --bounding-set -dac_override,-dac_read_search,-fowner,-chown "$@"; }
+squashed sagent user add-key sam /shared/laptop.pub --root . >/dev/null; grep -cf /shared/laptop.pub home/sam/.ssh/authorized_keys
+squashed sagent user remove-key sam --ssh-key-file /shared/laptop.pub --root . >/dev/null; ! grep -cf /shared/laptop.pub home/sam/.ssh/authorized_keys`, "1\n0")
 	})
 	userStep(t, "what a user controls leads nowhere", func(on func(node) node) {
 		pod := on(ours)

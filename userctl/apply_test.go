@@ -102,18 +102,18 @@ func comments(t *testing.T, root string) string {
 
 func TestOnlyWhatWasGrantedIsTakenBack(t *testing.T) {
 	m := Manager{Root: teamRoot(t, nil)}
-	first, second, own := newKey(t, "first"), newKey(t, "second"), newKey(t, "own")
+	first, second, listedLater, own := newKey(t, "first"), newKey(t, "second"), newKey(t, "later"), newKey(t, "own")
 	apply(t, m, ApplyOptions{}, alice(first, second))
-	appendTo(t, m.Root+"/home/alice/.ssh/authorized_keys", "# note\n"+own.String())
+	appendTo(t, m.Root+"/home/alice/.ssh/authorized_keys", "# note\n"+listedLater.String()+"\n"+own.String())
 	narrowed, err := keys.Parse([]byte("no-pty " + second.String()))
 	check(t, err)
-	apply(t, m, ApplyOptions{}, alice(narrowed[0], own))
-	if got := comments(t, m.Root); got != "alice@soperator-internal, own, no-pty second" {
+	apply(t, m, ApplyOptions{}, alice(narrowed[0], listedLater))
+	if got := comments(t, m.Root); got != "alice@soperator-internal, later, own, no-pty second" {
 		t.Errorf("got %s", got)
 	}
 	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [lab], ssh_keys: null}"), "create-group lab, join alice")
 	check(t, os.WriteFile(m.Root+"/etc/group", []byte(strings.Replace(read(t, m.Root, "etc/group"), "27:bob", "27:bob,alice", 1)), 0o644))
-	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [], ssh_keys: [], internal_ssh: false}"), "remove-key alice, remove-key alice, leave alice")
+	wantSteps(t, apply(t, m, ApplyOptions{}, "- {name: alice, groups: [], ssh_keys: [], internal_ssh: false}"), "remove-key alice, remove-key alice, remove-key alice, leave alice")
 	if got := read(t, m.Root, "home/alice/.ssh/authorized_keys"); got != "# note\n"+own.String()+"\n"+record() {
 		t.Errorf("got %q", got)
 	}
@@ -222,14 +222,13 @@ func TestIDsThatTheFileNamesAreNotHandedOut(t *testing.T) {
 	contains(t, read(t, m.Root+"/etc", "passwd", "group"), "a:x:31004:31004:", "b:x:31005:31003:", "c:x:31001:31001:", "d:x:31003:a\n", "lab:x:31006:a\n")
 }
 
-func TestOneUsersLinkStopsNeitherTheTeamNorTheLock(t *testing.T) {
+func TestALinkToRootsDirectoryStopsNobodyAndTakesNoKey(t *testing.T) {
 	m := Manager{Root: teamRoot(t, nil)}
 	apply(t, m, ApplyOptions{}, alice(newKey(t, "first"))+homeless("b"))
 	ssh, shadow := m.Root+"/home/alice/.ssh", read(t, m.Root, "etc/shadow")
 	check(t, errors.Join(os.Rename(ssh, ssh+".real"), os.Symlink("../../etc", ssh)))
-	result := apply(t, m, ApplyOptions{}, alice()+homeless("b, gecos: B"))
-	wantSteps(t, result, "set-gecos b")
-	contains(t, fmt.Sprint(result.Warnings), "the keys of 'alice' are left as they are")
+	// sshd finds no key there either, so nobody needs a lock.
+	wantSteps(t, apply(t, m, ApplyOptions{}, alice()+homeless("b, gecos: B")), "set-gecos b")
 	if _, err := m.AddKeys(t.Context(), "alice", []keys.Public{newKey(t, "")}); err == nil || read(t, m.Root, "etc/shadow") != shadow {
 		t.Errorf("got %v", err)
 	}
@@ -320,8 +319,8 @@ func TestAUserWhoComesBackHasNoKeyThatTheFileHasDropped(t *testing.T) {
 	appendTo(t, m.Root+"/home/alice/.ssh/authorized_keys", newKey(t, "own").String())
 	_, err := m.Remove(t.Context(), "alice", Removal{Force: true})
 	check(t, err)
-	contains(t, fmt.Sprint(apply(t, m, ApplyOptions{}, alice(kept)).Warnings), "has keys from before (1)")
-	if got := comments(t, m.Root); got != "kept, alice@soperator-internal, own" {
+	contains(t, fmt.Sprint(apply(t, m, ApplyOptions{}, alice(kept)).Warnings), "is renamed to .ssh.removed-")
+	if got := comments(t, m.Root); got != "kept, alice@soperator-internal" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"sagent/userctl/internal/journal"
 	"sagent/userctl/internal/team"
 )
 
@@ -47,7 +48,8 @@ func (m Manager) ApplyRest(ctx context.Context, t, last *Team, options ApplyOpti
 func (m Manager) applyFile(ctx context.Context, t, last *Team, options ApplyOptions) (s Applied, err error) {
 	run := newTeamRun(t.file, last.file, options)
 	s.Result, err = run.apply(ctx, m, fullScope)
-	applied := err == nil || len(s.Changes) > 0
+	_, keysStay := errors.AsType[*KeptKeysError](err)
+	applied := err == nil || keysStay || errors.Is(err, journal.ErrUnfinished)
 	if err != nil {
 		err = fmt.Errorf("cannot apply the team file: %w", err)
 		s.add(run.takeAway(ctx, m))

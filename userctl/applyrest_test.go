@@ -80,19 +80,6 @@ func TestABadEntryHoldsUpNobodyElse(t *testing.T) {
 	}
 }
 
-func TestAGroupWithoutAGIDKeepsNobodyOut(t *testing.T) {
-	d := newDaemon(t)
-	d.m.Own = true
-	const file = "- {name: b, uid: 35000, home: /nonexistent, groups: [lab, sudo]}\n"
-	applied := d.apply(file)
-	contains(t, fmt.Sprint(applied.Problems), "the group 'lab' has no gid", "idRange")
-	wantSteps(t, applied.Result, "create b, join b")
-	wantIn(t, d.m, "b")
-
-	d.m.IDs = IDRange{20000, 29999}
-	wantSteps(t, d.apply(file).Result, "create-group lab, join b")
-}
-
 func TestABadEntryStillTakesAway(t *testing.T) {
 	kept, dropped, added := newKey(t, "kept"), newKey(t, "dropped"), newKey(t, "added")
 	with := func(entry, fields string) string { return strings.Replace(entry, "}", ", "+fields+"}", 1) }
@@ -225,12 +212,17 @@ func TestAHomeKeepsItsUID(t *testing.T) {
 func TestAnEntryThatNeedsAnIDRangeIsAProblemOfItsOwn(t *testing.T) {
 	d := newDaemon(t)
 	d.m.Own = true
-	applied := d.apply(homeless("a, uid: 35000", "b", "c, uid: 35001, groups: [lab]", "d, uid: 35002, groups: [lab]"))
+	file := homeless("a, uid: 35000", "b", "c, uid: 35001, groups: [lab]", "d, uid: 35002, groups: [lab]")
+	applied := d.apply(file)
 	if len(applied.Problems) != 2 || applied.Problems[0].Line != 2 || applied.Problems[1].Line != 3 {
 		t.Fatalf("got %+v", applied.Problems)
 	}
 	contains(t, applied.Problems[0].Fix, "--id-range")
-	wantIn(t, d.m, "a")
+	contains(t, applied.Problems[1].Message, "the group 'lab' has no gid")
+	wantIn(t, d.m, "a c d")
+
+	d.m.IDs = IDRange{20000, 29999}
+	wantSteps(t, d.apply(file).Result, "create b, create-group lab, join c, join d")
 }
 
 func TestWhoeverIsPutOutStaysOut(t *testing.T) {

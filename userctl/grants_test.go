@@ -220,7 +220,7 @@ func TestAnUnusableKeyFileKeepsNobodyOutOfTheNextPod(t *testing.T) {
 
 func TestAFileWithoutUsersWarnsOnlyIfItSparesSomebody(t *testing.T) {
 	m, prune := Manager{Root: teamRoot(t, nil)}, ApplyOptions{Prune: true}
-	warnings := func() string { return strings.Join(apply(t, m, prune, "users: []").Warnings, "") }
+	warnings := func() string { return strings.Join(apply(t, m, prune, "# nobody yet\n").Warnings, "") }
 	apply(t, m, ApplyOptions{Source: "other"}, homeless("theirs"))
 	quiet := warnings()
 	apply(t, m, prune, homeless("a"))

@@ -249,7 +249,7 @@ func TestAKeptKeyIsNotCalledLockedWhenTheLockFails(t *testing.T) {
 
 func TestAHomeThatCannotBeMadeSparesNobody(t *testing.T) {
 	m := Manager{Root: teamRoot(t, map[string]string{"home/other": ""}), fault: fullAt("/home/")}
-	apply(t, m, ApplyOptions{}, homeless("gone"))
+	apply(t, m, ApplyOptions{}, homeless("gone, uid: 35000"))
 	result, err := m.Apply(t.Context(), teamOf(t, alice()), ApplyOptions{Prune: true})
 	if wantSteps(t, result, "lock gone"); !errors.Is(err, syscall.EDQUOT) || !locked(t, m, "gone") {
 		t.Errorf("got %v", err)

@@ -55,7 +55,10 @@ func newRoot(t *testing.T, more map[string]string) string {
 func tree(t *testing.T, root string) string {
 	t.Helper()
 	var out strings.Builder
-	check(t, fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, err error) error {
+	check(t, fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeNamedPipe {
+			return nil // reading it would block
+		}
 		if text, _ := os.ReadFile(filepath.Join(root, name)); !strings.HasSuffix(name, "-") {
 			fmt.Fprintf(&out, "%s: %q\n", name, text)
 		}

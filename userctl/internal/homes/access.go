@@ -54,7 +54,7 @@ func visit(root *disk.Dir, path string, uid, gid int, do func(access) error) err
 		return refusal
 	}
 	err := do(access{root, path, uid, false})
-	if errors.Is(err, errUnsafe) || errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrPermission) {
 		return hint.With(refusal, "give the user access to that path, or move it away; `lsattr` shows whether it is immutable")
 	}
 	return err
@@ -100,6 +100,11 @@ func inTheWay(path, want string) error {
 
 func unsafeForRoot(path, why string) error {
 	return hint.With(fmt.Errorf("%s %s, and so %w", path, why, errUnsafe), "move it away and try again")
+}
+
+// linkToOthers does not suggest chown, since the user chose where the link leads.
+func linkToOthers(link string, uid int) error {
+	return hint.With(fmt.Errorf("%s is a link to something of uid %d, not of the user", link, uid), "move the link away and try again")
 }
 
 func notTheirs(path string, uid int) error {

@@ -70,7 +70,10 @@ func (s *dotSSH) vet() error {
 	switch {
 	case s.info.UID == s.uid:
 		return nil
-	case s.info.UID != 0 || s.linked:
+	case s.linked:
+		s.unwritable = linkToOthers(s.path+"/"+sshDir, s.info.UID)
+		return nil
+	case s.info.UID != 0:
 		if s.unwritable = notTheirs(s.Path(""), s.info.UID); !s.asOwner {
 			return s.unwritable
 		}
@@ -149,7 +152,9 @@ func (f *keyFile) vet(a access) error {
 		return unsafeForRoot(f.Path(), "is in /proc")
 	case f.HasOtherNames() && !a.asOwner:
 		return unsafeForRoot(f.Path(), "is a link")
-	case f.UID != a.uid && (f.UID != 0 || f.linked || f.HasOtherNames()):
+	case f.UID != a.uid && a.asOwner && (f.linked || f.HasOtherNames()):
+		f.unwritable = linkToOthers(a.path+"/"+sshDir+"/"+authorizedKeys, f.UID)
+	case f.UID != a.uid && f.UID != 0:
 		if f.unwritable = notTheirs(f.Path(), f.UID); !a.asOwner {
 			return f.unwritable
 		}

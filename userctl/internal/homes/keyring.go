@@ -2,6 +2,8 @@ package homes
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/disk"
@@ -84,6 +86,9 @@ func (a access) readKeyring(home *disk.Dir, q Query) (Keyring, error) {
 	ring := r.finish()
 	if q.Pair != "" {
 		ring.HasPair, ring.Pair, err = ssh.pair(q.Pair)
+		if a.asOwner && errors.Is(err, fs.ErrPermission) {
+			return Keyring{}, err // root tries next
+		}
 		ring.Unwritable = cmp.Or(ring.Unwritable, err)
 	}
 	return ring, nil

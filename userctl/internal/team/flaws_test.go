@@ -47,7 +47,7 @@ func TestWhomAFlawedEntryMayBeAbout(t *testing.T) {
 	for text, want := range map[string]bool{
 		"name,gecos\na,\"open\nbob,\n":                      true,
 		"name,gecos\na,\"x\nbob,y\"\n":                      true,
-		"name,gecos\nbob@example.com,\n":                    true,
+		"name,gecos\nBob <b@example.com>,\n":                true,
 		"name,gecos\na,\nname,uid\nbob,2002\n":              true,
 		"name,ssh_keys\n," + key.String() + "\n":            true,
 		"users:\n- name: a\nname: bob\n":                    true,
