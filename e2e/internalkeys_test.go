@@ -27,8 +27,8 @@ func (n node) awaitRefusal(command string) {
 func TestInternalKeysOnlyHopToWorkers(t *testing.T) {
 	c := newCluster(t).sharingAccounts()
 	controller := c.controller()
-	// As Soperator's script left it, before any daemon ran.
-	c.laptop.sh(smallRoot + "groupadd -f docker; /lab/adduser.sh old /shared/laptop.pub")
+	// This key is there before any daemon runs.
+	controller.sh("createuser old --ssh-key-file /shared/laptop.pub")
 	login := c.login()
 	login.await("sagent status --ready")
 	c.laptop.isRefused(withKey("/shared/home/old/.ssh/id_ecdsa", "old@login"))

@@ -243,10 +243,11 @@ func TestChartUpgradeFromTheFirstRelease(t *testing.T) {
 	carol := c.laptop.sh(sshAs("carol@login", "id"))
 	login.await("ls /home/.ssh-host-keys/*_key /home/.sagent-teams/*/team /home/.sagent-sshd/*")
 	// The changelog's first step.
-	exported := decoded[struct {
+	var exported struct {
 		Users    []json.RawMessage `json:"users"`
 		GroupIDs json.RawMessage   `json:"group_ids"`
-	}](t, login.sh("sagent user export --format json"))
+	}
+	check(t, json.Unmarshal([]byte(login.sh("sagent user export --format json")), &exported))
 	login.signal("TERM")
 	old.remove(login, old.Logins[0])
 
