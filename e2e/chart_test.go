@@ -78,6 +78,9 @@ loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$
 	check(t, j.jail.ShareAccounts(t.Context()))
 	controller := c.controller()
 	workers := c.workers(login)
+	for _, worker := range workers { // they are outside the jail, and accept root's key as those in it do
+		worker.sh("cat /shared/jail/root/.ssh/authorized_keys >/root/.ssh/authorized_keys")
+	}
 	r.worksUnderPolicies(login, controller, workers, []crossing{{workers[0], login}, {controller, login}, {login, workers[0]}, {controller, workers[1]}})
 	c.laptop.prints(aliceRuns("test -e /etc/soperator-jail-populated; sudo dpkg --configure -a; "+rootless), "0")
 }

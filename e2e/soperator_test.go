@@ -78,7 +78,7 @@ createuser guest --ssh-key-file /shared/laptop.pub`)
 	// Root's keys in the jail count beside the mounted one, except for the internal key.
 	const toItself = "ssh -o StrictHostKeyChecking=no -o LogLevel=error localhost whoami"
 	j.laptop.fails(sshAs("root@login", toItself), 255, "Permission denied")
-	j.laptop.prints(sshAs("root@login", "ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cat .ssh/id_ed25519.pub >>.ssh/authorized_keys2; "+toItself), "root")
+	j.laptop.prints(sshAs("root@login", "ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cat .ssh/id_ed25519.pub >>.ssh/authorized_keys; "+toItself), "root")
 
 	// MUNGE needs no jail.
 	plain := j.start(lab.Login{

@@ -36,11 +36,11 @@ func TestUsersOnACluster(t *testing.T) {
 		on(c.laptop).prints("ssh ann@login 'id -nG; ssh worker-0 hostname; srun -w worker-1 id -un'", "ann users research\nworker-0\nann")
 		on(login).loggedOnce("users: create ann")
 	})
-	userStep(t, "a bad file changes nothing", func(on func(node) node) {
+	userStep(t, "a bad entry changes nothing", func(on func(node) node) {
 		login := on(login)
 		const files = "cat /etc/{passwd,shadow,group}"
 		before := login.sh(files)
-		setTeam(member("cleo") + "- {name: dan, ssh_kyes: []}\n")
+		setTeam(member("ann") + "- {name: dan, ssh_kyes: []}\n" + member("ben"))
 		login.awaitStatus(`"state":"failed"`)
 		contains(login.t, login.sh("sagent status; sagent status --ready"), "degraded", `line 2: "ssh_kyes" is not a field; did you mean ssh_keys?`)
 		login.prints(files, before)

@@ -130,7 +130,7 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 
 func (l *login) failure(message, fix string) error {
 	if l.asRoot {
-		fix = "name a key that the workers accept in the chart's workerSsh.keyRef, or " + fix
+		fix = "name a key that the workers accept in the chart's workerSsh.keyRef (not with a jail), or " + fix
 	}
 	err := hint.With(errors.New(strings.Join(append([]string{message}, l.problems...), "; ")), fix)
 	if l.sshMay {
