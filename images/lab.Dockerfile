@@ -8,7 +8,7 @@ RUN export DEBIAN_FRONTEND=noninteractive \
  && apt-get install -y --no-install-recommends \
       slurmctld slurmd systemd dbus dnsmasq-base tini iproute2 nftables \
       faketime supervisor hwloc-nox hyperfine clustershell pdsh parallel \
-      adduser slapd ldap-utils attr acl \
+      adduser slapd ldap-utils attr acl fish tcsh zsh \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
  && groupadd --system docker
 

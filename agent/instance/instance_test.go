@@ -1,7 +1,9 @@
 package instance
 
 import (
+	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -11,30 +13,37 @@ import (
 	"sagent/internal/proptest"
 )
 
-// A real shell stands where the worker's login shell does, with sh made to print its last arguments.
-func TestTheWorkersShellOnlyUnquotes(t *testing.T) {
-	text := rapid.StringMatching("[a #~'\"$`\\\\;&|<>(){}*?!\n\tü-]{1,12}")
+// Real shells run the route, up to a stand-in for sagent on the worker that prints its arguments.
+func TestWordsArriveAsTheyWere(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(dir+"/sagent", []byte("#!/bin/sh\n[ $2 = --check ] || { shift 4; printf '%s|' \"$@\"; }"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	text := rapid.StringMatching("[a0nc %=#~'\"$`\\\\;&|<>(){}*?!\n\r\t\x01ü-]{1,12}")
 	proptest.Check(t, func(t *rapid.T) {
-		command, argv := text.Draw(t, "command"), rapid.SliceOfN(text, 1, 3).Draw(t, "argv")
-		args := SSHArgs("worker-0", command)
+		command, argv := text.Draw(t, "command"), append(rapid.SliceOfN(text, 1, 3).Draw(t, "argv"), "\xe9", "")
 		for line, want := range map[string]string{
-			args[len(args)-1]:          "command|" + command + "|",
-			Request{Argv: argv}.Line(): "argv|" + strings.Join(argv, "|") + "|",
+			Request{Command: command}.Line(true): OutputMark + "--command=" + command + "|",
+			Request{Argv: argv}.Line(false):      "--|" + strings.Join(argv, "|") + "|",
 		} {
-			got, err := exec.CommandContext(t.Context(), "/bin/sh", "-c", `sh() { shift 6; printf '%s|' "$@"; }; `+strings.TrimPrefix(line, "exec ")).Output()
-			if err != nil || string(got) != want {
+			if at := forbidden.FindStringIndex(strings.ReplaceAll(line, `'\''`, "")); at != nil {
+				t.Fatalf("%q would trip another shell", line)
+			}
+			shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", strings.ReplaceAll(line, "/opt/soperator_utils", dir))
+			shell.Env = []string{"PATH=/usr/bin:/bin", "USER=root"}
+			if got, err := shell.Output(); err != nil || string(got) != want {
 				t.Fatalf("%q arrived as %q, %v", want, got, err)
 			}
 		}
 	})
 }
 
-// Within quotes, csh and fish give these a meaning.
-func TestTheScriptsSuitEveryLoginShell(t *testing.T) {
-	for _, script := range []string{oneLine(routeScript), oneLine(chainScript)} {
-		if at := strings.IndexAny(script, "\n!\\'"); at >= 0 {
-			t.Errorf("a script has %q", script[at:])
-		}
+// forbidden is what csh or fish gives a meaning within quotes.
+var forbidden = regexp.MustCompile(`[\n!]|\\[\\']`)
+
+func TestTheScriptsNeedNoQuoting(t *testing.T) {
+	if strings.Contains(oneLine(routeScript)+oneLine(chainScript), "'") {
+		t.Error("a script has a single quote")
 	}
 }
 

@@ -4,20 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"sagent/internal/hint"
 	"sagent/internal/slurm"
 )
-
-// FindWorker returns the node whose InstanceId in Slurm is id.
-func FindWorker(ctx context.Context, id string) (string, error) {
-	nodes, err := byID(ctx)
-	if err != nil {
-		return "", err
-	}
-	return theOnly(id, nodes[id])
-}
 
 func byID(ctx context.Context) (map[string][]string, error) {
 	nodes, err := slurm.Nodes(ctx)
@@ -106,6 +98,28 @@ func inSlurm(ctx context.Context, partitions, states []string) (found []string, 
 		nodes = keep(found, nodes, true)
 	}
 	return nodes, err
+}
+
+// checkExcluded refuses a name that may be mistyped, since the node that was meant would get the command.
+func checkExcluded(ctx context.Context, excluded, selected []string) error {
+	unknown := keep(slices.Clone(excluded), selected, false)
+	if len(unknown) == 0 {
+		return nil
+	}
+	nodes, err := slurm.Nodes(ctx)
+	if err != nil {
+		return hint.With(fmt.Errorf("-x names %.200s, which is not selected, and Slurm cannot be asked whether it exists: %w", slurm.FoldHosts(unknown), err),
+			"correct the name, or leave it out of -x")
+	}
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	if unknown = keep(unknown, names, false); len(unknown) > 0 {
+		return hint.With(fmt.Errorf("-x names %.200s, which is neither selected nor a node that Slurm knows", slurm.FoldHosts(unknown)),
+			"use a name that `sinfo -N` lists")
+	}
+	return nil
 }
 
 func everyNode(ctx context.Context) ([]string, error) {

@@ -2,10 +2,11 @@ package instance
 
 import (
 	_ "embed"
+	"fmt"
 	"slices"
 	"strings"
-
-	"sagent/internal/shellwords"
+	"unicode"
+	"unicode/utf8"
 )
 
 var (
@@ -26,24 +27,46 @@ func oneLine(script string) string {
 	return strings.Join(lines, " ")
 }
 
+// OutputMark is the first output of a Line that is marked. It tells the command's output from that of the user's shell.
+const OutputMark = "sagent: the command's output follows\n"
+
 // Line returns the command line that carries out r when a worker's sshd runs it.
-func (r Request) Line() string {
-	what := []string{"shell"}
-	if len(r.Argv) > 0 {
-		what = append([]string{"argv"}, r.Argv...)
-	} else if r.Command != "" {
-		what = []string{"command", r.Command}
+func (r Request) Line(marked bool) string {
+	words := []string{"", r.From, r.HostProc, "shell"}
+	if marked {
+		words[0] = OutputMark
 	}
-	// The worker's login shell reads this once, so each word is quoted for it.
-	return shellwords.Join(slices.Concat([]string{"exec", "sh", "-c", oneLine(routeScript), "sh", oneLine(chainScript), r.From, r.HostProc}, what)...)
+	if len(r.Argv) > 0 {
+		words = slices.Concat(words[:3], []string{"argv"}, r.Argv)
+	} else if r.Command != "" {
+		words = append(words[:3], "command", r.Command)
+	}
+	line := []string{"exec sh -c", "'" + oneLine(routeScript) + "'", "sh", "'" + oneLine(chainScript) + "'"}
+	for _, word := range words {
+		line = append(line, quote(word))
+	}
+	return strings.Join(line, " ")
 }
 
-// SSHArgs returns the arguments for ssh that run command through the host's
-// shell, or open a login shell there if command is "".
-func SSHArgs(worker, command string) []string {
-	args := []string{"--", worker, Request{Command: command}.Line()}
-	if command == "" {
-		return append([]string{"-t"}, args...)
+// quote is for any login shell. Even within quotes, fish reads a backslash, and csh
+// a newline and an exclamation mark. So those are escaped, for printf's %b in route.sh.
+func quote(word string) string {
+	quoted := []byte{'\''}
+	for len(word) > 0 {
+		r, size := utf8.DecodeRuneInString(word)
+		switch {
+		case r == '\'':
+			quoted = append(quoted, `'\''`...)
+		case r == '\n':
+			quoted = append(quoted, `\n`...)
+		case r == '\\' || r == '!' || r == utf8.RuneError || (r != '\t' && !unicode.IsGraphic(r)):
+			for _, b := range []byte(word[:size]) {
+				quoted = fmt.Appendf(quoted, `\0%03o`, b)
+			}
+		default:
+			quoted = append(quoted, word[:size]...)
+		}
+		word = word[size:]
 	}
-	return args
+	return string(quoted) + "'"
 }

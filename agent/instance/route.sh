@@ -1,8 +1,17 @@
 #!/bin/sh
-# Runs on the worker, as the user: CHAIN FROM HOST_PROC shell|command|argv WORD...
-# It is sent as one line, so each command ends in a semicolon. Other login shells
-# would trip over a backslash or an exclamation mark.
-chain=$1; from="${2:+$2, }${SSH_CONNECTION%% *}"; proc=$3; kind=$4; shift 4;
+# Runs on the worker, as the user: CHAIN MARK FROM HOST_PROC shell|command|argv WORD...
+# It is sent as one line within single quotes, so each command ends in a semicolon. Other
+# login shells would trip over a single quote, two backslashes or an exclamation mark.
+chain=$1; printf %b "$2"; shift 2;
+backslash=$(printf "\134");
+case "$*" in *"$backslash"*)
+	for word do
+		# The x keeps a newline at the end.
+		case $word in *"$backslash"*) word=$(printf %bx "$word"); word=${word%x};; esac;
+		shift; set -- "$@" "$word";
+	done;;
+esac;
+from="${1:+$1, }${SSH_CONNECTION%% *}"; proc=$2; kind=$3; shift 3;
 sudo=sudo; if [ "$USER" = root ]; then sudo=; fi;
 
 # Each way is tried first, so that a refusal is not taken for the command's status.

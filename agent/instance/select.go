@@ -71,6 +71,9 @@ func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 		}
 		nodes, narrowed = found, true
 	}
+	if err := checkExcluded(ctx, excluded, nodes); err != nil {
+		return nil, err
+	}
 	return finish(keep(nodes, excluded, false))
 }
 

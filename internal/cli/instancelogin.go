@@ -29,6 +29,7 @@ type loginFlags struct {
 	parallel                         *int
 	timeout                          time.Duration
 	list, yes, tty, group, jsonLines bool
+	stdin, noStdin                   bool
 	outputDir                        string
 }
 
@@ -72,6 +73,8 @@ of them; 255 is for a host that was not reached.`,
 	flags.BoolVarP(&f.yes, "yes", "y", false, fmt.Sprintf("do not ask above %d nodes", askAbove))
 	addRequestFlags(cmd, &f.Request)
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal, for top or for sudo's password")
+	flags.BoolVar(&f.stdin, "stdin", false, "take standard input away from the caller and give all of it to each node, also from a terminal")
+	flags.BoolVarP(&f.noStdin, "no-stdin", "n", false, "give the command no standard input")
 	flags.BoolVar(&f.group, "group", false, "fold equal outputs, and show how the others differ")
 	flags.BoolVar(&f.jsonLines, "json", false, "print a line of JSON for each node")
 	flags.StringVar(&f.outputDir, "output-dir", "", "keep each node's output in this `DIR`, as NODE.out and NODE.err")
@@ -117,8 +120,12 @@ func (f *loginFlags) check() error {
 		return misuse("a time limit is below zero", "write it as 90s, 10m or 1h30m")
 	case f.group && f.jsonLines:
 		return misuse("--group and --json both take standard output", "give one of them")
-	case len(f.Line()) > commandLimit:
-		return misuse("the command is too long for the worker's shell", "keep it under 120 KB, or send it to one node's standard input")
+	case f.stdin && f.noStdin:
+		return misuse("--stdin and -n say the opposite", "give one of them")
+	case f.noStdin && (f.tty || !f.hasCommand()) && !f.list:
+		return misuse("a shell, or a command with -t, needs standard input", "drop -n")
+	case len(f.Line(true)) > commandLimit:
+		return misuse("the command is too long for the worker's shell", "keep it under 120 KB, or pipe it to -c bash")
 	}
 	return nil
 }

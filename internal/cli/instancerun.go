@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/term"
 
+	"sagent/agent/instance"
 	"sagent/internal/fleet"
+	"sagent/internal/hint"
 	"sagent/internal/remote"
 	"sagent/internal/slurm"
 	"sagent/internal/sshconfig"
@@ -41,14 +43,28 @@ func (f *loginFlags) client() (*remote.Client, error) {
 	return client, nil
 }
 
-// job returns the work for each node. template has all of the command but its output.
-func (f *loginFlags) job(client *remote.Client, template remote.Command) fleet.Job {
-	template.Line = f.Line()
+// job returns the work for each node. With a terminal, there is no other input.
+func (f *loginFlags) job(client *remote.Client, input func() io.Reader, terminal *os.File) fleet.Job {
+	template := remote.Command{Line: f.Line(terminal == nil), Terminal: terminal}
+	if terminal == nil {
+		template.Mark = instance.OutputMark
+	}
 	return func(ctx context.Context, node string, stdout, stderr io.Writer, started func()) (int, error) {
 		command := template
-		command.Stdout, command.Stderr, command.Started = stdout, stderr, started
+		command.Stdin, command.Stdout, command.Stderr, command.Started = input(), stdout, stderr, started
 		return client.Run(ctx, node, command)
 	}
+}
+
+// input returns nil for none. What is typed goes to several nodes only with --stdin.
+func (f *loginFlags) input(nodes int) io.Reader {
+	switch {
+	case f.noStdin, isTerminal(os.Stdin) && nodes > 1 && !f.stdin:
+		return nil
+	case f.stdin:
+		return os.Stdin
+	}
+	return fleet.Peek(os.Stdin)
 }
 
 func (f *loginFlags) runOne(ctx context.Context, node string) error {
@@ -61,14 +77,22 @@ func (f *loginFlags) runOne(ctx context.Context, node string) error {
 	if err != nil {
 		return err
 	}
-	job := f.job(client, remote.Command{Stdin: os.Stdin, Terminal: isTerminal(os.Stdin) && (f.tty || !f.hasCommand())})
+	plan := fleet.Plan{Timeout: f.timeout}
+	var terminal *os.File
+	if isTerminal(os.Stdin) && (f.tty || !f.hasCommand()) {
+		terminal = os.Stdin
+	} else {
+		plan.Stall = fleet.NewStall(f.timeout)
+	}
+	plan.Job = f.job(client, func() io.Reader { return f.input(1) }, terminal)
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	r := fleet.RunOne(ctx, job, node, f.timeout, os.Stdout, os.Stderr)
-	if r.Err == nil || r.Status == fleet.Interrupted {
-		return exitStatus(r.Status)
+	stderr := plan.Stall.Guard(os.Stderr)
+	r := plan.RunOne(ctx, node, plan.Stall.Guard(os.Stdout), stderr)
+	if r.Err != nil && r.Status != fleet.Interrupted {
+		printError(stderr, fmt.Errorf("%s: %w", node, r.Err), hint.Of(r.Err))
 	}
-	return statusError{fmt.Errorf("%s: %w", node, r.Err), r.Status}
+	return exitStatus(r.Status)
 }
 
 func hasTerminal() bool {
@@ -77,14 +101,11 @@ func hasTerminal() bool {
 }
 
 func (f *loginFlags) runMany(ctx context.Context, nodes []string) error {
-	plan := fleet.Plan{Nodes: nodes, Parallel: min(*f.parallel, len(nodes)), Timeout: f.timeout}
+	plan := fleet.Plan{Nodes: nodes, Parallel: min(*f.parallel, len(nodes)), Timeout: f.timeout, Stall: fleet.NewStall(f.timeout)}
+	stderr := plan.Stall.Guard(os.Stderr)
 	// A node that dies must give up its place.
 	f.ssh.AliveInterval = 15 * time.Second
-	f.ssh.Warn = func(err error) { printWarning(plan.Progress.Above(os.Stderr), err) }
-	var command remote.Command
-	if len(nodes) == 1 {
-		command.Stdin = os.Stdin
-	}
+	f.ssh.Warn = func(err error) { printWarning(plan.Progress.Above(stderr), err) }
 	client, err := f.client()
 	if err != nil {
 		return err
@@ -92,7 +113,13 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) error {
 	if err := f.ask(ctx, client, nodes); err != nil {
 		return err
 	}
-	plan.Job = f.job(client, command)
+	input := f.input(len(nodes))
+	open := func() io.Reader { return input }
+	if input != nil && len(nodes) > 1 {
+		plan.Input = fleet.NewInput(input)
+		open = plan.Input.Open
+	}
+	plan.Job = f.job(client, open, nil)
 	if f.outputDir != "" {
 		files, err := fleet.Files(f.outputDir)
 		if err != nil {
@@ -101,18 +128,18 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) error {
 		plan.Sinks = append(plan.Sinks, files)
 	}
 	if isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" {
-		plan.Progress = fleet.ShowProgress(os.Stderr, func() int {
+		plan.Progress = fleet.ShowProgress(stderr, func() int {
 			width, _, _ := term.GetSize(int(os.Stderr.Fd()))
 			return cmp.Or(width, 80)
 		}, len(nodes))
 	}
-	switch stdout := plan.Progress.Above(os.Stdout); {
+	switch stdout := plan.Progress.Above(plan.Stall.Guard(os.Stdout)); {
 	case f.group:
 		plan.Sinks = append(plan.Sinks, fleet.Groups(stdout, plan.Parallel))
 	case f.jsonLines:
 		plan.Sinks = append(plan.Sinks, fleet.JSON(stdout, plan.Parallel))
 	case f.outputDir == "":
-		plan.Sinks = append(plan.Sinks, fleet.Lines(stdout, plan.Progress.Above(os.Stderr)))
+		plan.Sinks = append(plan.Sinks, fleet.Lines(stdout, plan.Progress.Above(stderr)))
 	}
 
 	ctx, stop := interruptible(ctx)
@@ -120,14 +147,15 @@ func (f *loginFlags) runMany(ctx context.Context, nodes []string) error {
 	results, err := plan.Run(ctx)
 	// A script, or kubectl exec, would otherwise get a status without its reason.
 	if f.outputDir != "" && (isTerminal(os.Stderr) || fleet.Status(results) != 0) {
-		fmt.Fprintf(os.Stderr, "sagent: each node's output is in %s, as NODE.out and NODE.err\n", safe(f.outputDir))
+		fmt.Fprintf(stderr, "sagent: each node's output is in %s, as NODE.out and NODE.err\n", safe(f.outputDir))
 	}
-	fmt.Fprint(os.Stderr, fleet.Summary(results))
+	fmt.Fprint(stderr, fleet.Summary(results))
 	switch {
 	case ctx.Err() != nil:
 		return exitStatus(fleet.Interrupted)
 	case err != nil:
-		return fmt.Errorf("cannot write the output: %w", err)
+		printError(stderr, fmt.Errorf("cannot write the output: %w", err), "")
+		return exitStatus(max(fleet.Status(results), exitFailed))
 	}
 	return exitStatus(fleet.Status(results))
 }

@@ -1,6 +1,6 @@
 // Package fleet runs one job on many nodes at once, and presents what they
 // print in bounded memory. It writes only to the streams and the directory
-// that it is given.
+// that it is given, and to a temporary file for a large input.
 package fleet
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sagent/internal/hint"
@@ -55,22 +56,26 @@ type Plan struct {
 	// Timeout counts from when a node is reached; 0 is none.
 	Timeout time.Duration
 	Sinks   []Sink
-	// Progress may be nil.
+	// These may be nil. Input is the one that Job reads.
 	Progress *Progress
+	Stall    *Stall
+	Input    *Input
 }
 
 var errNotStarted = errors.New("not started")
 
 // Run returns a result for each node, in their order. The end of ctx stops the
-// jobs that run, and starts no more. The error is a sink's.
+// jobs that run, and starts no more. If input or output fails, those that run
+// go on, and no more are started. The error is a sink's.
 func (p Plan) Run(ctx context.Context) (results []Result, err error) {
 	results = make([]Result, len(p.Nodes))
 	next := make(chan int)
 	var workers sync.WaitGroup
+	var outputFailed atomic.Bool
 	for range min(p.Parallel, len(p.Nodes)) {
 		workers.Go(func() {
 			for i := range next {
-				results[i] = p.visit(ctx, p.Nodes[i])
+				results[i] = p.visit(ctx, p.Nodes[i], &outputFailed)
 			}
 		})
 	}
@@ -86,11 +91,12 @@ func (p Plan) Run(ctx context.Context) (results []Result, err error) {
 	return results, err
 }
 
-func (p Plan) visit(ctx context.Context, node string) (r Result) {
+func (p Plan) visit(ctx context.Context, node string, outputFailed *atomic.Bool) (r Result) {
 	p.Progress.began(node)
 	defer func() { p.Progress.ended(r) }()
 	r.Node = node
 	var opened []Streams
+	var writers []*steadyWriter
 	var stdout, stderr []io.Writer
 	for _, sink := range p.Sinks {
 		s, err := sink.Open(node)
@@ -98,31 +104,63 @@ func (p Plan) visit(ctx context.Context, node string) (r Result) {
 			r.Status, r.Err = 1, err
 			break
 		}
-		opened, stdout, stderr = append(opened, s), append(stdout, s.Stdout), append(stderr, s.Stderr)
+		out, errs := &steadyWriter{to: s.Stdout, failed: outputFailed}, &steadyWriter{to: s.Stderr, failed: outputFailed}
+		opened, writers, stdout, stderr = append(opened, s), append(writers, out, errs), append(stdout, out), append(stderr, errs)
 	}
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		r.Status, r.Err = Interrupted, errNotStarted
-	} else if r.Err == nil {
-		r = RunOne(ctx, p.Job, node, p.Timeout, io.MultiWriter(stdout...), io.MultiWriter(stderr...))
+	case outputFailed.Load():
+		r.Status, r.Err = 1, fmt.Errorf("%w, since the output of another node could not be written", errNotStarted)
+	case p.Input.Err() != nil:
+		r.Status, r.Err = 1, fmt.Errorf("%w, since the input could not be read", errNotStarted)
+	case r.Err == nil:
+		r = p.RunOne(ctx, node, io.MultiWriter(stdout...), io.MultiWriter(stderr...))
+	}
+	lost := func(err error) {
+		if err != nil && r.Err == nil {
+			outputFailed.Store(true)
+			r.Status, r.Err = max(r.Status, 1), fmt.Errorf("it ran to its end, with exit status %d, but its output could not be written: %w", r.Status, err)
+		}
+	}
+	for _, w := range writers {
+		lost(w.err)
 	}
 	for _, s := range opened {
-		if err := s.Close(r); err != nil && r.Err == nil {
-			r.Status, r.Err = max(r.Status, 1), fmt.Errorf("cannot write the output: %w", err)
-		}
+		lost(s.Close(r))
 	}
 	return r
 }
 
-// RunOne runs a job on one node, straight to these streams.
-func RunOne(ctx context.Context, job Job, node string, timeout time.Duration, stdout, stderr io.Writer) Result {
+// steadyWriter drops all after a failed write, so that a full volume stops no command halfway.
+type steadyWriter struct {
+	to     io.Writer
+	failed *atomic.Bool
+	err    error
+}
+
+func (w *steadyWriter) Write(data []byte) (int, error) {
+	if w.err == nil {
+		if _, w.err = w.to.Write(data); w.err != nil {
+			w.failed.Store(true)
+		}
+	}
+	return len(data), nil
+}
+
+// RunOne runs the job on one node, straight to these streams.
+func (p Plan) RunOne(ctx context.Context, node string, stdout, stderr io.Writer) Result {
 	limited, stop := context.WithCancel(ctx)
 	defer stop()
 	clock := time.AfterFunc(time.Duration(1<<62), stop)
 	defer clock.Stop()
+	stuck := time.AfterFunc(time.Duration(1<<62), p.Stall.giveUp)
+	defer stuck.Stop()
 	began := time.Now()
-	status, err := job(limited, node, stdout, stderr, func() {
-		if timeout > 0 {
-			clock.Reset(timeout)
+	status, err := p.Job(limited, node, stdout, stderr, func() {
+		if p.Timeout > 0 {
+			clock.Reset(p.Timeout)
+			stuck.Reset(p.Timeout + stallGrace)
 		}
 	})
 	switch {
@@ -130,7 +168,7 @@ func RunOne(ctx context.Context, job Job, node string, timeout time.Duration, st
 	case ctx.Err() != nil:
 		status, err = Interrupted, errors.New("interrupted")
 	case limited.Err() != nil:
-		status, err = TimedOut, hint.With(fmt.Errorf("stopped after %s", timeout), "raise --timeout, if the command needs longer")
+		status, err = TimedOut, hint.With(fmt.Errorf("stopped after %s", p.Timeout), "raise --timeout, if the command needs longer")
 	default:
 		status = NotReached
 	}

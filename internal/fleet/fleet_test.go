@@ -203,3 +203,72 @@ func TestFilesReplaceAnEarlierRunAndFollowNoLink(t *testing.T) {
 		t.Errorf("got %q, %q and %v", got, kept, names)
 	}
 }
+
+func filesIn(t *testing.T, dir string) string {
+	t.Helper()
+	var all []string
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		text, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+		all = append(all, fmt.Sprintf("%s=%q", entry.Name(), text))
+	}
+	return strings.Join(all, " ")
+}
+
+func TestOnlyAFinishedRunReplacesALog(t *testing.T) {
+	const stays = `sagent: this run did not finish, so n0.out is an earlier one's\n"`
+	for want, end := range map[string]struct {
+		output string
+		status int
+		err    error
+	}{
+		`n0.out="new"`: {"new", 1, nil},
+		`n0.err="sagent: refused\n` + stays + ` n0.out="old"`:                    {"", 0, errors.New("refused")},
+		`n0.err="` + stays + ` n0.out="old"`:                                     {"", NotReached, nil},
+		`n0.err="sagent: lost\n` + stays + ` n0.out="old" n0.out.partial="half"`: {"half", 0, errors.New("lost")},
+	} {
+		dir := t.TempDir()
+		sink, _ := Files(dir)
+		_, _ = printing(sink, "old")
+		_, _ = Plan{Nodes: []string{"n0"}, Parallel: 1, Sinks: []Sink{sink}, Job: func(_ context.Context, _ string, stdout, _ io.Writer, _ func()) (int, error) {
+			_, _ = io.WriteString(stdout, end.output)
+			return end.status, end.err
+		}}.Run(t.Context())
+		if got := filesIn(t, dir); got != want {
+			t.Errorf("got %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestAFullVolumeStopsNoCommandAndStartsNoMore(t *testing.T) {
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer full.Close()
+	results, _ := printing(Lines(full, full), "a\n", "b\n")
+	for i, want := range []string{"it ran to its end, with exit status 0, but", "not started"} {
+		if r := results[i]; r.Status != 1 || !strings.HasPrefix(fmt.Sprint(r.Err), want) {
+			t.Errorf("got %+v", r)
+		}
+	}
+}
+
+func TestTheTimeLimitHoldsWhileNobodyReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, stalled := io.Pipe()
+		defer reader.Close()
+		stall, began := NewStall(time.Minute), time.Now()
+		results, _ := Plan{
+			Nodes: []string{"n0", "n1", "n2"}, Parallel: 1, Timeout: time.Minute, Stall: stall, Sinks: []Sink{Lines(stall.Guard(stalled), io.Discard)},
+			Job: func(ctx context.Context, _ string, stdout, _ io.Writer, started func()) (int, error) {
+				started()
+				_, _ = io.WriteString(stdout, "line\n")
+				return 0, ctx.Err()
+			},
+		}.Run(t.Context())
+		if took := time.Since(began); Status(results) != TimedOut || took > time.Minute+2*time.Second {
+			t.Errorf("got %+v after %s", results, took)
+		}
+	})
+}

@@ -68,11 +68,14 @@ func New(local sshconfig.Local, o Options) (*Client, error) {
 
 // Command is a line for the remote user's shell, and its streams.
 type Command struct {
-	Line           string
-	Stdin          *os.File // nil for none
+	Line string
+	// Mark, if set, is what Line prints first. Output before it is dropped, or goes to Stderr if it never comes.
+	Mark string
+	// Stdin is nil for none. If it fails, the connection is closed, so that the command sees no end of its input.
+	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Terminal gives the command one, tied to Stdin, which must be a terminal.
-	Terminal bool
+	// Terminal, if set, takes the place of Stdin, and the command gets one like it.
+	Terminal *os.File
 	// Started, if set, is called when the connection stands, or when ssh takes over.
 	Started func()
 }
@@ -83,6 +86,15 @@ type forSSH struct{ error }
 // Run returns the command's exit status. The end of ctx closes the connection.
 // target is [USER@]HOST.
 func (c *Client) Run(ctx context.Context, target string, cmd Command) (int, error) {
+	if cmd.Mark != "" {
+		stdout := &afterMark{to: cmd.Stdout, mark: []byte(cmd.Mark)}
+		cmd.Stdout = stdout
+		defer func() {
+			if len(stdout.held) > 0 {
+				_, _ = cmd.Stderr.Write(stdout.held) // the status tells of the failure too
+			}
+		}()
+	}
 	host := c.config.For(target)
 	if cmd.Started == nil {
 		cmd.Started = func() {}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Hos
 	if err != nil {
 		return 0, hint.With(fmt.Errorf("%w, and there is no ssh to hand over to", reason.error), "install openssh-client")
 	}
-	args := c.sshOptions(host, locate, cmd.Terminal)
+	args := c.sshOptions(host, locate, cmd.Terminal != nil)
 	acceptNew := c.accepted[target]
 	// With "no", ssh would go on after a host key has changed. Only it can be sure of the setting.
 	if host.Strictness == sshconfig.Accept || host.Opaque {
@@ -31,10 +32,12 @@ func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Hos
 	if acceptNew {
 		args = append([]string{"-o", "StrictHostKeyChecking=accept-new"}, args...)
 	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	ssh := exec.CommandContext(ctx, program, append(args, "--", target, cmd.Line)...)
 	ssh.Env, ssh.Stdout, ssh.Stderr = c.config.Env, cmd.Stdout, cmd.Stderr
-	if cmd.Stdin != nil {
-		ssh.Stdin = cmd.Stdin
+	if err := connectInput(ssh, cmd, end); err != nil {
+		return 0, err
 	}
 	// ssh must get to restore the terminal.
 	ssh.Cancel, ssh.WaitDelay = func() error { return ssh.Process.Signal(syscall.SIGTERM) }, 2*time.Second
@@ -57,6 +60,22 @@ func (c *Client) handOver(ctx context.Context, target string, host sshconfig.Hos
 		return 0, fmt.Errorf("ssh failed: %w", err)
 	}
 	return 0, nil
+}
+
+// connectInput does not leave the copying to os/exec, which would wait for the input's end.
+func connectInput(ssh *exec.Cmd, cmd Command, end context.CancelCauseFunc) error {
+	if cmd.Terminal != nil {
+		ssh.Stdin = cmd.Terminal
+	} else if file, ok := cmd.Stdin.(*os.File); ok {
+		ssh.Stdin = file
+	} else if cmd.Stdin != nil {
+		pipe, err := ssh.StdinPipe()
+		if err != nil {
+			return err
+		}
+		go feed(pipe, cmd.Stdin, end)
+	}
+	return nil
 }
 
 // sshOptions has the user's own -o first, since the first value wins.

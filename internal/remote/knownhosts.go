@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha1"
@@ -56,7 +57,8 @@ type knownHosts struct {
 	mu       sync.Mutex
 	named    map[string][]entry
 	patterns []patternEntry
-	hashed   []hashedEntry
+	hashed   []*hashedEntry // those whose name is not known yet
+	searched map[string]bool
 	err      error
 }
 
@@ -71,7 +73,7 @@ func readKnownHosts(path string) *knownHosts {
 }
 
 func parseKnownHosts(path, text string) *knownHosts {
-	k, number := &knownHosts{named: map[string][]entry{}}, 0
+	k, number := &knownHosts{named: map[string][]entry{}, searched: map[string]bool{}}, 0
 	for line := range strings.Lines(text) {
 		number++
 		k.parseLine(line, entry{file: path, line: number})
@@ -95,7 +97,7 @@ func (k *knownHosts) parseLine(line string, e entry) {
 		salt, saltErr := base64.StdEncoding.DecodeString(salt64)
 		sum, sumErr := base64.StdEncoding.DecodeString(sum64)
 		if saltErr == nil && sumErr == nil {
-			k.hashed = append(k.hashed, hashedEntry{e, hmac.New(sha1.New, salt), sum})
+			k.hashed = append(k.hashed, &hashedEntry{e, hmac.New(sha1.New, salt), sum})
 		}
 		return
 	}
@@ -112,20 +114,30 @@ func (k *knownHosts) parseLine(line string, e entry) {
 func (k *knownHosts) lookUp(name string) []entry {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if !k.searched[name] {
+		k.searched[name] = true
+		k.unhash(name)
+	}
 	found := slices.Clone(k.named[name])
 	for _, p := range k.patterns {
 		if sshconfig.Matches(p.patterns, name) {
 			found = append(found, p.entry)
 		}
 	}
-	text, sum := []byte(name), make([]byte, 0, sha1.Size)
-	for _, h := range k.hashed {
-		h.mac.Reset()
-		if h.mac.Write(text); hmac.Equal(h.mac.Sum(sum), h.sum) {
-			found = append(found, h.entry)
-		}
-	}
 	return found
+}
+
+// unhash files the hashed lines of a name under it. Each line has a salt of its own, so all must be tried.
+func (k *knownHosts) unhash(name string) {
+	text, sum := []byte(name), make([]byte, 0, sha1.Size)
+	k.hashed = slices.DeleteFunc(k.hashed, func(h *hashedEntry) bool {
+		h.mac.Reset()
+		if h.mac.Write(text); !bytes.Equal(h.mac.Sum(sum), h.sum) {
+			return false
+		}
+		k.named[name] = append(k.named[name], h.entry)
+		return true
+	})
 }
 
 func hashName(name string) string {

@@ -61,26 +61,19 @@ func (c *Client) run(conn *ssh.Client, host sshconfig.Host, cmd Command, end con
 	if err := errors.Join(outErr, errErr, inErr); err != nil {
 		return err
 	}
-	var input io.Reader = cmd.Stdin
-	if cmd.Terminal {
-		restore, err := attachTerminal(s, cmd.Stdin, c.config.Getenv("TERM"))
+	input := cmd.Stdin
+	if cmd.Terminal != nil {
+		restore, err := attachTerminal(s, cmd.Terminal, c.config.Getenv("TERM"))
 		if err != nil {
 			return err
 		}
 		defer restore()
-		input = &escapeReader{from: cmd.Stdin, escape: host.Escape}
+		input = &escapeReader{from: cmd.Terminal, escape: host.Escape}
 	}
 	if err := s.Start(cmd.Line); err != nil {
 		return err
 	}
-	go func() {
-		if cmd.Stdin != nil {
-			if _, err := io.Copy(stdin, input); errors.Is(err, errEscaped) {
-				end(err)
-			}
-		}
-		_ = stdin.Close() // it fails when the command has ended
-	}()
+	go feed(stdin, input, end)
 	var copies sync.WaitGroup
 	for _, stream := range []struct {
 		to   io.Writer
@@ -94,6 +87,29 @@ func (c *Client) run(conn *ssh.Client, host sshconfig.Host, cmd Command, end con
 	}
 	copies.Wait()
 	return s.Wait()
+}
+
+// feed closes to only at the real end of from, which may be nil.
+func feed(to io.WriteCloser, from io.Reader, end context.CancelCauseFunc) {
+	for buffer := make([]byte, 32<<10); from != nil; {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				break // the command has ended, or has closed its input
+			}
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			from = nil
+		case errors.Is(err, errEscaped):
+			end(err)
+			return
+		case err != nil:
+			end(fmt.Errorf("cannot read the input: %w", err))
+			return
+		}
+	}
+	_ = to.Close() // it fails when the command has ended
 }
 
 func keepAlive(ctx context.Context, conn *ssh.Client, interval time.Duration, count int, end context.CancelCauseFunc) {

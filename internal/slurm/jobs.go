@@ -54,10 +54,11 @@ func parseJobs(output, id string) (jobs []Job) {
 	return jobs
 }
 
-// JobNodes returns the nodes of a job, of all of an array, or of one part.
+// JobNodes returns the nodes of a job, of one part, or of an array. Those of
+// finished elements count only once all have finished, since other jobs may run there by now.
 // known is false if Slurm has no such job.
 func JobNodes(ctx context.Context, id string) (nodes []string, known bool, err error) {
-	output, err := queued(ctx, id, "%i %N")
+	output, err := queued(ctx, id, "%i %T %N")
 	if err != nil {
 		return nil, false, err
 	}
@@ -65,16 +66,25 @@ func JobNodes(ctx context.Context, id string) (nodes []string, known bool, err e
 }
 
 func parseJobNodes(output, id string) (nodes []string, known bool, err error) {
+	byFinished := map[bool][]string{}
 	for line := range strings.Lines(output) {
-		name, list, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if strings.Contains(id, "+") && name != id {
+		fields := append(strings.Fields(line), "", "", "")
+		if fields[0] == "" || (strings.Contains(id, "+") && fields[0] != id) {
 			continue
 		}
-		more, err := ExpandHosts(list)
+		more, err := ExpandHosts(fields[2])
 		if err != nil {
 			return nil, true, err
 		}
-		nodes, known = append(nodes, more...), true
+		finished := hasFinished(fields[1])
+		byFinished[finished] = append(byFinished[finished], more...)
 	}
-	return nodes, known, nil
+	if nodes, unfinished := byFinished[false]; unfinished {
+		return nodes, true, nil
+	}
+	return byFinished[true], len(byFinished) > 0, nil
+}
+
+func hasFinished(state string) bool {
+	return slices.Contains([]string{"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"}, state)
 }

@@ -35,10 +35,21 @@ func FuzzParseJobs(f *testing.F) {
 }
 
 func TestParseJobNodes(t *testing.T) {
-	const parts = "4+0 a[1-2]\n4+1 b\n"
+	const parts = "4+0 RUNNING a[1-2]\n4+1 RUNNING b\n"
 	for id, want := range map[string][]string{"4": {"a1", "a2", "b"}, "4+1": {"b"}, "4+2": nil} {
 		if got, known, err := parseJobNodes(parts, id); err != nil || known != (want != nil) || !slices.Equal(got, want) {
 			t.Errorf("%s gave %q, %t, %v", id, got, known, err)
+		}
+	}
+}
+
+func TestFinishedElementsOfAnArrayAreLeftOut(t *testing.T) {
+	const finished = "4_0 COMPLETED a\n4_1 FAILED b\n"
+	for output, want := range map[string][]string{
+		finished: {"a", "b"}, finished + "4_2 RUNNING c\n": {"c"}, finished + "4_[2-9] PENDING \n": nil,
+	} {
+		if got, known, err := parseJobNodes(output, "4"); err != nil || !known || !slices.Equal(got, want) {
+			t.Errorf("%q gave %q, %t, %v", output, got, known, err)
 		}
 	}
 }

@@ -51,39 +51,39 @@ type directive struct {
 	values   []string
 	place    string
 	system   bool
-	included [][]directive
+	included []file
 }
 
 // Config is the parsed files, in the order in which they count.
 type Config struct {
 	Local
-	files [][]directive
+	files []file
 	read  int
 }
 
-// Load reads what `ssh -F file -o option…` would. With no file, that is the
+// Load reads what `ssh -F path -o option…` would. With no path, that is the
 // user's config and the system's.
-func Load(local Local, file string, options []string) (*Config, error) {
+func Load(local Local, path string, options []string) (*Config, error) {
 	c := &Config{Local: local}
 	for _, option := range options {
 		keyword, values := SplitLine(option)
 		if len(values) == 0 || slices.Contains([]string{"host", "match", "include"}, keyword) {
 			return nil, hint.With(fmt.Errorf("%q is %w", option, ErrBadOption), "write it as KEYWORD=VALUE")
 		}
-		c.files = append(c.files, []directive{{keyword: keyword, values: values, place: "-o"}})
+		c.files = append(c.files, newFile([]directive{{keyword: keyword, values: values, place: "-o"}}))
 	}
 	sources := []source{{path: local.Home + "/.ssh/config", private: true}, {path: local.SystemDir + "/ssh_config", system: true}}
-	if strings.EqualFold(file, "none") {
+	if strings.EqualFold(path, "none") {
 		sources = nil
-	} else if file != "" {
-		sources = []source{{path: file, needed: true}}
+	} else if path != "" {
+		sources = []source{{path: path, needed: true}}
 	}
 	for _, s := range sources {
 		lines, err := c.parse(s)
 		if err != nil {
 			return nil, err
 		}
-		c.files = append(c.files, lines)
+		c.files = append(c.files, newFile(lines))
 	}
 	return c, nil
 }
@@ -142,12 +142,12 @@ func (c *Config) readFile(s source) (string, error) {
 
 // ReadFile returns one of ssh's text files, however it was saved. It may be /dev/null or a pipe.
 func ReadFile(path string) (string, error) {
-	file, err := os.Open(path)
+	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
-	defer file.Close()
-	text, err := textfile.ReadAll(file, path, sizeLimit)
+	defer f.Close()
+	text, err := textfile.ReadAll(f, path, sizeLimit)
 	return string(textfile.Normalize(text)), err
 }
 
@@ -174,7 +174,7 @@ func (c *Config) include(d *directive, in source) error {
 			if err != nil {
 				return err
 			}
-			d.included = append(d.included, lines)
+			d.included = append(d.included, newFile(lines))
 		}
 	}
 	return nil

@@ -20,15 +20,15 @@ type walk struct {
 // applying returns the lines for a host, in order, and its real name.
 func (c *Config) applying(user, alias string) (active []directive, hostName string) {
 	w := &walk{Config: c, alias: alias, user: user, host: alias}
-	for _, file := range c.files {
-		w.file(file)
+	for _, f := range c.files {
+		w.file(f)
 	}
 	if w.host = w.hostName(); !isAddress(w.host) {
 		w.host = strings.ToLower(w.host)
 	}
 	if w.final = w.wantsFinal; w.final {
-		for _, file := range c.files {
-			w.file(file)
+		for _, f := range c.files {
+			w.file(f)
 		}
 	}
 	return w.active, w.host
@@ -53,9 +53,9 @@ func (w *walk) hostName() string {
 	return strings.NewReplacer("%%", "%", "%h", w.alias).Replace(cmp.Or(w.first("hostname"), "%h"))
 }
 
-func (w *walk) file(lines []directive) {
+func (w *walk) file(f file) {
 	on := true
-	for _, d := range lines {
+	for _, d := range f.linesFor(w.host) {
 		switch {
 		case d.keyword == "host":
 			on = Matches(d.values, w.host)
@@ -77,10 +77,12 @@ func (w *walk) file(lines []directive) {
 }
 
 // noteFinal looks into files that do not apply, where `Match final` still asks for a second pass.
-func (w *walk) noteFinal(files [][]directive) {
-	for _, d := range slices.Concat(files...) {
-		if w.noteFinal(d.included); d.keyword == "match" {
-			w.match(d.values)
+func (w *walk) noteFinal(files []file) {
+	for _, f := range files {
+		for _, d := range f.linesFor("") {
+			if w.noteFinal(d.included); d.keyword == "match" {
+				w.match(d.values)
+			}
 		}
 	}
 }
