@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/sessions"
 	"sagent/agent/internal/supervise"
 	"sagent/internal/hint"
 	"sagent/internal/version"
@@ -39,6 +40,9 @@ type daemon struct {
 	secrets *secretWatch
 	team    *teamWatch
 	state   *stateVolume
+
+	recentSessions recent[[]sessions.Session]
+	recentMemory   recent[map[int]int64]
 
 	main     atomic.Pointer[mainProcess]
 	draining atomic.Pointer[DrainStatus]

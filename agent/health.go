@@ -119,7 +119,7 @@ func (h healthListeners) serve(d *daemon) {
 	mux.Handle("GET /servez", verdict(d.serving))
 	mux.HandleFunc("GET /metrics", d.serveMetrics)
 	server := &http.Server{
-		Handler: mux, ReadTimeout: healthLimit, WriteTimeout: 2 * healthLimit, MaxHeaderBytes: 16 << 10,
+		Handler: mux, ReadTimeout: healthLimit, WriteTimeout: 2 * healthLimit, MaxHeaderBytes: 16 << 10, ConnState: new(clients).track,
 		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelDebug),
 	}
 	server.SetKeepAlivesEnabled(false)

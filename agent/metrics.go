@@ -53,7 +53,7 @@ func (d *daemon) userFigures(open []SessionStatus) (all []userFigures) {
 		names[s.UID] = s.User
 	}
 	usage := map[int]limits.Usage{}
-	for uid, bytes := range sessions.Resident() {
+	for uid, bytes := range d.recentMemory.get(sessions.Resident) {
 		if names[uid] != "" && uid != 0 || isPerson(uid, d.plan.sackd.User.UID) {
 			usage[uid] = limits.Usage{UID: uid, Memory: bytes}
 		}

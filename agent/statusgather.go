@@ -27,7 +27,7 @@ func (d *daemon) status(ctx context.Context) Status {
 	}
 	notReady := d.ready(ctx)
 	s.Children = append(s.Children, d.children()...)
-	for _, session := range d.sessions() {
+	for _, session := range d.recentSessions.get(d.sessions) {
 		s.Sessions = append(s.Sessions, SessionStatus{session.User, session.UID, session.PID, append([]string{}, session.Terminals...), session.Since})
 	}
 	d.limits.addTo(&s)

@@ -27,7 +27,8 @@ func applyInNewPod(t *testing.T, u UsersSettings, text string) (UsersReport, str
 	}
 	var names []string
 	for line := range strings.Lines(string(passwd)) {
-		names = append(names, line[:strings.Index(line, ":")])
+		name, _, _ := strings.Cut(line, ":")
+		names = append(names, name)
 	}
 	return readReport(sent, nil, ""), strings.Join(names, " ")
 }

@@ -17,9 +17,9 @@ const (
 // keep useradd out. Once running, it leaves a deletion alone that an admin has interrupted.
 func (w *teamWatch) clearUp(ctx context.Context) {
 	accounts := userctl.Manager{Root: w.root}
-	// At the start, a team file's run would do the same.
-	if w.File == "" && accounts.Unfinished() {
-		w.recover(ctx)
+	// This may go on deleting a home for hours, and nothing waits for that.
+	if accounts.Unfinished() {
+		go w.recover(ctx)
 	}
 	var seen bool
 	var failedAt time.Time

@@ -5,7 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"sagent/internal/atomicfile"
 	"sagent/internal/textfile"
 	"sagent/userctl"
 )
@@ -21,12 +27,32 @@ func (u UsersSettings) readFallback() (*userctl.Team, error) {
 	}
 	var last *userctl.Team
 	if err == nil {
-		last, err = userctl.ParseTeam(u.Fallback, text)
+		last, err = userctl.ParseTeam(u.Fallback, u.migrateFallback(text))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the last good team file: %w", textfile.Plain(err))
 	}
 	return last, nil
+}
+
+// migrateFallback rewrites a copy from release 0.1.0 as UTF-8. That release kept the team file's own bytes, and
+// read them as UTF-16 if one of the first two was zero, and as Windows-1252 if they were not UTF-8.
+func (u UsersSettings) migrateFallback(text []byte) []byte {
+	var stored encoding.Encoding
+	switch plain := textfile.Normalize(text); {
+	case len(text) > 1 && text[1] == 0:
+		stored, text = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), text[:len(text)&^1]
+	case len(text) > 1 && text[0] == 0:
+		stored, text = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), text[:len(text)&^1]
+	case !utf8.Valid(plain):
+		stored, text = charmap.Windows1252, plain
+	default:
+		return text
+	}
+	text, _ = stored.NewDecoder().Bytes(text) // it replaces what it cannot decode
+	// If this fails the old copy stays, and the next start tries again.
+	_ = atomicfile.Write(u.Fallback, text, atomicfile.Options{Mode: 0o600})
+	return text
 }
 
 // keepFallback leaves no copy rather than one that is out of date.

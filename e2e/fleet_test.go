@@ -25,6 +25,8 @@ func TestFleet(t *testing.T) {
 	s.run("selectors", site.selectors)
 	s.run("host lists", site.hostLists)
 	s.run("outputs", site.outputs)
+	s.run("input", site.input)
+	s.run("login shells", site.loginShells)
 	s.run("sick nodes", site.sickNodes)
 	s.run("the question", site.question)
 	s.run("NodeAddr", func(s site) {
@@ -49,6 +51,7 @@ func (s site) selectors() {
 		"-p main":                            "worker-0 worker-1",
 		"--all":                              "worker-0 worker-1",
 		"--all -x <(echo worker-0)":          "worker-1",
+		"-p secret -x worker-0":              "worker-1",
 		"-p secret":                          "worker-1",
 		"-p secret,main -x worker-0":         "worker-1",
 		"-j " + job:                          "worker-1",
@@ -64,6 +67,7 @@ func (s site) selectors() {
 	}
 	for flags, want := range map[string]string{
 		"--state drain -j " + job: "no node is left",
+		"--all -x wroker-0":       "wroker-0, which is neither selected nor a node that Slurm knows",
 		"--state down":            "no node is in the state down",
 		"--state sleepy":          `no node state "sleepy"`,
 		"-p main,nope":            `no partition "nope"`,
@@ -127,7 +131,7 @@ done </shared/lists | uniq -c | xargs -d '\n'`, fmt.Sprint(count, " checked"))
 func (s site) outputs() {
 	s.addNames("worker-[2-5]", s.workers[0])
 	const all = "il -w 'worker-[0-5]' "
-	s.login.prints(alice(`echo unread | il -p main -c 'printf a; sleep 0.2; hostname; cat; printf end' | sort`),
+	s.login.prints(alice(`echo unread | il -p main -n -c 'printf a; sleep 0.2; hostname; cat; printf end' | sort`),
 		"worker-0: ahost-0\nworker-0: end\nworker-1: ahost-1\nworker-1: end")
 	s.login.prints(alice(all+`-c 'seq 20000' | cut -d' ' -f2- | sort | uniq -c | awk '$1 == 6' | wc -l`), "20000")
 
@@ -166,9 +170,52 @@ worker-9 255 "" "" "the name does not resolve" true`)
 	s.login.prints(alice("echo read | il -w worker-0 --group -c cat"), "== worker-0 (1 node)\n  read")
 	s.login.prints(alice(`il -p main --output-dir logs -c 'tar cC /etc hostname'; stat -c '%n %a' logs logs/*; tar xOf logs/worker-1.out`),
 		"logs 700\nlogs/worker-0.out 600\nlogs/worker-1.out 600\nhost-1")
-	s.login.fails(alice(`ulimit -f 100; trap '' XFSZ; il -p main --output-dir logs -c yes`), 255, "worker-[0-1]: cannot write the output: file too large")
-	// Through the system's ssh too.
-	s.login.fails(alice(`ulimit -f 100; trap '' XFSZ; il -p main -o Compression=yes --output-dir logs -c yes`), 255, "file too large")
+	// A full volume stops no command, starts no more, and costs no earlier log. With Compression, the system's ssh takes over.
+	for _, flags := range []string{"", "-o Compression=yes "} {
+		s.login.fails(alice(`ulimit -f 100; trap '' XFSZ; il -w worker-1,worker-0 --parallel 1 --output-dir logs `+flags+`-c 'seq 1000000 && touch /tmp/ended'`), 1,
+			"worker-1: it ran to its end", "file too large", "worker-0: not started")
+		s.hosts[1].sh("rm /tmp/ended")
+		s.hosts[0].sh("test ! -e /tmp/ended")
+		s.login.prints(alice("tar xOf logs/worker-0.out; tar xOf logs/worker-1.out"), "host-0\nhost-1")
+	}
+	s.login.fails(alice("il -p main -o Port=9 --output-dir logs -c true"), 255)
+	s.login.prints(alice("tar xOf logs/worker-0.out"), "host-0")
+
+	// Nobody reads.
+	for _, nodes := range []string{"worker-0", "'worker-[0-1]'"} {
+		s.login.prints(alice("rm -f stalled; mkfifo stalled; exec 3<>stalled; timeout 50 "+utils+"instance-login -w "+nodes+" --timeout 2 -c yes >stalled 2>&1 || echo $?"), "124")
+	}
+}
+
+func (s site) input() {
+	s.addNames("worker-[2-5]", s.workers[0])
+	sum := s.login.sh(alice("head -c 9000000 /dev/urandom >data; md5sum <data"))
+	const all = "il -w 'worker-[0-5]' --parallel 2 -c md5sum"
+	for _, line := range []string{all + " <data", "cat data | " + all, "cat data | " + all + " --stdin", "cat data | " + all + " -o Compression=yes"} {
+		s.login.prints(alice(line+" | cut -d' ' -f2- | uniq -c"), "6 "+sum)
+	}
+	for _, nodes := range []string{"worker-0", "'worker-[0-1]'"} {
+		loop := "while read -r x; do il -w " + nodes + ` -c "echo $x" | tail -n1 | cut -d' ' -f2; done`
+		s.login.prints(alice("seq 3 >list; "+loop+" <list; cat list | "+loop), "1\n2\n3\n1\n2\n3")
+	}
+	// An input that never ends holds up no command that does not read it.
+	s.login.prints(alice("rm -f open; mkfifo open; il -p main -c 'echo done' <>open | wc -l"), "2")
+	s.login.fails(alice("cat data | TMPDIR=/proc il -w 'worker-[0-5]' --parallel 2 -c md5sum"), 255, "no copy of it can be kept", "not started")
+}
+
+func (s site) loginShells() {
+	const awkward = "a\\\\b \\n it's !! !$ \"q\" $HOME {a,b} %self =ls é\nline two\\"
+	s.login.sh(alice("for rc in .bashrc .cshrc .zshenv .config/fish/config.fish; do mkdir -p $(dirname $rc); echo 'echo welcome' >$rc; done"))
+	for _, shell := range []string{"/usr/bin/fish", "/usr/bin/tcsh", "/usr/bin/zsh", "/bin/bash"} {
+		s.login.sh(`line=$(sed "/^alice:/s|[^:]*$|` + shell + `|" /etc/passwd); echo "$line" >/etc/passwd`)
+		s.workers[0].sh("getent passwd alice | grep " + shell)
+		for _, flags := range []string{"", "-o Compression=yes "} {
+			s.login.prints(alice("il -w worker-0 "+flags+"-c "+quote("printf %s "+quote(awkward))), awkward)
+			s.login.prints(alice("il -w worker-0 "+flags+"-- printf %s "+quote(awkward)), awkward)
+			s.login.prints(alice("il -w worker-0 "+flags+"-c 'tar cC /etc hostname' | tar xO"), "host-0")
+		}
+	}
+	s.login.sh(alice("rm .bashrc"))
 }
 
 func (s site) sickNodes() {

@@ -129,7 +129,7 @@ func slurmWorksInTheJail(j jailed, _ node) {
 	j.laptop.prints(aliceRuns(`printf '#!/bin/sh\necho $USER has it\n' | sudo install /dev/stdin /usr/local/bin/tool; srun -N2 tool`), "alice has it\nalice has it")
 	j.laptop.prints(aliceRuns("sbatch -Q --wait -o out --wrap 'srun tool'; cat out"), "alice has it")
 	j.laptop.prints(aliceRuns("srun sh -c "+quote(rootless)), "0")
-	contains(j.t, j.laptop.sh(aliceRuns(cancelsAStep("srun"))), toldOfCancel)
+	contains(j.t, j.laptop.sh(aliceRuns(cancelsAStep)), toldOfCancel)
 	j.laptop.doctor("ssh alice@login "+doctor+" pod-name identity homes --run-job").passes("pod-name", "identity", "homes")
 	j.laptop.sh("echo 'PartitionName=added Nodes=ALL' >>/shared/slurm/slurm.conf; " + aliceRuns("sudo scontrol reconfigure"))
 	j.laptop.await(aliceRuns("grep added /run/slurm/conf/slurm.conf; sinfo | grep added"))

@@ -14,7 +14,7 @@ func inPod(user, script string) string {
 // userLimits takes the machine's slurmd away, so it comes last.
 func userLimits(t *testing.T, v vm) {
 	const podMetrics = "ssh -n vm curl -fs localhost:8080/metrics"
-	v.root("setsid -f /lab/vm-pod.sh --health-addr :8080 --user-memory 50% --user-cpu 2 --user-pids 40 >/var/log/pod.log 2>&1")
+	v.root("setsid -f /lab/vm-pod.sh --health-addr :8080 --metrics-users --user-memory 50% --user-cpu 2 --user-pids 40 >/var/log/pod.log 2>&1")
 	defer func() {
 		if t.Failed() {
 			t.Log(v.root("cat /var/log/pod.log; dmesg | tail -n 30"))

@@ -51,7 +51,9 @@ func TestTheDaemonPutsOutWhomTheTeamFileDrops(t *testing.T) {
 	c := newCluster(t)
 	key := c.laptop.sh("cat /shared/laptop.pub")
 	setTeam := func(text string) { check(t, lab.ProjectPrivate(c.Path("team"), "users", []byte(text))) }
-	member := func(name, more string) string { return fmt.Sprintf("- {name: %s, ssh_keys: [%s]%s}\n", name, key, more) }
+	member := func(name, more string) string {
+		return fmt.Sprintf("- {name: %s, ssh_keys: [%s]%s}\n", name, key, more)
+	}
 	start := func() node {
 		return c.replica("login", "--volume", c.Path("team")+":/etc/team:ro", "--env", "SAGENT_USERS=/etc/team/users",
 			"--env", "SAGENT_USERS_PRUNE=true", "--env", "SAGENT_USERS_FALLBACK="+lab.StateDir+"/team")

@@ -255,7 +255,8 @@ func TestChartUpgradeFromTheFirstRelease(t *testing.T) {
 	users, err := json.Marshal(exported.Users)
 	check(t, err)
 	users = regexp.MustCompile(`("name":"eve".*?"ssh_keys":)\[.*?\]`).ReplaceAll(users, []byte("$1[]"))
-	values = values[:strings.Index(values, "    users:")] + fmt.Sprintf("    users: %s\n    groupIds: %s\n", users, strings.Join(strings.Fields(string(exported.GroupIDs)), " "))
+	values, _, _ = strings.Cut(values, "    users:")
+	values += fmt.Sprintf("    users: %s\n    groupIds: %s\n", users, strings.Join(strings.Fields(string(exported.GroupIDs)), " "))
 	login = c.render(values + "    extraSshdConfig: SetEnf SITE=south\n").login()
 	// The laptop has the first pod's host key, and would refuse another.
 	c.laptop.await(sshAs("bob@login", `grep kept notes && test "$SITE $(id -u)" = "north 2002"`))

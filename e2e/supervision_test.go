@@ -45,7 +45,7 @@ func TestTwentyReconfigures(t *testing.T) {
 	first := login.child("sackd")
 	// The loop's failures, if any, end up in /tmp/failed.
 	login.sh(`setsid -f bash -c 'until [ -e /tmp/stop ]; do sinfo >/dev/null 2>>/tmp/failed || echo failed >>/tmp/failed; sleep 0.05; done' >/dev/null 2>&1`)
-	controller.sh(`for i in $(seq 20); do sed -i '/^MaxJobCount/d' $SLURM_CONF; echo MaxJobCount=$((1000 + i)) >>$SLURM_CONF; scontrol reconfigure; done`)
+	controller.sh(`for i in $(seq 20); do sed -i '/^MaxJobCount/d' $SLURM_CONF; echo MaxJobCount=$((1000 + i)) >>$SLURM_CONF; /lab/controller.sh reconfigure; done`)
 	login.await(`grep MaxJobCount=1020 /run/slurm/conf/slurm.conf`)
 	login.awaitSlurm()
 	login.await(`[ "$(` + processes("sackd") + `)" = 1 ] && grep -x sackd /proc/$(` + sackdPID + `)/comm`)

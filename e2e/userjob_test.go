@@ -8,13 +8,11 @@ import (
 	"sagent/e2e/lab"
 )
 
-// cancelsAStep is a script that cancels a job while this srun runs a step in it. The srun
+// cancelsAStep is a script that cancels a job while an srun runs a step in it. The srun
 // does not own the job, so only the controller's call to the step can tell it.
-func cancelsAStep(srun string) string {
-	return `exec 2>&1; salloc --quiet --no-shell --job-name held; job=$(squeue --noheader --name held --states running --format %i)
-` + srun + ` --jobid $job sh -c 'touch started-$SLURM_JOB_ID; trap "sleep 2; exit" TERM; sleep 100 & wait' &
+const cancelsAStep = `exec 2>&1; salloc --quiet --no-shell --job-name held; job=$(squeue --noheader --name held --states running --format %i)
+srun --jobid $job sh -c 'touch started-$SLURM_JOB_ID; trap "sleep 2; exit" TERM; sleep 100 & wait' &
 until [ -e started-$job ]; do sleep 0.05; done; scancel $job || true; wait`
-}
 
 const (
 	// toldOfCancel is what srun prints when the controller's call arrives.
@@ -37,7 +35,7 @@ func TestTheControllerReachesSrunWithoutThePodsName(t *testing.T) {
 	login.prints("hostname", name)
 	controller.fails("getent hosts "+name, 2)
 
-	contains(t, c.laptop.sh(aliceRuns(cancelsAStep("srun"))), toldOfCancel)
+	contains(t, c.laptop.sh(aliceRuns(cancelsAStep)), toldOfCancel)
 	contains(t, c.laptop.sh(aliceRuns("srun scontrol show step")), "SrunHost:Pid="+login.Address.String()+":")
 	contains(t, c.laptop.sh(aliceRuns("SAGENT_SRUN_HOST=login srun scontrol show step")), "SrunHost:Pid=login:")
 	controller.prints(lookUps, "0")
@@ -45,13 +43,13 @@ func TestTheControllerReachesSrunWithoutThePodsName(t *testing.T) {
 
 	c.withoutAddress(login)
 	login.doctor(doctor+" pod-name", "pod-name").says("pod-name", name+", which is not in DNS", "login image")
-	lacks(t, c.laptop.sh(aliceRuns(cancelsAStep("srun"))), toldOfCancel)
+	lacks(t, c.laptop.sh(aliceRuns(cancelsAStep)), toldOfCancel)
 	controller.await(`grep 'Unable to resolve "` + name + `"' /var/log/slurmctld.log`)
 
 	// The doctor's other fix.
 	check(t, c.SetName(t.Context(), name, login.Address))
 	login.await(lab.WorkersIdle + " && " + doctor + " pod-name | grep '^ok .*which DNS has'")
-	contains(t, c.laptop.sh(aliceRuns(cancelsAStep("srun"))), toldOfCancel)
+	contains(t, c.laptop.sh(aliceRuns(cancelsAStep)), toldOfCancel)
 }
 
 func TestDoctorOnWhatAUsersJobNeeds(t *testing.T) {

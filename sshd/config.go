@@ -50,8 +50,8 @@ type reference struct {
 	files   []int
 }
 
-// Read gathers the config. It changes nothing; see NeedsHostKeys.
-func (s Source) Read() (*Config, error) {
+// readTexts returns as much as it has read, unless the main file fails.
+func (s Source) readTexts() (*Config, error) {
 	name, text, err := s.readMain()
 	if err != nil {
 		return nil, err
@@ -62,7 +62,16 @@ func (s Source) Read() (*Config, error) {
 		guard: s.guard, revoked: slices.Clone(s.argRevoked), keyFiles: slices.Concat(s.argKeys, hostKeysIn(s.etcDir), hostKeysIn(s.hostKeyDir)),
 	}
 	if err := c.addConfig(s, main, nil, 0); err != nil {
-		return nil, hint.With(fmt.Errorf("cannot read the sshd config: %w", err), "check its Include lines")
+		return c, hint.With(fmt.Errorf("cannot read the sshd config: %w", err), "check its Include lines")
+	}
+	return c, nil
+}
+
+// Read gathers the config. It changes nothing; see NeedsHostKeys.
+func (s Source) Read() (*Config, error) {
+	c, err := s.readTexts()
+	if err != nil {
+		return nil, err
 	}
 	if s.jail != nil {
 		s.jail.apply(c)
@@ -89,7 +98,7 @@ func (c *Config) add(origin string, text []byte) int {
 // addConfig takes the criteria of the Match blocks that config is included from, or nil.
 func (c *Config) addConfig(s Source, config fileText, outer []string, depth int) error {
 	if depth > maxDepth || len(c.files) >= maxFiles {
-		return fmt.Errorf("%s: more than %d files, or %d levels of Include", config.Origin, maxFiles, maxDepth)
+		return fmt.Errorf("%s includes itself, or there are more than %d files or %d levels of Include", config.Origin, maxFiles, maxDepth)
 	}
 	index := c.add(config.Origin, config.Text)
 	c.files[index].isConfig = true

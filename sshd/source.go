@@ -191,8 +191,14 @@ func (s Source) isStock(text []byte) bool {
 	return err == nil && bytes.Equal(text, stock)
 }
 
-// Origin names the config that Read would start from, and checks that it is readable.
+// Origin names the config that Read would start from, and checks it and what it includes. It needs no root.
 func (s Source) Origin() (string, error) {
-	name, _, err := s.readMain()
-	return name, err
+	c, err := s.readTexts()
+	if errors.Is(err, fs.ErrPermission) && c != nil {
+		err = nil // an included file is root's alone
+	}
+	if err != nil {
+		return "", err
+	}
+	return c.Origin(), nil
 }

@@ -86,7 +86,7 @@ type teamRun struct {
 
 func newTeamRun(file, last team.File, options ApplyOptions) *teamRun {
 	return &teamRun{
-		teamInput: teamInput{ApplyOptions: options.withSource(), file: file.Skip(nil), last: last, skipFlawed: true},
+		teamInput: teamInput{ApplyOptions: options.withSource(), file: file.Skip(nil), last: last, inDaemon: true},
 		believed:  file.List == team.Stated && file.End == nil, // in case no plan gets as far as to judge it
 	}
 }

@@ -59,7 +59,7 @@ func TestABadEntryHoldsUpNobodyElse(t *testing.T) {
 		"- {name: b, groups: [Sudo]}\n":          "letter case",
 		"- {name: b}\n- {name: b}\n":             "also on line",
 		"- {name: B}\n":                          "letter case",
-		"- {nmae: b}\n":                          "not a field",
+		"- {naem: b}\n":                          "not a field",
 		"- {name: B Smith}\n":                    "has a space",
 		"- {uid: 35000}\n":                       "no name",
 		"- b\n":                                  "no fields",
@@ -243,7 +243,7 @@ func TestWhoeverIsPutOutStaysOut(t *testing.T) {
 				case "bad":
 					text += homeless(name + ", groups: [Sudo]")
 				case "nameless":
-					text += "- {nmae: " + name + "}\n"
+					text += "- {naem: " + name + "}\n"
 				case "inactive":
 					text += homeless(name + ", status: left")
 					delete(next, name)

@@ -25,6 +25,8 @@ type Account struct {
 	Groups   []string
 	Warnings []string
 	Shell    string
+	// Keyless is true if neither a password nor a key lets the user in from outside.
+	Keyless bool
 }
 
 func accountOf(row accounts.Row) *Account {
@@ -54,6 +56,7 @@ func (m Manager) Create(ctx context.Context, r Request) (a Account, result Resul
 	if err = r.Validate(); err == nil {
 		result, err = m.change(ctx, func(d *draft) (err error) {
 			if a, err = d.create(newUser{Request: r}); err == nil {
+				a.Keyless = len(d.keyless) > 0
 				d.warnIfTemporary(a)
 			}
 			return err

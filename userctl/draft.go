@@ -14,6 +14,9 @@ import (
 
 // draft is a change while it is planned: edited tables, and work on homes. Nothing in it writes to the disk.
 type draft struct {
+	// keyless are the new users who have no way to log in.
+	keyless []string
+
 	root      *disk.Dir
 	files     *accounts.Files
 	policy    policy

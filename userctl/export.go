@@ -1,6 +1,7 @@
 package userctl
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -37,7 +38,19 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 	if err != nil {
 		return nil, fmt.Errorf("cannot export the users: %w", err)
 	}
-	return warnings, file.Write(w, team.Format(format))
+	file, more := file.Exportable()
+	var text bytes.Buffer
+	if err := file.Write(&text, team.Format(format)); err != nil {
+		return nil, err
+	}
+	// A sheet has no way to say that a user's name is not a header, or a total.
+	if again, err := team.Parse("."+format, text.Bytes()); err != nil {
+		return nil, hint.With(fmt.Errorf("apply would refuse the export: %w", err), "export one --source at a time")
+	} else if len(again.Problems) > 0 {
+		return nil, hint.With(fmt.Errorf("apply would refuse the export, in line %d: %w", again.Problems[0].Line, again.Problems[0].Err), "use --format yaml")
+	}
+	_, err = text.WriteTo(w)
+	return append(warnings, more...), err
 }
 
 // member also notes the gids of the groups that the user shares with others.
@@ -50,7 +63,7 @@ func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member
 		shared = append(slices.Clip(groups), primary)
 	}
 	for _, name := range shared {
-		if gid := s.files.Group.Find(name).ID(accounts.IDField); gid >= 0 && !p.isSystem(gid) {
+		if gid := s.files.Group.Find(name).ID(accounts.IDField); gid >= 0 && !p.isSystem(gid) && team.IsGroupName(name) {
 			groupIDs[name] = gid
 		}
 	}
@@ -61,11 +74,6 @@ func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member
 	all, err := s.keysOf(u)
 	if err != nil {
 		return m, err
-	}
-	for _, key := range all {
-		if _, err := keys.Parse([]byte(key.String())); err != nil { // one user's odd comment must not spoil the file
-			return m, fmt.Errorf("the line of %s cannot go into a team file", key.Fingerprint())
-		}
 	}
 	own := slices.DeleteFunc(slices.Clone(all), func(key keys.Public) bool {
 		return isInternal(u.Name, key) && !slices.Contains(entry.keys, key.Fingerprint())

@@ -145,7 +145,9 @@ func (d *draft) settle(h *homePlan, r newUser) {
 			others++
 		}
 	}
-	if others > 0 {
+	if others == 0 && len(r.Keys) == 0 && r.PasswordHash == "" && !r.System {
+		d.keyless = append(d.keyless, h.User)
+	} else if others > 0 {
 		d.warn("%s has keys from before (%d), which let their holders in; `sagent user show %s` lists them", h.Path, others, h.User)
 	}
 	for _, key := range r.Keys {

@@ -38,7 +38,7 @@ func (l *lots) check(a Account, site homes.Site) error {
 	if owner := l.owners[a.Home]; owner != "" && owner != a.Name {
 		return hint.With(fmt.Errorf("%s is the home of '%s'", a.Home, owner), another)
 	} else if l.doomed(a.Home) {
-		return hint.With(fmt.Errorf("%s is being deleted", a.Home), "wait for that to end, or "+another)
+		return hint.With(fmt.Errorf("%s is being deleted", a.Home), "finish that with `sagent user recover`, or "+another)
 	}
 	for at := site.Location; at.Missing > 0; at = at.Parent() {
 		if other, ok := l.planned[at.String()]; ok && (other.isHome || at.Missing == site.Missing) {

@@ -34,6 +34,8 @@ type Manager struct {
 	// Progress, if set, is told how many of a change's homes are done.
 	Progress func(done, total int)
 
+	finishesDeletions bool
+
 	fault  disk.Fault
 	getent string // the program, where it is not the system's
 }
@@ -117,7 +119,9 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 		return Result{}, err
 	}
 	defer w.Close()
-	if err := w.Sweep(ctx); err != nil {
+	if !m.finishesDeletions {
+		w.NoteWaitingDeletions()
+	} else if err := w.Sweep(ctx, ""); err != nil {
 		return Result{}, err
 	}
 	c := commit{Manager: m, root: root, directory: directory, writer: w, refused: map[string]error{}}
@@ -207,7 +211,9 @@ func (m Manager) holds(condition func(*disk.Dir) bool) bool {
 	return condition(root)
 }
 
-// Recover finishes or discards a change that was cut off, as every other change does first.
+// Recover finishes or discards a change that was cut off, as every other
+// change does first. Only it also goes on deleting a home, which can take hours.
 func (m Manager) Recover(ctx context.Context) (Result, error) {
+	m.finishesDeletions = true
 	return m.change(ctx, func(*draft) error { return nil })
 }

@@ -72,7 +72,11 @@ func (p *teamPlan) mayManage(m team.Member, a Account, entry ledgerEntry) error 
 		return hint.With(fmt.Errorf("'%s' is managed by the source '%s'", a.Name, entry.source),
 			"apply this file as that source; or drop the user from that source's file, apply it, and adopt them here")
 	case !p.Adopt:
-		return hint.With(fmt.Errorf("'%s' exists, and the source '%s' does not manage them", a.Name, p.Source), "pass --adopt to take the account over")
+		flag := "--adopt"
+		if p.inDaemon {
+			flag = "--users-adopt (in the chart, in extraArgs)"
+		}
+		return hint.With(fmt.Errorf("'%s' exists, and the source '%s' does not manage them", a.Name, p.Source), "pass "+flag+" to take the account over")
 	}
 	if m.UID != nil && *m.UID != a.UID {
 		return hint.With(fmt.Errorf("'%s' has the uid %d, not %d, and a uid is never changed", a.Name, a.UID, *m.UID),

@@ -158,7 +158,7 @@ func immutable(_, path string) error {
 }
 
 // obstacles keep alice's keys from being removed, at the commit and in the plan. Each returns the means to clear it.
-func obstacles(t *testing.T) map[string]func(m *Manager) (clear func()) {
+func obstacles(t *testing.T) map[string]func(m *Manager) (undo func()) {
 	return map[string]func(*Manager) func(){
 		"unwritable": func(m *Manager) func() {
 			m.fault = immutable
@@ -329,7 +329,7 @@ func TestAllWorksOnAVolumeThatSquashesRoot(t *testing.T) {
 		t.Errorf("got %v, and %v", err, left)
 	}
 
-	m.fault = func(op, path string) error {
+	m.fault = func(_, path string) error {
 		if strings.Contains(path, "/home/") {
 			return syscall.EACCES
 		}

@@ -1,6 +1,7 @@
 package userctl
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,8 +33,8 @@ type teamInput struct {
 	ApplyOptions
 	// last is the last good file, where the daemon keeps one.
 	file, last team.File
-	// skipFlawed lets an entry with a problem only take things away.
-	skipFlawed bool
+	// inDaemon lets an entry with a problem only take things away, and has hints name the daemon's flags.
+	inDaemon bool
 	// onlyUnknown limits the plan to users whom the accounts have never had.
 	onlyUnknown bool
 }
@@ -110,6 +111,9 @@ func (p *teamPlan) plan() {
 		p.prepare()
 	}
 	p.planMembers()
+	if len(p.keyless) > 0 {
+		p.warn("no SSH key is given for %s, who cannot log in until the file lists one", quoteSome(p.keyless))
+	}
 	if p.scope.has(lockScope) && !p.onlyUnknown {
 		p.planDropped()
 	}
@@ -130,7 +134,7 @@ func (p *teamPlan) planMembers() {
 		p.visitHomes(batch)
 		for _, m := range batch {
 			switch {
-			case !p.scope.has(grantScope) || (m.Flawed && p.skipFlawed):
+			case !p.scope.has(grantScope) || (m.Flawed && p.inDaemon):
 				p.planSkipped(m)
 			case p.isInactive(m):
 				p.blame(m.Name, m.Line, p.planInactive(m))
@@ -227,13 +231,21 @@ func (p *teamPlan) checkNewName(what, name string, folded map[string]string) err
 	if p.AllowBadNames {
 		return accounts.CheckNew(what, name, true)
 	}
+	orAllow := ", or pass --allow-bad-names"
+	if p.inDaemon {
+		orAllow = "" // it has no such flag
+	}
 	if other := folded[strings.ToLower(name)]; other != "" && other != name {
-		return hint.With(fmt.Errorf("the %s '%s' differs from '%s' only in letter case", what, name, other), "spell them alike, or pass --allow-bad-names")
+		return hint.With(fmt.Errorf("the %s '%s' differs from '%s' only in letter case", what, name, other), "spell them alike"+orAllow)
 	} else if strings.HasSuffix(name, ".") {
-		return hint.With(fmt.Errorf("the %s name %q ends with a period", what, name), "remove it, or pass --allow-bad-names")
+		return hint.With(fmt.Errorf("the %s name %q ends with a period", what, name), "remove it"+orAllow)
 	}
 	folded[strings.ToLower(name)] = name
-	return accounts.CheckNew(what, name, false)
+	err := accounts.CheckNew(what, name, false)
+	if err != nil && p.inDaemon && accounts.CheckNew(what, name, true) == nil {
+		return hint.With(errors.New(err.Error()), accounts.UsualNames)
+	}
+	return err
 }
 
 // planGroups grants the member's groups, and takes back those that the file has dropped.

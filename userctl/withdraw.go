@@ -142,7 +142,7 @@ func (p *teamPlan) planDropped() {
 		isIn := !isLocked(p.files, entry.name, p.today)
 		switch {
 		case p.inFile[entry.name]:
-		case p.isFormer(entry) && !(p.ownsFormer && p.Prune):
+		case p.isFormer(entry) && (!p.ownsFormer || !p.Prune):
 			if isIn && p.hasAccount(entry) {
 				former = append(former, entry.name)
 			}

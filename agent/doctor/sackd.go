@@ -11,6 +11,7 @@ import (
 	"sagent/agent"
 	"sagent/agent/internal/sackd"
 	"sagent/agent/internal/slurmrpc"
+	"sagent/internal/hint"
 	"sagent/userctl"
 )
 
@@ -36,6 +37,9 @@ func checkSackd(n *node) Result {
 		return skipped("the daemon waits for the jail")
 	}
 	f := sackdFacts{contact: n.contact(), child: n.child("sackd")}
+	if err := f.contact.Served.CheckIncludes(sackd.Cache); err != nil {
+		return failed(err.Error(), hint.Of(err))
+	}
 	key, _ := n.key() // used only after direct contact
 	version, _ := n.version()
 	client := key.Client(version)

@@ -20,10 +20,14 @@ func (n *node) askVersion() (slurmrpc.Version, error) {
 		return 0, err
 	}
 	stub := slurm.Cluster{Conf: filepath.Join(dir, "version.conf")}
-	if err := os.WriteFile(stub.Conf, []byte("ClusterName=none\nSlurmctldHost=localhost\n"), 0o600); err != nil {
+	text := "ClusterName=none\nSlurmctldHost=localhost\n"
+	if !n.munge { // the default is MUNGE's plugin, which a build may lack
+		text += "AuthType=auth/slurm\nCredType=cred/slurm\n"
+	}
+	if err := os.WriteFile(stub.Conf, []byte(text), 0o600); err != nil {
 		return 0, err
 	}
-	text, err := ask(n, stub.Version)
+	text, err = ask(n, stub.Version)
 	version, _ := slurmrpc.ParseVersion(text)
 	return version, err
 }

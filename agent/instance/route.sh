@@ -27,9 +27,13 @@ if [ -x $sagent ] || sagent=$(command -v sagent); then
 fi;
 
 # By way of chroot, which is the program that a sudoers for this chain names.
-$sudo chroot / true </dev/null || {
-	echo "sagent: cannot reach the host: sudo refused" >&2;
-	echo "hint: $USER needs sudo on the worker; if it asks for a password, pass -t" >&2;
+said=$(LC_ALL=C $sudo chroot / true 2>&1 </dev/null) || {
+	echo "$said" >&2;
+	case $said in
+		*"must have a tty"*) why="sudoers has requiretty"; fix="turn requiretty off for $USER on the worker, or with one node pass -t";;
+		*) why="sudo refused"; fix="$USER needs sudo on the worker; if it asks for a password, pass -t";;
+	esac;
+	echo "sagent: cannot reach the host: $why" >&2; echo "hint: $fix" >&2;
 	exit 255;
 };
 exec $sudo chroot / sh -c "$chain" sh "$USER entered from $from" $PPID /proc/$$/fd/1 "$kind" "$@";

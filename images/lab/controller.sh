@@ -34,7 +34,8 @@ await_start() {
 keep_awake() {
 	seen=
 	while sleep 2 && kill -0 "$1"; do
-		last=$(grep -E "$started|$asked" $log | tail -n 1)
+		# With its number, since the next request's line is the same, and a signal can kill a slurmctld that is starting.
+		last=$(grep -nE "$started|$asked" $log | tail -n 1)
 		if [ "$last" = "$seen" ] && echo "$last" | grep -qE "$asked"; then
 			kill -CHLD "$1"
 		fi
@@ -61,6 +62,11 @@ keep-awake)
 reload)
 	before=$(starts)
 	pkill -HUP slurmctld
+	await_start "$before"
+	;;
+reconfigure)
+	before=$(starts)
+	scontrol reconfigure
 	await_start "$before"
 	;;
 stop)

@@ -4,8 +4,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sagent/internal/cli/prolog"
+	"sagent/internal/textfile"
 	"sagent/internal/version"
 )
 
@@ -41,12 +44,29 @@ func Main() int {
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
 		addCompletions(root)
 	}
+	stdout := &checkedWriter{to: root.OutOrStdout()}
+	root.SetOut(stdout)
 	ran, err := root.ExecuteC()
+	if _, saidNothing := errors.AsType[exitStatus](err); stdout.err != nil && (err == nil || saidNothing) {
+		err = fmt.Errorf("cannot write the output: %w", textfile.Plain(stdout.err))
+	}
 	status := report(os.Stderr, ran, err)
 	if asked, _ := ran.Flags().GetBool("help"); name == instanceLoginScript && (asked || errors.As(err, new(usageError))) {
 		return exitFailed // as the script did
 	}
 	return status
+}
+
+// checkedWriter keeps the first error, so that no command exits 0 with its output lost.
+type checkedWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(data []byte) (int, error) {
+	n, err := w.to.Write(data)
+	w.err = cmp.Or(w.err, err)
+	return n, err
 }
 
 func commandFor(name string) *cobra.Command {

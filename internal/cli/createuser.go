@@ -101,6 +101,9 @@ func (f *createUserFlags) run(cmd *cobra.Command) error {
 	ctx, stop := untilSignal(cmd)
 	defer stop()
 	account, result, err := m.Create(ctx, f.Request)
+	if account.Keyless && !f.withoutExternalSSH {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("'%s' has no SSH key, and cannot log in until you run `sagent user add-key %[1]s`", account.Name))
+	}
 	if !f.quiet {
 		printWarnings(cmd.ErrOrStderr(), result.Warnings)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sagent/agent"
+	"sagent/internal/printable"
 )
 
 func statusCommand() *cobra.Command {
@@ -49,9 +51,14 @@ func statusCommand() *cobra.Command {
 }
 
 func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	err := encoder.Encode(value)
+	if err == nil {
+		_, err = w.Write(printable.JSON(text.Bytes()))
+	}
+	return err
 }
 
 func printStatus(w io.Writer, s agent.Status, now time.Time) error {

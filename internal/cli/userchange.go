@@ -57,7 +57,7 @@ func userRecoverCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "recover",
 		Short:   "Finish or discard a change that was cut off",
-		Long:    "Finish or discard a change that was cut off, and clear its locks. Every other\nchange does this first.",
+		Long:    "Finish or discard a change that was cut off, and clear its locks. Every other\nchange does this first, except that only this one goes on deleting a home.",
 		Example: "  sagent user recover --root /mnt/jail",
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -19,6 +19,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"sagent/internal/printable"
 	"sagent/internal/proptest"
 )
 
@@ -101,7 +102,7 @@ func TestLinesDoNotDependOnHowTheyArrive(t *testing.T) {
 
 func checkLines(t rapid.TB, text string) {
 	for line := range strings.Lines(text) {
-		if !strings.HasPrefix(line, "n0: ") || !strings.HasSuffix(line, "\n") || !utf8.ValidString(line) || strings.ContainsFunc(line, acts) || len(line) > 5*lineLimit {
+		if !strings.HasPrefix(line, "n0: ") || !strings.HasSuffix(line, "\n") || !utf8.ValidString(line) || strings.ContainsFunc(line, printable.Acts) || len(line) > 5*lineLimit {
 			t.Fatalf("bad line %.200q", line)
 		}
 	}
@@ -115,7 +116,7 @@ func FuzzOutput(f *testing.F) {
 		checkLines(t, lines.String())
 		_, _ = printing(JSON(&line, 1), text)
 		var r record
-		if err := json.Unmarshal(line.Bytes(), &r); err != nil || bytes.ContainsFunc(line.Bytes(), acts) || (r.Stdout != text && string(r.StdoutBytes) != text) {
+		if err := json.Unmarshal(line.Bytes(), &r); err != nil || bytes.ContainsFunc(line.Bytes(), printable.Acts) || (r.Stdout != text && string(r.StdoutBytes) != text) {
 			t.Fatalf("%q gave %q, %v", text, &line, err)
 		}
 	})

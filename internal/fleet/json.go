@@ -3,12 +3,12 @@ package fleet
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"sync"
 	"unicode/utf8"
 
 	"sagent/internal/hint"
+	"sagent/internal/printable"
 )
 
 // JSON prints a line for each node when it has ended.
@@ -68,18 +68,6 @@ func (j *jsonLines) print(r Result, stdout, stderr *capture) error {
 	if err := encoder.Encode(line); err != nil {
 		return err
 	}
-	_, err := j.to.Write(escapeControls(text.Bytes()))
+	_, err := j.to.Write(printable.JSON(text.Bytes()))
 	return err
-}
-
-// escapeControls is for those that JSON allows as they are.
-func escapeControls(text []byte) (escaped []byte) {
-	for {
-		at := bytes.IndexFunc(text, acts)
-		if at < 0 {
-			return append(escaped, text...)
-		}
-		r, size := utf8.DecodeRune(text[at:])
-		escaped, text = fmt.Appendf(append(escaped, text[:at]...), `\u%04x`, r), text[at+size:]
-	}
 }

@@ -2,14 +2,10 @@ package fleet
 
 import (
 	"fmt"
-	"unicode"
 	"unicode/utf8"
-)
 
-// acts is true for what a terminal does not just show: controls, and the marks that reorder text.
-func acts(r rune) bool {
-	return (unicode.IsControl(r) && r != '\t' && r != '\n') || (r > 0x600 && unicode.Is(unicode.Bidi_Control, r))
-}
+	"sagent/internal/printable"
+)
 
 // appendVisible adds a node's text, with all that could act on a terminal spelt out.
 func appendVisible(to, text []byte) []byte {
@@ -17,7 +13,7 @@ func appendVisible(to, text []byte) []byte {
 		r, size := utf8.DecodeRune(text)
 		switch {
 		case r == '\r' && len(text) > 1 && text[1] == '\n': // ssh's own messages end so
-		case acts(r) || (r == utf8.RuneError && size == 1):
+		case printable.Acts(r) || (r == utf8.RuneError && size == 1):
 			for _, b := range text[:size] {
 				to = fmt.Appendf(to, `\x%02x`, b)
 			}

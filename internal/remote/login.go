@@ -140,7 +140,15 @@ func (l *login) failure(message, fix string) error {
 }
 
 func (l *login) refused() error {
-	return l.failure(fmt.Sprintf("sshd did not let %s in with any key", l.host.User),
+	var tried []string
+	for _, s := range l.signers {
+		name := "the agent's " + ssh.FingerprintSHA256(baseKey(s.PublicKey()))
+		if at := slices.IndexFunc(l.files, func(f keySource) bool { return sameKey(f.key, baseKey(s.PublicKey())) }); at >= 0 {
+			name = l.files[at].path
+		}
+		tried = append(tried, name)
+	}
+	return l.failure(fmt.Sprintf("sshd did not let %s in with any key (tried: %s)", l.host.User, strings.Join(slices.Compact(tried), ", ")),
 		fmt.Sprintf("add this to the authorized_keys of %s on the workers: %s", l.host.User, l.keyToAuthorize()))
 }
 

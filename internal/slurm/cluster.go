@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -118,11 +119,21 @@ func parseSlurmds(output string) (all []Slurmd) {
 		if len(f) < 4 || f[0] == "" || f[1] == "" || seen[f[0]] {
 			continue
 		}
-		if port, err := strconv.ParseUint(f[2], 10, 16); err == nil && isUp(f[3]) {
-			seen[f[0]], all = true, append(all, Slurmd{f[0], f[1], uint16(port)})
+		if port, ok := parsePort(f[2]); ok && isUp(f[3]) {
+			seen[f[0]], all = true, append(all, Slurmd{f[0], f[1], port})
 		}
 	}
 	return all
+}
+
+// parsePort undoes sinfo's units: it prints 7168 as 7K, and 7680 as 7.50K.
+func parsePort(text string) (uint16, bool) {
+	digits, inK := strings.CutSuffix(text, "K")
+	port, err := strconv.ParseFloat(digits, 64)
+	if inK {
+		port *= 1024
+	}
+	return uint16(port), err == nil && port >= 0 && port <= math.MaxUint16 && port == math.Trunc(port)
 }
 
 // isUp takes a state such as "idle+cloud+powered_down".

@@ -90,3 +90,11 @@ func FuzzClusterOutput(f *testing.F) {
 		}
 	})
 }
+
+func TestPortsInUnits(t *testing.T) {
+	for text, want := range map[string]uint16{"6818": 6818, "7K": 7168, "7.50K": 7680} {
+		if got := parseSlurmds("w|10.0.0.1|" + text + "|idle|"); len(got) != 1 || got[0].Port != want {
+			t.Errorf("%s gave %+v", text, got)
+		}
+	}
+}

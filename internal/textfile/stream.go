@@ -7,11 +7,13 @@ import (
 	"errors"
 	"io"
 
+	"golang.org/x/text/transform"
+
 	"sagent/internal/hint"
 )
 
 // Stream returns r's text, which may be gzipped or UTF-16, as UTF-8. It is for
-// input of any size, and leaves line ends and marks as they are.
+// input of any size, and leaves line ends as they are.
 func Stream(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	start, _ := buffered.Peek(2) // an error comes again with the first read
@@ -28,9 +30,5 @@ func Stream(r io.Reader) (io.Reader, error) {
 			return nil, hint.With(errors.New("it is compressed"), "pipe it in through "+program)
 		}
 	}
-	// A log may start with any bytes, so UTF-16 without a mark must look like it for longer.
-	if decoder := utf16Decoder(start); decoder != nil {
-		return decoder.Reader(buffered), nil
-	}
-	return buffered, nil
+	return transform.NewReader(buffered, decoder()), nil
 }

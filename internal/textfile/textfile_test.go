@@ -28,8 +28,8 @@ func TestEverySavedFormReadsAlike(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		clean := rapid.StringMatching(`[a-z#][a-z é漢😀\n]{0,40}`).Draw(t, "text")
 		saved := strings.ReplaceAll(clean, "\n", rapid.SampledFrom([]string{"\n", "\r\n", "\r"}).Draw(t, "line end"))
-		saved = rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t, "mark") + saved
-		for _, data := range [][]byte{[]byte(saved), inUTF16(saved, binary.LittleEndian), inUTF16(saved, binary.BigEndian)} {
+		marked := "\ufeff" + saved
+		for _, data := range [][]byte{[]byte(saved), []byte(marked), inUTF16(marked, binary.LittleEndian), inUTF16(marked, binary.BigEndian)} {
 			if got := string(Normalize(data)); got != clean {
 				t.Fatalf("%q became %q, want %q", data, got, clean)
 			}
@@ -65,9 +65,9 @@ func FuzzNormalize(f *testing.F) {
 	})
 }
 
-func TestDecodeReadsASpreadsheetsEncoding(t *testing.T) {
-	for _, saved := range []string{"Zo\xeb \x80\r\n", "\ufeffZoë €\n"} {
-		if got := string(Decode([]byte(saved))); got != "Zoë €\n" {
+func TestNoEncodingIsGuessed(t *testing.T) {
+	for _, saved := range []string{"Zo\xeb \x80\n", "a\x00b\x00"} {
+		if got := string(Normalize([]byte(saved))); got != saved {
 			t.Errorf("%q became %q", saved, got)
 		}
 	}
@@ -77,7 +77,7 @@ func FuzzStream(f *testing.F) {
 	f.Add("a log é漢😀\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		text = "line " + strings.ToValidUTF8(text, "")
-		for _, data := range [][]byte{[]byte(text), inUTF16(text, binary.LittleEndian), inUTF16("\ufeff"+text, binary.BigEndian)} {
+		for _, data := range [][]byte{[]byte(text), inUTF16("\ufeff"+text, binary.LittleEndian), inUTF16("\ufeff"+text, binary.BigEndian)} {
 			r, err := Stream(bytes.NewReader(data))
 			if err == nil {
 				data, err = io.ReadAll(r)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"sagent/internal/printable"
 )
 
 // ContentType is that of a Page.
@@ -34,10 +36,10 @@ func (p *Page) family(name, kind, help string) *Family {
 
 // Add takes each label as its name and then its value, which may be any text.
 func (f *Family) Add(value float64, labels ...string) {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 	var pairs []string
 	for i := 0; i+1 < len(labels); i += 2 {
-		pairs = append(pairs, labels[i]+`="`+escape.Replace(strings.ToValidUTF8(labels[i+1], "\uFFFD"))+`"`)
+		pairs = append(pairs, labels[i]+`="`+escape.Replace(printable.Line(labels[i+1]))+`"`)
 	}
 	name := f.name
 	if len(pairs) > 0 {

@@ -184,7 +184,7 @@ func (s *scan) read(h home) error {
 			return unlessAbsent(err)
 		}
 	}
-	defer unix.Close(dir)
+	defer unix.Close(dir) //nolint:errcheck // nothing was written
 	keys, err := keysIn(dir)
 	if len(keys) > 0 {
 		s.mu.Lock()

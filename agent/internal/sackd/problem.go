@@ -81,7 +81,8 @@ func describe(a Address, err error) Problem {
 			"name the primary and its backup: --controller PRIMARY,BACKUP"}
 	case errors.Is(err, slurmrpc.ErrNoAnswer):
 		return Problem{NoAnswer, at + " took the connection but sent no Slurm reply",
-			"check that this is slurmctld's port and that no proxy stands in for a controller that is down"}
+			"check that this is slurmctld's port and that no proxy stands in for a controller that is down; " +
+				"before Slurm 24.11, a wrong key has this effect too"}
 	}
 	if code, ok := errors.AsType[slurmrpc.ReturnCode](err); ok {
 		return Problem{NoAnswer, at + " answered with " + code.Error(), "see the controller's log"}

@@ -2,14 +2,20 @@ package sackd
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"iter"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"sagent/agent/internal/slurmrpc"
+	"sagent/internal/hint"
 	"sagent/internal/textfile"
 )
 
@@ -26,16 +32,36 @@ func ReadConf(path string) (c Conf) {
 		}
 		c = append(c, slurmrpc.File{Name: filepath.Base(paths[0]), Exists: true, Content: content})
 		for _, name := range includes(string(content)) {
-			if strings.Contains(name, "%c") {
-				name = strings.ReplaceAll(name, "%c", strings.ToLower(c.Value("ClusterName")))
-			}
-			if !filepath.IsAbs(name) {
-				name = filepath.Join(filepath.Dir(path), name)
-			}
-			paths = append(paths, name)
+			paths = append(paths, c.includedPath(name, filepath.Dir(path)))
 		}
 	}
 	return c
+}
+
+func (c Conf) includedPath(name, dir string) string {
+	if strings.Contains(name, "%c") {
+		name = strings.ReplaceAll(name, "%c", strings.ToLower(c.Value("ClusterName")))
+	}
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(dir, name)
+}
+
+// CheckIncludes names a file that c includes, and that is neither part of it nor on this node. dir has the slurm.conf.
+func (c Conf) CheckIncludes(dir string) error {
+	for _, f := range c {
+		for _, name := range includes(string(f.Content)) {
+			path := c.includedPath(name, dir)
+			served := slices.ContainsFunc(c, func(other slurmrpc.File) bool { return other.Exists && filepath.Join(dir, other.Name) == path })
+			// plugstack.conf includes patterns, which need not match.
+			if _, err := os.Stat(path); !served && !f.Executable && !strings.ContainsAny(name, "*?[") && f.Name != "plugstack.conf" && errors.Is(err, fs.ErrNotExist) {
+				return hint.With(fmt.Errorf("%s has `Include %s`, and this node lacks that file, so Slurm's commands cannot start", f.Name, name),
+					"on the controller, put the file beside slurm.conf and include it by its name alone, so that it is served; or mount it here")
+			}
+		}
+	}
+	return nil
 }
 
 func includes(text string) (names []string) {

@@ -111,7 +111,8 @@ func (s survey) ask(ctx context.Context, index int) answer {
 	a := answer{index: index}
 	for _, a.key = range s.keys {
 		a.role, a.err = s.to(s.controllers[index], a.key).Role(ctx)
-		if !errors.Is(a.err, slurmrpc.ErrAuthentication) {
+		// Before Slurm 24.11, a controller closes the connection on a wrong key.
+		if !errors.Is(a.err, slurmrpc.ErrAuthentication) && !errors.Is(a.err, slurmrpc.ErrNoAnswer) {
 			break
 		}
 	}

@@ -215,6 +215,10 @@ func (w *watch) takeConfig(ctx context.Context, f finding) {
 	if f.clockAhead.Abs() > w.client.Lifetime {
 		w.skew = clockProblem(f.controller.Address, f.clockAhead)
 	}
+	if err := f.files.CheckIncludes(Cache); err != nil {
+		w.reportFault(cacheError, fmt.Errorf("%w; %s", err, hint.Of(err)))
+		return
+	}
 	if w.Service.Status().State != supervise.Running {
 		// A wrong name is fatal to sackd, so scontrol cannot be asked about it.
 		if name := cmp.Or(f.files.Value("SlurmUser"), "root"); name != w.cfg.User.Name && w.cfg.User.UID != 0 {

@@ -78,7 +78,7 @@ func mountOn(target, source string) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(tree)
+	defer unix.Close(tree) //nolint:errcheck // nothing was written
 	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 

@@ -79,6 +79,10 @@ func fromProcesses(all []process, owners []int) (found []Session) {
 		}
 		if i := slices.IndexFunc(all, served); i >= 0 {
 			user, list := splitTitle(all[i].title)
+			// sshd escapes a title as C would, so that é is \303\251.
+			if plain, err := strconv.Unquote(`"` + user + `"`); err == nil {
+				user = plain
+			}
 			found = append(found, Session{user, all[i].uid, monitor.pid, terminals(list), monitor.since})
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strconv"
+
+	"sagent/internal/printable"
 )
 
 // Slurm forwards a task's output in messages of pieceSize bytes. It mixes those
@@ -28,7 +30,7 @@ func JSON[T any](report *T) []byte {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(report) // plain data always encodes
-	return bytes.TrimSpace(text.Bytes())
+	return printable.JSON(bytes.TrimSpace(text.Bytes()))
 }
 
 // InPieces returns a record that survives Slurm's forwarding when it follows

@@ -89,13 +89,18 @@ func Dir(root *disk.Dir) (*disk.Dir, error) {
 	return dir, explain(err)
 }
 
-func load(root *disk.Dir, kind string) (file *storedFile, err error) {
+func locate(root *disk.Dir, kind string) (file *storedFile, err error) {
 	file = &storedFile{kind: kind, name: kind}
 	if kind == ledgerName {
 		file.dir, err = Dir(root)
 	} else {
 		file.dir, file.name, err = root.Locate("/etc/" + kind)
 	}
+	return file, err
+}
+
+func load(root *disk.Dir, kind string) (*storedFile, error) {
+	file, err := locate(root, kind)
 	if err != nil {
 		return nil, err
 	}

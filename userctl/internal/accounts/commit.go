@@ -149,3 +149,36 @@ func isTorn(now, old, next []byte) bool {
 	written := commonPrefix(now, padded(next, len(old)))
 	return !bytes.Equal(now, next) && len(now) >= len(old) && bytes.Equal(now[written:], old[min(written, len(old)):])
 }
+
+// RestoreMissing puts back, from the backups that Stage made, each edited file that is gone.
+// That happens on NFS when another process has it open, and the client dies halfway through the rename.
+func RestoreMissing(root *disk.Dir, edits []Edit) error {
+	done := map[string]bool{}
+	for _, e := range edits {
+		if done[e.File] {
+			continue
+		}
+		done[e.File] = true
+		if err := restoreMissing(root, e.File); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func restoreMissing(root *disk.Dir, kind string) error {
+	s, err := locate(root, kind)
+	if err != nil {
+		return nil //nolint:nilerr // reading the files reports it
+	}
+	defer s.dir.Close()
+	if s.dir.Has(s.name) || !s.dir.Has(backup(s.name)) {
+		return nil
+	}
+	old, info, err := s.dir.Read(backup(s.name), maxFileSize)
+	if err != nil {
+		return err
+	}
+	info.Guards = s.dir.Guards(backup(s.name))
+	return s.dir.Replace(s.name, old, info.Attr)
+}

@@ -11,7 +11,11 @@ import (
 	"sagent/internal/hint"
 )
 
-const maxNameLength = 32
+const (
+	maxNameLength = 32
+	// maxTextLength keeps a line of passwd well below the 32 KiB that shadow's tools can rewrite.
+	maxTextLength = 4096
+)
 
 // CheckName refuses a name that the account files cannot hold. what is "user" or "group".
 func CheckName(what, name string) error {
@@ -51,11 +55,19 @@ func CheckNew(what, name string, unusual bool) error {
 		return nil
 	}
 	return hint.With(fmt.Errorf("the %s name %q is unusual", what, name),
-		"start with a letter and use letters, digits, '.', '_' and '-', or pass --allow-bad-names")
+		UsualNames+", or pass --allow-bad-names")
 }
 
-// CheckText refuses what would end a field or a line.
+// UsualNames is the rule for new names.
+const UsualNames = "start with a letter and use letters, digits, '.', '_' and '-'"
+
+// CheckText refuses what would end a field or a line, is too long for one, or is garbled.
 func CheckText(what, value string) error {
+	if len(value) > maxTextLength {
+		return hint.With(fmt.Errorf("the %s is longer than %d bytes", what, maxTextLength), "shorten it")
+	} else if !utf8.ValidString(value) {
+		return hint.With(fmt.Errorf("the %s is not UTF-8", what), "use a terminal with a UTF-8 locale")
+	}
 	if strings.ContainsFunc(value, func(c rune) bool { return c == ':' || unicode.IsControl(c) }) {
 		return hint.With(fmt.Errorf("the %s has a colon or a control character", what), "remove it: the account files cannot hold one")
 	}

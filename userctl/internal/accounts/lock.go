@@ -33,7 +33,8 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 		return nil, explain(err)
 	}
 	defer dir.Close()
-	if _, err := dir.Stat(passwd); err != nil {
+	// With a change under way, a rename on NFS may have taken passwd away.
+	if _, err := dir.Stat(passwd); err != nil && !busy() {
 		return nil, explain(err)
 	}
 	var last disk.Info
@@ -46,8 +47,8 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 	// Pods that mount single files share nothing else to meet at. Any user can
 	// take a read lock on passwd, which await passes over, but none on shadow.
 	for _, name := range []string{pwdLock, "shadow", passwd} {
-		if info, _ := dir.Stat(name); name == "shadow" && !info.IsFile() {
-			continue
+		if info, _ := dir.Stat(name); name != pwdLock && (!info.IsFile() || !dir.IsMount(name)) {
+			continue // NFS renames a file that is open before it replaces it, so that for a moment there is none
 		}
 		f, err := dir.OpenLock(name)
 		if (name != pwdLock && errors.Is(err, unix.EACCES)) || IsFull(err) {

@@ -42,10 +42,11 @@ func (d *Dir) openFile(name string, access int) (*File, error) {
 	return f, nil
 }
 
-// Close may be called on nil.
+// Close may be called on nil, and twice.
 func (f *File) Close() {
-	if f != nil {
+	if f != nil && f.fd >= 0 {
 		_ = unix.Close(f.fd) // Flush has reported what it could
+		f.fd = -1
 	}
 }
 

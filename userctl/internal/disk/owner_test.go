@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +18,7 @@ func credentials(t *testing.T) (text string) {
 		t.Error(err)
 	}
 	for line := range strings.Lines(string(status)) {
-		if name, _, _ := strings.Cut(line, ":"); strings.Contains(" Uid Gid Groups CapEff ", " "+name+" ") {
+		if name, _, _ := strings.Cut(line, ":"); slices.Contains([]string{"Uid", "Gid", "Groups", "CapEff"}, name) {
 			text += strings.Join(strings.Fields(line), " ") + "; "
 		}
 	}

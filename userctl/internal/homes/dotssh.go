@@ -26,7 +26,7 @@ func InternalComment(user string) string { return user + "@soperator-internal" }
 // PairFile is the name in ~/.ssh under which ssh looks for a private key of that type.
 func PairFile(kind keys.Type) string { return "id_" + string(kind) }
 
-// dotSSH is a user's ~/.ssh. Close it also after an error.
+// dotSSH is a user's ~/.ssh.
 type dotSSH struct {
 	*disk.Dir // nil where sshd would find no directory
 	access
@@ -38,6 +38,11 @@ type dotSSH struct {
 
 func (a access) openSSH(home *disk.Dir) (s dotSSH, err error) {
 	s.access = a
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
 	switch s.info, err = home.Stat(sshDir); {
 	case errors.Is(err, fs.ErrNotExist):
 		return s, nil
@@ -191,10 +196,11 @@ func (a access) setUpSSH(home *disk.Dir, t Task, write writer) error {
 		made.Close()
 	}
 	ssh, err := a.openSSH(home)
-	defer ssh.Close()
 	if err != nil {
 		return err
-	} else if ssh.Dir == nil {
+	}
+	defer ssh.Close()
+	if ssh.Dir == nil {
 		return cmp.Or(ssh.unwritable, inTheWay(home.Path(sshDir), "a directory"))
 	}
 	f, err := ssh.open(authorizedKeys)

@@ -90,6 +90,7 @@ func (f keyFile) edit(t Task, write writer) (err error) {
 		} else if old, err = f.ReadAll(maxReplaced); err != nil {
 			return err
 		}
+		f.Close() // on NFS, a file that is open is gone for a moment when it is replaced
 	}
 	return write(f.dir, f.name, []byte(editKeys(string(old), t)), t.attr(0o600))
 }

@@ -72,10 +72,10 @@ func (k *Keyring) Drop(fingerprint string) *keys.Public {
 
 func (a access) readKeyring(home *disk.Dir, q Query) (Keyring, error) {
 	ssh, err := a.openSSH(home)
-	defer ssh.Close()
 	if err != nil {
 		return Keyring{}, err
 	}
+	defer ssh.Close()
 	r := newRingReader(grantPrefix(q.User, q.UID))
 	if r.ring.Unwritable, err = r.readFile(ssh, authorizedKeys); err == nil {
 		_, err = r.readFile(ssh, secondKeys)

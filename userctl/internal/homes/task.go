@@ -147,10 +147,10 @@ func (b *Builder) blank(t Task, name string) error {
 			return notTheirs(t.Path, info.UID)
 		}
 		ssh, err := a.openSSH(home)
-		defer ssh.Close()
 		if err != nil {
 			return err
 		}
+		defer ssh.Close()
 		f, err := ssh.open(name)
 		defer f.close()
 		if err != nil || f.File == nil {

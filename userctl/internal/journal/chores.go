@@ -135,12 +135,21 @@ func (w *Writer) IsDoomed(home string) bool {
 	return slices.ContainsFunc(w.chores, func(t homes.Task) bool { return t.Delete && strings.HasPrefix(home+"/", t.Path+"/") })
 }
 
-// Sweep deletes the homes that wait for it. That can take hours, so it gives
+// NoteWaitingDeletions is for a change that leaves them alone, since one can take hours.
+func (w *Writer) NoteWaitingDeletions() {
+	for _, t := range w.chores {
+		if t.Delete {
+			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' is not wholly deleted; unless that is still running, finish it with `sagent user recover`", t.User))
+		}
+	}
+}
+
+// Sweep deletes the homes that wait for it, or only the one at that path. It gives
 // up the lock meanwhile. The notes say why any of them is not wholly gone.
-func (w *Writer) Sweep(ctx context.Context) error {
+func (w *Writer) Sweep(ctx context.Context, only string) error {
 	var claims []*homes.Claim
 	for _, t := range w.chores {
-		if !t.Delete {
+		if !t.Delete || (only != "" && t.Path != only) {
 			continue
 		}
 		if claim, err := w.builder.Claim(t); err != nil {
@@ -159,7 +168,7 @@ func (w *Writer) Sweep(ctx context.Context) error {
 	for _, claim := range claims {
 		err := claim.Delete(ctx)
 		if done[claim.Path] = err == nil || errors.Is(err, disk.ErrMount) || errors.Is(err, homes.ErrEmptied); !done[claim.Path] {
-			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' is not wholly deleted, and the next run tries again: %v", claim.User, err))
+			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' is not wholly deleted, and `sagent user recover` tries again: %v", claim.User, err))
 		} else if errors.Is(err, homes.ErrEmptied) {
 			w.Notes = append(w.Notes, err.Error())
 		} else if err != nil {

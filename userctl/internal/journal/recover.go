@@ -5,10 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"sagent/userctl/internal/accounts"
 )
 
 func (w *Writer) recover(ctx context.Context) error {
 	w.stuck = w.dir.Has(committedFile)
+	if r, _ := load(w.dir, committedFile); r != nil { // finishCommitted reports an error
+		if err := accounts.RestoreMissing(w.root, r.Edits); err != nil {
+			return fmt.Errorf("cannot finish an earlier run's change: %w", err)
+		}
+	}
 	if err := w.reread(); err != nil {
 		return err
 	}

@@ -173,7 +173,7 @@ func (w *Writer) finishOwn(ctx context.Context, own []homes.Task) error {
 	failed, err := w.doChores(ctx)
 	for _, t := range own {
 		if t.Delete && err == nil {
-			if err = w.Sweep(ctx); err == nil && w.IsDoomed(t.Path) {
+			if err = w.Sweep(ctx, t.Path); err == nil && w.IsDoomed(t.Path) {
 				err = fmt.Errorf("%s is not wholly deleted", t.Path)
 			}
 		} else if failed[t.User] != nil {

@@ -25,16 +25,20 @@ func newCSVReader(text string, separator rune) *csv.Reader {
 func (r *reader) readCSV(text string) error {
 	h, ok := findHeader(text)
 	if !ok {
-		r.refuse(1, "no row has a column called name", "start with a header, such as name,uid,groups,ssh_keys")
+		r.refuse(1, "the file has no header: no row has a column called name", "start with a header, such as name,uid,groups,ssh_keys")
 		return nil
 	}
-	s := sheet{h, r.readHeader(h), newCSVReader(text[h.end:], h.separator)}
+	if strings.Count(text, string(h.separator)) > maxNodes {
+		return errTooDense()
+	}
+	// This is far cheaper than checking keys.
+	count, content := scanRows(newCSVReader(text[h.end:], h.separator), len(h.labels))
+	if count > MaxMembers {
+		return errTooMany()
+	}
+	s := sheet{h, r.readHeader(h, content), newCSVReader(text[h.end:], h.separator)}
 	if s.fields == nil {
 		return nil
-	}
-	// Counting is far cheaper than checking keys.
-	if countRows(newCSVReader(text[h.end:], h.separator)) > MaxMembers {
-		return errTooMany()
 	}
 	r.file.List, r.file.ListLine, r.file.NoColumn, r.file.End = Bare, h.line, allAccess, &End{Line: h.line}
 	for _, f := range s.fields {
@@ -118,19 +122,6 @@ func hidesNoCut(f field, text string) bool {
 		return false
 	}
 	return err == nil
-}
-
-func countRows(rows *csv.Reader) (n int) {
-	rows.ReuseRecord = true
-	for n <= MaxMembers {
-		row, err := rows.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil || !isBlank(row) {
-			n++
-		}
-	}
-	return n
 }
 
 // isBlank takes in rows of dashes and comments. No user's name starts like either.

@@ -78,9 +78,12 @@ func fieldOf(label string, known []field) field {
 
 // likelyField returns the field that an unknown label was probably meant for, or "".
 func likelyField(label string, known []field) field {
+	if f := synonymOf(label, known); f != "" {
+		return f
+	}
 	label = squeeze(label)
 	for _, f := range known {
-		if isOneSlip(label, squeeze(string(f))) || slices.Contains(strings.Fields(synonyms(f)+" "+nearNames(f)), label) {
+		if isOneSlip(label, squeeze(string(f))) || slices.Contains(strings.Fields(nearNames(f)), label) {
 			return f
 		}
 	}
@@ -91,11 +94,13 @@ func likelyField(label string, known []field) field {
 func synonyms(f field) string {
 	switch f {
 	case nameField:
-		return "user username login loginname"
+		return "user login"
 	case uidField:
 		return "uidnumber"
 	case gidField:
 		return "gidnumber"
+	case groupsField:
+		return "group group(s) unixgroup unixgroups"
 	case shellField:
 		return "loginshell"
 	case homeField:
@@ -129,7 +134,7 @@ func nearNames(f field) string {
 func synonymOf(label string, known []field) field {
 	label = squeeze(label)
 	for _, f := range known {
-		if slices.Contains(strings.Fields(synonyms(f)), label) {
+		if isOneOf(label, synonyms(f)) || (f == nameField && isUsername(label)) {
 			return f
 		}
 	}

@@ -97,8 +97,14 @@ func (f File) Skip(names map[string]bool) File {
 
 // Mentions reports whether a flawed entry may be about a user whom the file does not list.
 func (f File) Mentions(name string, uid int, fingerprints []string) bool {
-	return f.mentions[name] || f.mentions[strings.ToLower(name)] || f.mentions["uid "+strconv.Itoa(uid)] ||
+	return f.mentions[name] || f.mentions[strings.ToLower(name)] || f.mentions["uid "+strconv.Itoa(uid)] || f.mentions[garbled(name)] ||
 		slices.ContainsFunc(fingerprints, func(fingerprint string) bool { return f.mentions[fingerprint] })
+}
+
+// garbled is the same for a name in any encoding, since each run of letters outside ASCII becomes one mark.
+func garbled(name string) string {
+	parts := strings.FieldsFunc("garbled "+name+" ", func(c rune) bool { return c > unicode.MaxASCII })
+	return strings.Join(parts, "?")
 }
 
 // flawAll is for a problem outside the entries, which may bear on each of them.

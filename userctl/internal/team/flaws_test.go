@@ -54,7 +54,7 @@ func TestWhomAFlawedEntryMayBeAbout(t *testing.T) {
 		"- name: a\n  ssh_keys:\n  - name: bob\n":           true,
 		"- {name: a, gecos: bob}\n- {name: c, shell: sh}\n": false,
 		"- {name: a, ssh_keys: [bad bob@laptop]}\n":         false,
-		"- {nmae: bobby}\n":                                 false,
+		"- {naem: bobby}\n":                                 false,
 	} {
 		file, err := Parse("", []byte(text))
 		if err != nil || file.Mentions("bob", 2001, []string{key.Fingerprint()}) != want {
@@ -64,7 +64,7 @@ func TestWhomAFlawedEntryMayBeAbout(t *testing.T) {
 }
 
 func FuzzOver(f *testing.F) {
-	f.Add("- {name: a, groups: [x, y]}\n- {name: b}\n- {name: c}\n", "- {name: a, groups: [x], shell: sh}\n- {nmae: b}\n", true)
+	f.Add("- {name: a, groups: [x, y]}\n- {name: b}\n- {name: c}\n", "- {name: a, groups: [x], shell: sh}\n- {naem: b}\n", true)
 	f.Add("name,groups,active\na,x,no\n", "name\na\n", false)
 	f.Fuzz(func(t *testing.T, before, after string, applied bool) {
 		last, _ := Parse("", []byte(before))

@@ -82,7 +82,13 @@ func (h header) isAnother(row []string, name int) bool {
 
 func isUsername(label string) bool {
 	label = squeeze(clean(label))
-	return label == "username" || label == "loginname"
+	for _, noun := range []string{"username", "loginname"} {
+		// A GitHub or Slack username is none.
+		if qualifier, ok := strings.CutSuffix(label, noun); ok {
+			return qualifier == "" || isOneOf(qualifier, "cluster hpc slurm ssh unix linux posix account your desired preferred requested")
+		}
+	}
+	return false
 }
 
 // sameLabel passes over the byte order mark of a file that was appended.
@@ -93,12 +99,12 @@ func sameLabel(a, b string) bool {
 // readHeader returns "" for each column that is not read. Sheets have columns
 // of their own, but one that looks like a slip would silently grant nothing.
 // It returns nil if it is not certain which column has the names.
-func (r *reader) readHeader(h header) []field {
+func (r *reader) readHeader(h header, content []column) []field {
 	certain := true
 	fields := make([]field, len(h.labels))
 	assign := func(find func(string, []field) field, known []field) (missing []field) {
 		for i, label := range h.labels {
-			if f := find(label, known); f != "" && slices.Contains(fields, f) {
+			if f := find(label, known); f != "" && f != keysField && slices.Contains(fields, f) {
 				r.ok(h.line, doubledField(f))
 				certain = certain && f != nameField
 			} else if f != "" {
@@ -116,18 +122,23 @@ func (r *reader) readHeader(h header) []field {
 		fields[login], fields[name] = nameField, gecosField
 		r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %.40q is read as the login name, and name as the full name", clean(h.labels[login])))
 	}
-	if !r.readOtherLabels(h, fields, missing, hasSynonym) || !certain || !slices.Contains(fields, nameField) {
+	if !r.readOtherLabels(h, content, fields, missing, hasSynonym) || !certain || !slices.Contains(fields, nameField) {
 		return nil
 	}
 	return fields
 }
 
-// readOtherLabels adds the status columns, and reports whether the column of names is still certain.
-func (r *reader) readOtherLabels(h header, fields, missing []field, hasSynonym bool) (certain bool) {
+// readOtherLabels adds the columns of status and of keys, and reports whether the column of names is still certain.
+func (r *reader) readOtherLabels(h header, content []column, fields, missing []field, hasSynonym bool) (certain bool) {
 	certain = true
 	for i, label := range h.labels {
 		switch label = clean(label); {
-		case label == "" || fields[i] != "" || fieldOf(label, columns()) != "":
+		case fields[i] != "" || fieldOf(label, columns()) != "":
+		case content[i].holdsKeys(label):
+			fields[i] = r.readKeyColumn(h.line, label, content[i])
+		case label == "":
+		case squeeze(label) == "id" && !content[i].mayHoldIDs:
+			r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %q has row numbers, and is ignored", label))
 		case statusOf(label) != "":
 			fields[i] = statusOf(label)
 		case likelyField(label, missing) != "":

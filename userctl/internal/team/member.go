@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -106,6 +107,8 @@ func (r *reader) add(e entry) (string, error) {
 func (r *reader) readCell(m *Member, c cell) {
 	switch {
 	case c.isNull:
+	case slices.ContainsFunc(c.values, value.isGarbled):
+		r.refuseGarbled(c)
 	case c.field == keysField:
 		r.readKeys(m, c)
 	case slices.ContainsFunc(c.values, func(v value) bool { return keys.HoldsPrivate(v.text) }):
@@ -118,6 +121,17 @@ func (r *reader) readCell(m *Member, c cell) {
 		r.refuse(c.line, string(c.field)+" is a list", "give it one value")
 	default:
 		r.ok(c.line, r.readScalar(m, c.field, clean(c.values[0].text)))
+	}
+}
+
+func (v value) isGarbled() bool { return strings.ContainsRune(v.text, utf8.RuneError) }
+
+// refuseGarbled guesses no code page: the same bytes are other letters in each.
+func (r *reader) refuseGarbled(c cell) {
+	v := c.values[slices.IndexFunc(c.values, value.isGarbled)]
+	r.refuse(v.line, string(c.field)+" has bytes that are not UTF-8, as in a file that was saved in a code page such as Windows-1252", saveAsUTF8)
+	if c.field == nameField {
+		r.file.mentions[garbled(clean(v.text))] = true
 	}
 }
 
@@ -270,7 +284,10 @@ func (r *reader) pinGroup(line int, name, text string) {
 }
 
 func (r *reader) readKeys(m *Member, c cell) {
-	all, seen := []keys.Public{}, map[string]bool{}
+	all, seen := *m.Keys, map[string]bool{} // a sheet may have several columns of them
+	for _, fingerprint := range m.Fingerprints() {
+		seen[fingerprint] = true
+	}
 	for _, v := range c.values {
 		found, err := keys.Parse([]byte(v.text))
 		if err != nil {

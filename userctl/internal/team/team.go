@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"sagent/internal/hint"
 	"sagent/internal/textfile"
@@ -122,6 +124,8 @@ type Problem struct {
 	Err  error
 }
 
+const saveAsUTF8 = `save the file as UTF-8; in Excel that is "CSV UTF-8"`
+
 const splitIt = "split it, and apply each part with a --source of its own"
 
 func errTooMany() error {
@@ -167,7 +171,11 @@ func Parse(name string, data []byte) (File, error) {
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")), bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
 		return File{}, hint.With(errors.New("it is a workbook or an archive"), "save the sheet as CSV")
 	}
-	text := unfence(string(textfile.Decode(data)))
+	// Each value that has this character is a problem of its own line.
+	text := unfence(strings.ToValidUTF8(string(textfile.Normalize(data)), string(utf8.RuneError)))
+	if strings.Contains(text[:min(len(text), 2)], "\x00") {
+		return File{}, hint.With(errors.New("it is not UTF-8, and has no byte order mark to say that it is UTF-16"), saveAsUTF8)
+	}
 	if strings.TrimSpace(text) == "" {
 		return File{}, hint.With(errors.New("it is empty, so nobody is changed or pruned"), "check the export that made it; a team without users is written `users: []`")
 	}
@@ -224,6 +232,10 @@ func formatOf(name, text string) Format {
 	}
 	h, ok := findHeader(text)
 	if known, _ := countLabels(h.labels); ok && (known >= severalLabels || !hasNameKey(text[:min(len(text), maxHeaderSize)])) {
+		return CSV
+	}
+	// A sheet without its header would be one long string to YAML.
+	if first, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); !strings.Contains(first, ":") && unicode.IsLetter(rune(first[0])) {
 		return CSV
 	}
 	return YAML

@@ -12,8 +12,6 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-
-	"sagent/internal/textfile"
 )
 
 type document struct {
@@ -36,12 +34,9 @@ type record struct {
 }
 
 func recordOf(m Member) record {
-	r := record{m.Name, m.UID, m.GID, nil, m.Shell, m.Home, nil, nil, m.InternalSSH, nil}
+	r := record{m.Name, m.UID, m.GID, nil, m.Shell, m.Home, m.Gecos, nil, m.InternalSSH, nil}
 	if m.IsInactive() {
 		r.Active = m.Active
-	}
-	if m.Gecos != nil {
-		r.Gecos = new(string(textfile.Decode([]byte(*m.Gecos)))) // an old passwd may be in Latin-1
 	}
 	if m.Groups != nil {
 		r.Groups = new(append([]string{}, *m.Groups...))
