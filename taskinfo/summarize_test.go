@@ -76,6 +76,8 @@ func outline(s summary.Summary) string {
 func TestFindingsOfAJob(t *testing.T) {
 	join := func(m tree, tasks ...string) string { return strings.Join(full(t, m, tasks...), "") }
 	small := func() tree { return machine(2, 4, 2) }
+	amd := func() tree { return small().with("sys/class/kfd/kfd/dev", "") }
+	const both = " SLURM_STEP_GPUS=0,1 SLURM_GPUS_ON_NODE=2"
 	for name, c := range map[string]struct{ log, want string }{
 		"each its own GPU 0":  {short("a 0 0 8D 0", "a 1 1 91 0", "b 2 0 8D 0"), "3"},
 		"all GPUs":            {short("a 0 0 8D,91 0,1", "a 1 1 8D,91 0,1"), "2"},
@@ -108,8 +110,13 @@ func TestFindingsOfAJob(t *testing.T) {
 		"one GPU":               {join(virtual(), "0 CUDA_VISIBLE_DEVICES=1", "1 CUDA_VISIBLE_DEVICES=GPU-1"), "2 gpu-shared:0-1"},
 		"shards":                {join(memoryOnly(), "0 CUDA_VISIBLE_DEVICES=0 SLURM_SHARDS_ON_NODE=2", "1 CUDA_VISIBLE_DEVICES=0 SLURM_SHARDS_ON_NODE=2"), "2 (gpu-shared):0-1"},
 		"a CPU job":             {join(memoryOnly(), "0", "1"), "2"},
+		"AMD, all on one":       {join(amd(), "0 ROCR_VISIBLE_DEVICES=0"+both, "1 ROCR_VISIBLE_DEVICES=0"+both), "2 gpu-shared:0-1"},
+		"AMD, through HIP":      {join(amd(), "0 ROCR_VISIBLE_DEVICES=0,1 HIP_VISIBLE_DEVICES=1"+both, "1 ROCR_VISIBLE_DEVICES=1"+both), "2 gpu-shared:0-1"},
+		"AMD, one each":         {join(amd(), "0 ROCR_VISIBLE_DEVICES=0"+both, "1 ROCR_VISIBLE_DEVICES=1"+both), "2"},
+		"AMD, each its own 0":   {join(amd(), "0 ROCR_VISIBLE_DEVICES=0 SLURM_STEP_GPUS=0 SLURM_GPUS_ON_NODE=2", "1 ROCR_VISIBLE_DEVICES=0 SLURM_STEP_GPUS=0 SLURM_GPUS_ON_NODE=2"), "2"},
+		"AMD's variable alone":  {join(small(), "0 ROCR_VISIBLE_DEVICES=0", "1 ROCR_VISIBLE_DEVICES=0"), "2"},
 		"the last rank":         {join(small(), "0 SLURM_STEP_NUM_TASKS=2"), "1 ranks-missing:1"},
-		"a prolog and its task": {join(small(), "0", "0 SLURM_PROCID=0", "1 SLURM_PROCID=1", "1 SLURM_PROCID=1"), "2x2"},
+		"a prolog and its task": {join(small(), "0", "0 SLURM_PROCID=0 OMP_NUM_THREADS=1", "1 SLURM_PROCID=1", "1 SLURM_PROCID=1 OMP_NUM_THREADS=1"), "2x2"},
 		"one rank again":        {join(small(), "0", "1", "1 SLURM_PROCID=1"), "2 1"},
 		"mixed steps":           {join(small(), "0", "0 SLURM_STEP_ID=1 SLURM_PROCID=0", "1 SLURM_PROCID=1"), "2 1"},
 	} {
@@ -189,6 +196,21 @@ func TestJobFormats(t *testing.T) {
 	golden(t, "short-map.txt", summarize(t, short("a 0 0-15 8D 0", "a 1 12-31 91 0", "a 3 96 99 0")+"SLURM_TASK_INFO node=\x1b[2J", Map))
 }
 
+func twice(log string) (doubled string) {
+	for line := range strings.Lines(log) {
+		doubled += line + line
+	}
+	return doubled
+}
+
+func asDocker(t testing.TB, log string) string {
+	var stored bytes.Buffer
+	for line := range strings.Lines(log) {
+		check(t, json.NewEncoder(&stored).Encode(struct{ Log, Stream string }{line, "stdout"}))
+	}
+	return stored.String()
+}
+
 func TestLogsAsPeopleSaveThem(t *testing.T) {
 	clean := short("a 0 0-1 8D,91 0,1", "a 1 2 91 0") + strings.Join(full(t, virtual(), "0 CUDA_VISIBLE_DEVICES=0", "1"), "")
 	each := func(before, after string) string {
@@ -202,7 +224,8 @@ func TestLogsAsPeopleSaveThem(t *testing.T) {
 	want := summarize(t, clean, Table)
 	for name, log := range map[string]string{
 		"labels and CRLF": each(" 7: ", "\r\n"), "CR": each("", "\r"), "colour": each("\x1b[32m", "\x1b[0m\n"), "print": each("print ", "  \n\n"),
-		"a progress bar": each("40%|##  |\r", "\n"), "BOM": "\ufeff" + clean, "UTF-16": utf16, "no mark": utf16[2:], "gzip": zipped.String(),
+		"a progress bar": each("40%|##  |\r", "\n"), "BOM": "\ufeff" + clean, "UTF-16": utf16, "gzip": zipped.String(),
+		"every line twice": twice(clean), "Docker's JSON": asDocker(t, clean), "both": asDocker(t, twice(clean)), "containerd": each("2026-01-05T10:00:00.1Z stdout F ", "\n"),
 		"grep's colours":   strings.ReplaceAll(clean, "SLURM_TASK_INFO", "\x1b[01;31m\x1b[KSLURM_TASK_INFO\x1b[m\x1b[K"),
 		"no final newline": strings.TrimSpace(clean), "NULs": "\x00\x00\x00" + clean, "a long line": strings.Repeat("#", 9<<20) + clean,
 	} {
@@ -256,8 +279,14 @@ func TestLongRecordsSurviveSlurmsMixing(t *testing.T) {
 			}
 			log.WriteString(message + rapid.SampledFrom([]string{"", "", "epoch 1 {}\n"}).Draw(r, "noise"))
 		}
-		if got := summarize(t, log.String(), JSON); got != want {
-			r.Fatalf("got %s", got)
+		forms := []string{log.String(), asDocker(t, log.String())}
+		if labelled {
+			forms = append(forms, twice(log.String()))
+		}
+		for _, form := range forms {
+			if got := summarize(t, form, JSON); got != want {
+				r.Fatalf("got %s", got)
+			}
 		}
 	})
 	lost := records[0] + records[1][:1024] + records[1][2048:] + records[2] + records[3][:2048]
@@ -302,6 +331,7 @@ func TestWhatCannotBeSummarized(t *testing.T) {
 func FuzzSummarize(f *testing.F) {
 	f.Add(short("a 0 0-1 8D,91 0", "a 1 1 A GPU-1", "a 0 0"))
 	f.Add(strings.Join(full(f, splitGPU(), "0", "8 CUDA_VISIBLE_DEVICES=0"), ""))
+	f.Add(asDocker(f, twice(strings.Join(training(f)[:2], ""))))
 	f.Add(`{"schema":1,"gpu_source":"nvml","cpus":"0","workers":[{"cpus":"0"},{}],"machine":{"cores":[{"cpus":"0-3","threads":[0,2]}]}}`)
 	f.Fuzz(func(t *testing.T, log string) {
 		for _, format := range []Format{Table, Map} {

@@ -3,12 +3,15 @@ package taskinfo
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -184,4 +187,75 @@ func FuzzTree(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOddKernelFiles(t *testing.T) {
+	const cpus = "sys/devices/system/cpu/"
+	withNULs := machine(2, 1, 1)
+	for name, content := range withNULs {
+		withNULs[name] = content + "\x00"
+	}
+	for name, c := range map[string]struct {
+		tree tree
+		want string
+	}{
+		"a NUL after each list": {withNULs, "[[0] [1]] [{0 0} {1 1}]"},
+		"an offline CPU":        {machine(1, 2, 1).with(cpus+"cpu0/online", "0\n"), "[[1]] [{0 1}]"},
+		"an offline thread":     {machine(1, 2, 2).with(cpus+"online", "0-2\n"), "[[0 2] [1]] [{0 0-2}]"},
+	} {
+		m := record(t, c.tree.task("1", "").write(t)).Machine
+		if got := fmt.Sprint(m.CoreList(), m.NUMA); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestSpecialSteps(t *testing.T) {
+	for id, want := range map[string]string{"-5": "batch", "4294967291": "batch", "-4": "extern", "-6": "interactive", "5": "5"} {
+		if got := binding.Value(record(t, machine(1, 1, 1).task("0", "SLURM_STEP_ID="+id).write(t)).Step); got != want {
+			t.Errorf("SLURM_STEP_ID=%s gave the step %q", id, got)
+		}
+	}
+}
+
+func TestEachLineOfATableNamesItsRank(t *testing.T) {
+	for _, format := range []Format{Table, Map} {
+		r, err := Task(t.Context(), machine(1, 2, 1).task("1", "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2").write(t), format, true)
+		if check(t, err); strings.Count("\n"+r.Text, "\nrank 1:") != strings.Count(r.Text, "\n") {
+			t.Errorf("got\n%s", r.Text)
+		}
+	}
+}
+
+func TestBusyChildrenOnOneCPU(t *testing.T) {
+	first, job := strconv.Itoa(record(t, Subject{}).CPUs.List()[0]), os.Getpid()
+	for i, c := range []struct{ children, want string }{
+		{"spin & spin &", "2 busy processes of one task compete for 1 CPU."},
+		{"spin & sleep 60 &", ""},
+	} {
+		task := exec.Command("taskset", "--cpu-list", first, "sh", "-c", "spin() { while :; do :; done; }; "+c.children+" echo; wait")
+		task.Env = []string{"PATH=" + os.Getenv("PATH"), fmt.Sprint("SLURM_JOB_ID=", job+i), "SLURM_TASK_PID=2", "SLURM_STEP_ID=0", "SLURM_PROCID=0"}
+		task.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		started, err := task.StdoutPipe()
+		check(t, errors.Join(err, task.Start()))
+		_, err = started.Read(make([]byte, 1))
+		var got []string
+		// A child that has only just started is busy too.
+		for range 20 {
+			lines, nodeErr := Node(t.Context(), job+i)
+			got, err = nil, errors.Join(err, nodeErr)
+			for _, f := range summaryOf(t, lines).Findings {
+				if f.Code == "cpus-shared" {
+					got = append(got, f.Message)
+				}
+			}
+			if strings.Join(got, "") == c.want {
+				break
+			}
+		}
+		_, _ = syscall.Kill(-task.Process.Pid, syscall.SIGKILL), task.Wait()
+		if check(t, err); strings.Join(got, "") != c.want {
+			t.Errorf("%s gave %q", c.children, got)
+		}
+	}
 }

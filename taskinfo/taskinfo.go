@@ -5,6 +5,7 @@ package taskinfo
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"sagent/taskinfo/internal/binding"
@@ -86,6 +87,10 @@ func Task(ctx context.Context, s Subject, format Format, forwarded bool) (Report
 		r.Text, err = mapOf(t)
 	default:
 		r.Text = render.Task(&t)
+	}
+	// Slurm mixes the lines of a step's tasks. With --label it names their ranks itself.
+	if (format == Table || format == Map) && forwarded && t.Rank != nil && binding.Value(t.StepTasks) > 1 && os.Getenv("SLURM_LABELIO") == "" {
+		r.Text = render.WithRank(r.Text, *t.Rank)
 	}
 	return r, err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -174,7 +175,9 @@ func (f *taskInfoFlags) subject(cmd *cobra.Command) (s taskinfo.Subject, err err
 // forwarded reports whether standard output may be a task's way to Slurm: a pipe, or under --unbuffered a terminal.
 func forwarded() bool {
 	info, err := os.Stdout.Stat()
-	return os.Getenv("SLURM_STEP_ID") != "" && os.Getenv("SLURM_PTY_PORT") == "" && err == nil && !info.Mode().IsRegular()
+	// A batch script and salloc's shell have a negative id, or none.
+	_, noStep := strconv.ParseUint(os.Getenv("SLURM_STEP_ID"), 10, 31)
+	return noStep == nil && os.Getenv("SLURM_PTY_PORT") == "" && err == nil && !info.Mode().IsRegular()
 }
 
 func (f *taskInfoFlags) runJob(cmd *cobra.Command) error {

@@ -120,6 +120,20 @@ func (s Set) Union(other Set) Set {
 	return Set{string(bitmap)}
 }
 
+// Intersect returns the members of both sets.
+func (s Set) Intersect(other Set) Set {
+	bitmap := []byte(s.bitmap[:min(len(s.bitmap), len(other.bitmap))])
+	for i := range bitmap {
+		bitmap[i] &= other.bitmap[i]
+	}
+	return fromBitmap(bitmap)
+}
+
+// Index counts the members below n, which must be one.
+func (s Set) Index(n int) int {
+	return Set{s.bitmap[:n/8]}.Len() + bits.OnesCount8(s.bitmap[n/8]&(1<<(n%8)-1))
+}
+
 // Overlaps reports whether the sets have a member in common.
 func (s Set) Overlaps(other Set) bool {
 	for i := range min(len(s.bitmap), len(other.bitmap)) {

@@ -49,7 +49,7 @@ func (t *Tree) ReadFile(name string) (string, error) {
 // Read returns a file without the space around it, or "" if it cannot be read.
 func (t *Tree) Read(name string) string {
 	text, _ := t.ReadFile(name)
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(strings.TrimRight(text, "\x00")) // some kernels end a list with a NUL
 }
 
 // Number returns the number that a file holds.

@@ -15,8 +15,8 @@ type Machine struct {
 	// OtherGPUs says that it has GPUs which are not NVIDIA's.
 	OtherGPUs bool `json:"other_gpus,omitempty"`
 
-	cores  [][]int
-	coreOf map[int]int
+	// firsts is the lowest CPU of each core, once it has been worked out. A summary keeps many machines, so it is all that is kept.
+	firsts cpuset.Set
 }
 
 // NUMANode may have no CPUs.
@@ -48,50 +48,70 @@ func (m *Machine) AddCore(cpus cpuset.Set) {
 	if at < 0 {
 		at, m.Cores = len(m.Cores), append(m.Cores, CoreGroup{Threads: threads})
 	}
-	m.Cores[at].CPUs, m.cores = m.Cores[at].CPUs.Union(cpus), nil
+	m.Cores[at].CPUs, m.firsts = m.Cores[at].CPUs.Union(cpus), cpuset.Set{}
 }
 
-// CoreList returns each core's CPUs. Cores are numbered by their lowest CPU, as lscpu does.
-func (m *Machine) CoreList() [][]int {
-	if m.cores != nil {
-		return m.cores
+// CPUs returns those of all cores.
+func (m *Machine) CPUs() (all cpuset.Set) {
+	for _, group := range m.Cores {
+		all = all.Union(group.CPUs)
 	}
-	m.cores, m.coreOf = [][]int{}, map[int]int{}
+	return all
+}
+
+// Threads is the most hardware threads that a core has.
+func (m *Machine) Threads() int {
+	most := 1
+	for _, group := range m.Cores {
+		most = max(most, len(group.offsets()))
+	}
+	return most
+}
+
+func (g CoreGroup) offsets() []int {
+	const mostThreads = 8
+	return g.Threads[:min(len(g.Threads), mostThreads)]
+}
+
+// eachCore visits the CPUs of each core. A CPU that an earlier core has is in no other.
+func (m *Machine) eachCore(visit func(core []int)) {
+	var taken [cpuset.Limit]bool
+	var core []int
 	for _, group := range m.Cores {
 		for first := range group.CPUs.All() {
-			if core := m.claim(group, first); core != nil {
-				m.cores = append(m.cores, core)
+			core = core[:0]
+			for _, offset := range group.offsets() {
+				if !group.CPUs.Has(first+offset) || taken[first+offset] {
+					break
+				}
+				core, taken[first+offset] = append(core, first+offset), true
+			}
+			if len(core) > 0 {
+				visit(core)
 			}
 		}
 	}
-	slices.SortFunc(m.cores, func(a, b []int) int { return a[0] - b[0] })
-	for index, core := range m.cores {
-		for _, cpu := range core {
-			m.coreOf[cpu] = index
-		}
-	}
-	return m.cores
 }
 
-// claim returns the core that starts at first, or nil if an earlier core has that CPU.
-func (m *Machine) claim(group CoreGroup, first int) (core []int) {
-	const mostThreads = 8
-	for _, offset := range group.Threads[:min(len(group.Threads), mostThreads)] {
-		if _, taken := m.coreOf[first+offset]; taken || !group.CPUs.Has(first+offset) {
-			break
-		}
-		core, m.coreOf[first+offset] = append(core, first+offset), 0
-	}
-	return core
+// CoreList returns each core's CPUs. Cores are numbered by their lowest CPU, as lscpu does.
+func (m *Machine) CoreList() (cores [][]int) {
+	m.eachCore(func(core []int) { cores = append(cores, slices.Clone(core)) })
+	slices.SortFunc(cores, func(a, b []int) int { return a[0] - b[0] })
+	return cores
 }
 
 // CoresOf returns the cores that have any of these CPUs.
 func (m *Machine) CoresOf(cpus cpuset.Set) cpuset.Set {
-	m.CoreList()
 	cores := make([]int, 0, 64)
-	for cpu := range cpus.All() {
-		if core, ok := m.coreOf[cpu]; ok {
-			cores = append(cores, core)
+	if m.firsts.Empty() {
+		m.eachCore(func(core []int) { cores = append(cores, core[0]) })
+		m.firsts, cores = cpuset.Of(cores...), cores[:0]
+	}
+	for _, group := range m.Cores {
+		for cpu := range cpus.Intersect(group.CPUs).All() {
+			if at := slices.IndexFunc(group.offsets(), func(offset int) bool { return group.CPUs.Has(cpu-offset) && m.firsts.Has(cpu-offset) }); at >= 0 {
+				cores = append(cores, m.firsts.Index(cpu-group.Threads[at]))
+			}
 		}
 	}
 	return cpuset.Of(cores...)

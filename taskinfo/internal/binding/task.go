@@ -32,6 +32,9 @@ type Task struct {
 	NodeTasks *int    `json:"tasks_on_node"`
 	StepTasks *int    `json:"step_tasks"`
 	PID       *int    `json:"pid"`
+	// Mpirun says that mpirun started the process, and Overcommit that srun was told to put more tasks on a node than it has CPUs.
+	Mpirun     bool `json:"mpirun,omitempty"`
+	Overcommit bool `json:"overcommit,omitempty"`
 	// Incomplete says that a prolog gave up, and has only the task's variables and CPUs.
 	Incomplete bool `json:"incomplete,omitempty"`
 
@@ -42,6 +45,10 @@ type Task struct {
 	CPUsPerTask *int       `json:"cpus_per_task"`
 	CPUsOnNode  *int       `json:"cpus_on_node"`
 	OMPThreads  *int       `json:"omp_num_threads"`
+	// JobCPUs is the fewest CPUs that the job has on a node, where that is not CPUsOnNode.
+	JobCPUs int `json:"job_cpus_on_node,omitempty"`
+	// BusyProcesses is how many of a running task's processes want its CPUs, where that is more than it has.
+	BusyProcesses int `json:"busy_processes,omitempty"`
 	// OMPPinned says that CPUs is only where OpenMP has pinned the threads so far.
 	OMPPinned bool `json:"omp_pinned,omitempty"`
 
@@ -61,6 +68,8 @@ type Task struct {
 	CUDADeviceOrder    *string      `json:"cuda_device_order"`
 	CUDADropped        string       `json:"cuda_dropped,omitempty"`
 	CUDAUnresolved     bool         `json:"cuda_unresolved,omitempty"`
+	// AMDGPU is the index or UUID of the one GPU that ROCm shows, where tasks can be compared by it.
+	AMDGPU string `json:"amd_gpu,omitempty"`
 
 	Machine *Machine `json:"machine"`
 	// Processes and Workers are known only for a running job.

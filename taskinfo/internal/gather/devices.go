@@ -1,15 +1,11 @@
 package gather
 
 import (
-	"cmp"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"sagent/internal/gpu"
-	"sagent/internal/textfile"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -43,17 +39,15 @@ func (p *process) constrained() bool {
 	if !strings.Contains(p.cgroups(), "/step_") {
 		return false
 	}
-	conf, _ := p.env.lookup("SLURM_CONF")
-	text, err := textfile.ReadFile(filepath.Join(filepath.Dir(cmp.Or(conf, "/etc/slurm/slurm.conf")), "cgroup.conf"), 1<<20)
+	text, err := p.slurmFile("cgroup.conf")
 	// What cannot be read is taken to be as on nearly every GPU cluster with Slurm's cgroups.
-	return err != nil || constrainsDevices(string(text))
+	return err != nil || constrainsDevices(text)
 }
 
 // constrainsDevices reads cgroup.conf. A line may have several settings, and the last value counts.
 func constrainsDevices(conf string) (constrained bool) {
 	for line := range strings.Lines(strings.ToLower(conf)) {
-		line, _, _ = strings.Cut(line, "#")
-		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune("=\" \t\r\n\ufeff", r) })
+		words := settings(line)
 		for i := 1; i < len(words); i++ {
 			switch words[i-1] {
 			case "constraindevices":
@@ -68,25 +62,11 @@ func constrainsDevices(conf string) (constrained bool) {
 
 // granted returns the device files of the GPUs that Slurm gave the process.
 func (p *process) granted(devices []gpu.Device) (files []string, known bool) {
-	var gres [][]string // by Slurm's index: in PCI order, each MIG instance for itself
-	for _, d := range devices {
-		if !d.MIG {
-			gres = append(gres, []string{d.File()})
-		}
-		for _, instance := range d.Instances {
-			gres = append(gres, []string{d.File(), instance.File()})
-		}
-	}
 	list := p.env.value("SLURM_STEP_GPUS")
 	if list == "" && p.env.text("SLURM_GPUS_ON_NODE") != nil { // a batch script
 		list = p.env.value("SLURM_JOB_GPUS")
 	}
-	named := 0
-	for entry := range strings.SplitSeq(list, ",") {
-		if index, err := strconv.Atoi(entry); err == nil && index >= 0 && index < len(gres) {
-			files, named = append(files, gres[index]...), named+1
-		}
-	}
+	files, named, ordered := p.numbered(devices, list)
 	// What the process has open is proof, also where gres.conf has another order.
 	// If its indices do not fit those, it may open more than it has.
 	open := p.openFiles()
@@ -98,7 +78,7 @@ func (p *process) granted(devices []gpu.Device) (files []string, known bool) {
 		return open, true
 	}
 	// For a task with GPUs of its own, Slurm names the right number but always the step's first ones.
-	return files, named == binding.Value(p.env.number("SLURM_GPUS_ON_NODE")) && !p.nameless
+	return files, ordered && named == binding.Value(p.env.number("SLURM_GPUS_ON_NODE")) && !p.nameless
 }
 
 // openFiles returns the driver's device files that the process has open.

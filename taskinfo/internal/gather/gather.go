@@ -101,6 +101,9 @@ func (g *gatherer) task(ctx context.Context, p *process, cpus cpuset.Set) bindin
 	t.CPUQuota, t.MemoryLimit = cgroupLimits(g.tree, p.cgroups())
 	t.Memlock, t.MemlockHard = g.memlock(p)
 	g.addGPUs(ctx, p, &t)
+	if g.hardware.amd && len(t.Machine.GPUs) == 0 {
+		t.AMDGPU = onlyAMDGPU(p.env)
+	}
 	for i := range t.GPUs {
 		t.GPUs[i].NUMANode, t.GPUs[i].RDMA = g.hardware.place(t.GPUs[i].PCIAddress)
 	}

@@ -17,6 +17,7 @@ type hardware struct {
 	tree *sysroot.Tree
 	gpus map[string]slot // by address
 	rdma []slot          // beside Machine.RDMA
+	amd  bool            // it has AMD's compute driver
 }
 
 // slot is a device's place: the bridges from the root down to it, and its NUMA node.
@@ -27,19 +28,19 @@ type slot struct {
 
 func readHardware(tree *sysroot.Tree) *hardware {
 	h := &hardware{tree: tree, gpus: map[string]slot{}}
-	const nodes, cpus, rdma = "sys/devices/system/node", "sys/devices/system/cpu", "sys/class/infiniband"
+	const nodes, rdma = "sys/devices/system/node", "sys/class/infiniband"
+	online := onlineCPUs(tree)
 	for _, id := range tree.Numbered(nodes, "node") {
 		set, _ := cpuset.Parse(tree.Read(fmt.Sprintf("%s/node%d/cpulist", nodes, id))) // memory alone has none
-		h.NUMA = append(h.NUMA, binding.NUMANode{ID: id, CPUs: set})
+		h.NUMA = append(h.NUMA, binding.NUMANode{ID: id, CPUs: set.Intersect(online)})
 	}
 	var seen cpuset.Set
-	for _, cpu := range tree.Numbered(cpus, "cpu") {
-		if seen.Has(cpu) {
+	for _, cpu := range tree.Numbered(cpuDir, "cpu") {
+		if seen.Has(cpu) || !online.Has(cpu) {
 			continue
 		}
-		// An offline CPU has no topology.
-		if core, _ := cpuset.Parse(tree.Read(fmt.Sprintf("%s/cpu%d/topology/thread_siblings_list", cpus, cpu))); core.Has(cpu) {
-			h.AddCore(core)
+		if core, _ := cpuset.Parse(tree.Read(fmt.Sprintf("%s/cpu%d/topology/thread_siblings_list", cpuDir, cpu))); core.Has(cpu) {
+			h.AddCore(core.Intersect(online))
 			seen = seen.Union(core)
 		}
 	}
@@ -51,8 +52,29 @@ func readHardware(tree *sysroot.Tree) *hardware {
 	for _, address := range gpu.Addresses(tree) {
 		h.GPUs = append(h.GPUs, binding.Device{Name: address, NUMANode: h.slotOf(address).node})
 	}
-	h.OtherGPUs = tree.HasDir("sys/class/kfd") || tree.HasDir("sys/module/xe") || tree.HasDir("sys/module/i915")
+	h.amd = tree.HasDir("sys/class/kfd") || tree.HasDir("sys/module/amdgpu")
+	h.OtherGPUs = h.amd || tree.HasDir("sys/module/xe") || tree.HasDir("sys/module/i915")
 	return h
+}
+
+const cpuDir = "sys/devices/system/cpu"
+
+// onlineCPUs is needed since an offline CPU may keep its topology, and its place in a NUMA node.
+func onlineCPUs(tree *sysroot.Tree) cpuset.Set {
+	if online, _ := cpuset.Parse(tree.Read(cpuDir + "/online")); !online.Empty() {
+		return online
+	}
+	online := make([]int, cpuset.Limit)
+	for cpu := range online {
+		online[cpu] = cpu
+	}
+	// A saved tree need not have a directory for each CPU.
+	for _, cpu := range tree.Numbered(cpuDir, "cpu") {
+		if cpu < len(online) && tree.Read(fmt.Sprintf("%s/cpu%d/online", cpuDir, cpu)) == "0" {
+			online[cpu] = -1
+		}
+	}
+	return cpuset.Of(online...)
 }
 
 func readSlot(tree *sysroot.Tree, link string) (s slot) {

@@ -63,6 +63,7 @@ func (g *gatherer) runningTask(ctx context.Context, root *member) (binding.Task,
 // program reports on what a process really runs. A launcher keeps its own binding
 // while its child, under taskset or with other variables, does the work.
 func (g *gatherer) program(ctx context.Context, m *member) binding.Task {
+	all := m.family()
 	for m.isLauncher() {
 		m = slices.MaxFunc(m.children, func(a, b *member) int { return cmp.Compare(a.work(), b.work()) })
 	}
@@ -70,7 +71,9 @@ func (g *gatherer) program(ctx context.Context, m *member) binding.Task {
 	for _, relative := range m.family() {
 		cpus = cpus.Union(relative.cpus)
 	}
-	return g.task(ctx, m.process, cpus)
+	t := g.task(ctx, m.process, cpus)
+	t.BusyProcesses = competing(all, cpus)
+	return t
 }
 
 func (m *member) runsSrun() bool {

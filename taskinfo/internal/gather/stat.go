@@ -10,6 +10,7 @@ import (
 type stat struct {
 	command    string
 	zombie     bool
+	runnable   bool
 	parentPID  int
 	cpuSeconds float64
 	started    uint64 // in ticks since boot
@@ -34,7 +35,7 @@ func parseStat(text string) (s stat, ok bool) {
 		return n
 	}
 	s = stat{
-		command: text[from+1 : to], zombie: fields[state] == "Z", parentPID: int(number(parent)),
+		command: text[from+1 : to], zombie: fields[state] == "Z", runnable: fields[state] == "R", parentPID: int(number(parent)),
 		cpuSeconds: float64(number(userTime)+number(systemTime)) / ticksPerSecond, started: number(startTime),
 	}
 	return s, ok

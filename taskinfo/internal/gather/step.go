@@ -1,6 +1,7 @@
 package gather
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,11 +18,19 @@ func addStep(env *environment, part *int, t *binding.Task) {
 	t.Job, t.Step, t.LocalRank = env.number("SLURM_JOB_ID"), stepName(env), env.number("SLURM_LOCALID")
 	t.StepTasks, t.CPUsOnNode = env.number("SLURM_STEP_NUM_TASKS"), env.number("SLURM_CPUS_ON_NODE")
 	t.CPUsPerTask, t.OMPThreads = env.number("SLURM_CPUS_PER_TASK"), env.number("OMP_NUM_THREADS")
+	if cpus := fewestCPUs(env.value("SLURM_JOB_CPUS_PER_NODE")); cpus != binding.Value(t.CPUsOnNode) {
+		t.JobCPUs = cpus
+	}
+	t.Overcommit = env.value("SLURM_OVERCOMMIT") == "1"
 	t.CUDADeviceOrder = env.text("CUDA_DEVICE_ORDER")
 	t.GPUSharing = env.text("SLURM_SHARDS_ON_NODE") != nil || env.text("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") != nil
 	if ranks := env.value("SLURM_GTIDS"); ranks != "" {
 		t.NodeTasks = new(1 + strings.Count(ranks, ","))
 	}
+	if ranks := cmp.Or(env.number("OMPI_COMM_WORLD_LOCAL_SIZE"), env.number("MPI_LOCALNRANKS")); ranks != nil {
+		t.NodeTasks = ranks
+	}
+	t.Mpirun = env.text("OMPI_COMM_WORLD_LOCAL_RANK") != nil || env.text("OMPI_COMM_WORLD_RANK") != nil || env.text("MPI_LOCALRANKID") != nil
 	// The variables for the job as a whole stay set in a step with --gres=none.
 	t.GPUsOnNode = env.number("SLURM_GPUS_ON_NODE")
 	if requested := env.value("SLURM_STEP_GPUS") != "" || binding.Value(t.GPUsOnNode) > 0; requested || t.Rank != nil && t.Job != nil {
@@ -32,6 +41,17 @@ func addStep(env *environment, part *int, t *binding.Task) {
 	if inAllocationShell || t.Part != nil && !askedByPart(env, *t.Part) {
 		t.CPUsPerTask = nil
 	}
+}
+
+// fewestCPUs reads a list such as "72(x2),36". It is 0 for an empty one.
+func fewestCPUs(list string) (fewest int) {
+	for entry := range strings.SplitSeq(list, ",") {
+		entry, _, _ = strings.Cut(entry, "(")
+		if n, err := strconv.Atoi(entry); err == nil && n > 0 && (fewest == 0 || n < fewest) {
+			fewest = n
+		}
+	}
+	return fewest
 }
 
 // askedByPart reports whether SLURM_CPUS_PER_TASK is this part's: srun gives every part that of the last.
@@ -53,7 +73,10 @@ func stepName(env *environment) *string {
 	switch id := env.value("SLURM_STEP_ID"); {
 	case id == "-6", id == "4294967290":
 		return new("interactive")
-	case id == "" && env.text("SLURM_JOB_ID") != nil && env.text("SLURM_TASK_PID") != nil:
+	case id == "-4", id == "4294967292":
+		return new("extern")
+	case id == "-5", id == "4294967291", // from Slurm 26.05
+		id == "" && env.text("SLURM_JOB_ID") != nil && env.text("SLURM_TASK_PID") != nil:
 		return new("batch")
 	default:
 		return binding.Known(id)

@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"sagent/internal/cpuset"
 	"sagent/internal/gpu"
 	"sagent/taskinfo/internal/binding"
 )
-
-const leaveToSlurm = "Pass srun `--gpus-per-task=1`, or as many as a task uses, and leave CUDA_VISIBLE_DEVICES to Slurm."
 
 func probeFailed(t *binding.Task) *binding.Finding {
 	if t.GPUFailure == nil {
@@ -42,13 +41,13 @@ func noGPU(t *binding.Task) *binding.Finding {
 		return nil
 	}
 	if len(t.GPUs) > 0 {
-		return warning(NoGPU, "The step asked for GPUs, but CUDA shows the task none of those that it may open.", leaveToSlurm)
+		return warning(NoGPU, "The step asked for GPUs, but CUDA shows the task none of those that it may open.", launchOf(t).ownGPUs())
 	}
 	if t.Machine != nil && t.Machine.OtherGPUs && len(t.Machine.GPUs) == 0 {
 		return nil
 	}
 	return warning(NoGPU, "The step asked for GPUs, but the task can open none.",
-		"Pass srun `--gpus-per-task=1`; if that was so, the node or the container lacks the NVIDIA driver's devices.")
+		"Pass "+launchOf(t).command()+" `--gpus-per-task=1`; if that was so, the node or the container lacks the NVIDIA driver's devices.")
 }
 
 func devicesInvalid(t *binding.Task) *binding.Finding {
@@ -59,7 +58,7 @@ func devicesInvalid(t *binding.Task) *binding.Finding {
 	}
 	return warning(DevicesInvalid,
 		fmt.Sprintf("CUDA drops %.80q from CUDA_VISIBLE_DEVICES; the task may open %s, counted from 0.", t.CUDADropped, Count(len(t.GPUs), "GPU")),
-		leaveToSlurm)
+		launchOf(t).ownGPUs())
 }
 
 // orderUnknown reports whether CUDA's fastest-first order may differ from PCI order.
@@ -102,11 +101,40 @@ func gpuFar(t *binding.Task) *binding.Finding {
 			return nil
 		}
 	}
-	how := "Pass srun"
-	if t.IsWorker() {
+	return warning(GPUFar, "None of the task's CPUs is on the NUMA node of its GPU.", nearCPUs(t, len(visible)))
+}
+
+// nearCPUs is the fix that has Slurm pick the CPUs beside a task's GPUs.
+func nearCPUs(t *binding.Task, gpus int) string {
+	l, how := launchOf(t), "Pass srun"
+	switch {
+	case l.mpirun:
+		return bindToNone + ", since it binds ranks without regard to their GPUs."
+	case t.IsWorker():
 		how = "Let srun start each worker as a task, with"
+	case l.batch:
+		how = "Pass sbatch"
 	}
-	return warning(GPUFar, "None of the task's CPUs is on the NUMA node of its GPU.",
-		fmt.Sprintf("%s `--gpus-per-task=%d --cpus-per-task=%d --gres-flags=enforce-binding`, and drop any --gpu-bind or CUDA_VISIBLE_DEVICES.",
-			how, len(visible), wholeCores(t.Machine, t.CPUs.Len())))
+	// The GPUs of a NUMA node divide its cores, and one flag must suit every NUMA node.
+	threads, cpus := t.Machine.Threads(), t.CPUs.Len()
+	most := cpuset.Limit
+	for _, n := range t.Machine.NUMA {
+		sharing := 0
+		for _, g := range t.Machine.GPUs {
+			if g.NUMANode != nil && *g.NUMANode == n.ID {
+				sharing++
+			}
+		}
+		if sharing = min(sharing, cmp.Or(binding.Value(t.GPUsOnNode), sharing)); sharing > 0 && !n.CPUs.Empty() {
+			most = min(most, n.CPUs.Len()/threads*gpus/max(sharing, gpus)*threads)
+		}
+	}
+	if most == 0 {
+		return "Lower the number of GPUs that the job uses on a node, since a NUMA node has more GPUs than cores."
+	}
+	tasks := l.tasks
+	l.tasks = min(tasks, max(1, l.gpus()/gpus))
+	r := l.fit(min(cpus, most))
+	r.fewerTasks, r.fewerCPUs = r.tasks < tasks, r.cpus < cpus
+	return fmt.Sprintf("%s `--gpus-per-task=%d %s --gres-flags=enforce-binding`, and drop any --gpu-bind or CUDA_VISIBLE_DEVICES.", how, gpus, r.flags()) + l.limits(r)
 }

@@ -37,7 +37,7 @@ type check func(*binding.Task) *binding.Finding
 // What Slurm and the node give concerns the task as a whole. How it is used concerns each of its workers.
 var (
 	ofTask    = []check{incomplete, fewerCPUs, spansNUMA, memlockLow, probeFailed}
-	ofProgram = []check{tooManyThreads, gpusHidden, noGPU, devicesInvalid, orderUncertain, gpuFar}
+	ofProgram = []check{tooManyThreads, tooManyProcesses, gpusHidden, noGPU, devicesInvalid, orderUncertain, gpuFar}
 )
 
 // Task returns what one task's record shows by itself, without the checks of Node.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"sagent/internal/cpuset"
 	"sagent/taskinfo/internal/binding"
@@ -31,11 +32,11 @@ func Node(machine *binding.Machine, seats []Seat) (findings []binding.Finding) {
 	}
 	crowds := linked(alone(seats), func(cpus cpuset.Set) cpuset.Set { return cpus })
 	for _, c := range crowds {
-		add(cpusShared(machine, c), c.seats)
+		add(cpusShared(c, len(seats)), c.seats)
 	}
 	if machine != nil {
 		for _, c := range linked(crowds, machine.CoresOf) {
-			add(coreShared(machine, c), c.seats)
+			add(coreShared(c, len(seats)), c.seats)
 		}
 	}
 	byGPU := map[string][]Seat{}
@@ -45,7 +46,7 @@ func Node(machine *binding.Machine, seats []Seat) (findings []binding.Finding) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byGPU)) {
-		add(gpuShared(byGPU[name]), byGPU[name])
+		add(gpuShared(byGPU[name], len(seats)), byGPU[name])
 	}
 	add(quotaLow(seats, crowds), seats)
 	return findings
@@ -63,16 +64,17 @@ func oneTask(seats []Seat) bool {
 	return !slices.ContainsFunc(seats, func(s Seat) bool { return !s.worker || s.rank != seats[0].rank })
 }
 
-// ownCores returns the flags that give each of these seats cores to itself.
-func ownCores(machine *binding.Machine, seats []Seat) string {
-	if machine == nil { // nor is it known what they asked for
-		return "--cpu-bind=cores"
+// launchFor returns how these seats were started, on a node that has this many in all, and the most CPUs that one needs.
+func launchFor(seats []Seat, all int) (l launch, need int) {
+	l = seats[0].launch
+	for _, s := range seats {
+		need, l.machine = max(need, s.need), cmp.Or(l.machine, s.launch.machine) // an incomplete record has none
 	}
-	need := slices.MaxFunc(seats, func(a, b Seat) int { return a.need - b.need }).need
-	return fmt.Sprintf("--cpus-per-task=%d --cpu-bind=cores", wholeCores(machine, need))
+	l.tasks = max(l.tasks, all)
+	return l, need
 }
 
-func cpusShared(machine *binding.Machine, c crowd) *binding.Finding {
+func cpusShared(c crowd, all int) *binding.Finding {
 	if len(c.seats) < 2 {
 		return nil
 	}
@@ -88,28 +90,45 @@ func cpusShared(machine *binding.Machine, c crowd) *binding.Finding {
 	if floating {
 		message = fmt.Sprintf("%s float over the same %d CPUs, with room for each.", who(c.seats), has)
 	}
-	fix := "Pass srun `" + ownCores(machine, c.seats) + "`, and drop any --overcommit, taskset or numactl."
-	if oneTask(c.seats) {
-		fix = fmt.Sprintf("Let srun start each worker as a task, with `--ntasks-per-node=%d %s`.", len(c.seats), ownCores(machine, c.seats))
+	l, each := launchFor(c.seats, all)
+	fix := l.ownCores(each)
+	// Ranks that float under mpirun have its `--bind-to none` already.
+	if oneTask(c.seats) && !l.mpirun || l.mpirun && floating {
+		l.mpirun, l.batch = false, false
+		r := l.fit(each)
+		fix = fmt.Sprintf("Let srun start each worker as a task, with `--ntasks-per-node=%d --cpus-per-task=%d --cpu-bind=cores`.", r.tasks, r.cpus) + l.limits(r)
 	}
 	return noteIf(floating, warning(CPUsShared, message, fix))
 }
 
-func coreShared(machine *binding.Machine, c crowd) *binding.Finding {
+func coreShared(c crowd, all int) *binding.Finding {
 	if c.parts < 2 {
 		return nil
 	}
-	return warning(CoreShared, "Ranks sit on sibling hyperthreads of one core.",
-		"Pass srun `--ntasks-per-core=1 "+ownCores(machine, c.seats)+"`, with fewer tasks on a node if they no longer fit.")
+	l, each := launchFor(c.seats, all)
+	r := l.fit(each)
+	fix := "Pass srun `--ntasks-per-core=1 " + r.flags() + " --cpu-bind=cores`." + l.limits(r)
+	if l.mpirun || l.batch {
+		fix = l.ownCores(each)
+	}
+	return warning(CoreShared, "Ranks sit on sibling hyperthreads of one core.", fix)
 }
 
-func gpuShared(seats []Seat) *binding.Finding {
+func gpuShared(seats []Seat, all int) *binding.Finding {
 	if len(seats) < 2 {
 		return nil
 	}
-	message, fix := who(seats)+" have the same single GPU.", leaveToSlurm
-	if oneTask(seats) {
-		fix = fmt.Sprintf("Pass srun `--gpus-per-task=%d`, and leave CUDA_VISIBLE_DEVICES to Slurm.", len(seats))
+	l, _ := launchFor(seats, all)
+	message, fix := who(seats)+" have the same single GPU.", l.ownGPUs()
+	switch {
+	case !oneTask(seats) || l.mpirun:
+	case l.gpus() > 0 && all > l.gpus():
+		fix = fmt.Sprintf("Lower the workers on a node to its %s, ask for one GPU for each, and leave CUDA_VISIBLE_DEVICES to Slurm.", Count(l.gpus(), "GPU"))
+	default:
+		fix = fmt.Sprintf("Pass %s `--gpus-per-task=%d`, and leave CUDA_VISIBLE_DEVICES to Slurm.", l.command(), len(seats))
+	}
+	if seats[0].amd {
+		fix = strings.ReplaceAll(fix, "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES")
 	}
 	unsure := seats[0].vague && len(seats) == 2
 	if unsure {

@@ -18,8 +18,10 @@ type Seat struct {
 	quota   float64 // 0 for none
 	handed  int     // the CPUs that Slurm gave the step on this node, or 0
 	peers   int     // the step's tasks on this node, or 0
+	launch  launch
 	worker  bool
 	inSlurm bool
+	amd     bool
 	// vague says that two GPUs may have that name, and sharing that the GPU is meant to be shared.
 	vague, sharing bool
 }
@@ -30,7 +32,7 @@ func Seats(t *binding.Task) (seats []Seat) {
 		s := Seat{
 			rank: *cmp.Or(t.Rank, new(-1)), cpus: p.CPUs, need: max(1, binding.Value(p.OMPThreads)), worker: len(t.Workers) > 0,
 			quota: binding.Value(t.CPUQuota), handed: binding.Value(t.CPUsOnNode), peers: binding.Value(t.NodeTasks),
-			inSlurm: t.Job != nil || t.Rank != nil, sharing: p.GPUSharing,
+			inSlurm: t.Job != nil || t.Rank != nil, sharing: p.GPUSharing, amd: p.AMDGPU != "", launch: launchOf(p),
 		}
 		if !s.worker {
 			s.need = max(s.need, binding.Value(t.CPUsPerTask))
@@ -48,6 +50,8 @@ func Seats(t *binding.Task) (seats []Seat) {
 func onlyGPU(t *binding.Task) (name string, vague bool) {
 	visible, named := t.Visible(), binding.Value(t.CUDAVisibleDevices)
 	switch {
+	case t.AMDGPU != "":
+		return t.AMDGPU, false
 	case bystander(t):
 		return "", false
 	case (t.CUDAUnresolved || len(visible) == 1 && visible[0].UUID == nil) && len(named) > len("GPU-") && named[3] == '-' && !strings.Contains(named, ","):

@@ -71,3 +71,12 @@ func (p *page) gpus(gpus []binding.GPU) {
 	}
 	p.table("", rows)
 }
+
+// WithRank starts each line of a report with the task's rank.
+func WithRank(report string, rank int) string {
+	var p page
+	for line := range strings.Lines(report) {
+		p.line(fmt.Sprintf("rank %d: %s", rank, strings.TrimSuffix(line, "\n")))
+	}
+	return p.String()
+}

@@ -5,6 +5,8 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -77,7 +79,12 @@ func (p *page) table(indent string, rows [][]string) {
 
 // findings names the step only when there are several.
 func (p *page) findings(findings []binding.Finding, withStep bool) {
+	const mostOfCode = 3
+	seen := map[string]int{}
 	for _, f := range findings {
+		if seen[f.Code]++; seen[f.Code] > mostOfCode {
+			continue
+		}
 		var where []string
 		if withStep && f.Step != "" {
 			where = append(where, "step "+f.Step)
@@ -92,6 +99,12 @@ func (p *page) findings(findings []binding.Finding, withStep bool) {
 		p.paragraph(f.Severity+": ", strings.Join(append([]string{f.Code}, where...), ", "))
 		p.paragraph("  ", f.Message)
 		p.paragraph("  fix: ", f.Fix)
+	}
+	for _, code := range slices.Sorted(maps.Keys(seen)) {
+		if more := seen[code] - mostOfCode; more > 0 {
+			p.gap()
+			p.line(fmt.Sprintf("There are %d more of %s; --json has them all.", more, code))
+		}
 	}
 }
 

@@ -12,6 +12,8 @@ type assembler struct {
 	open map[string]*partial
 	size int
 	lost func(line int)
+	// last is the last piece, which a log that has every line twice repeats.
+	last []byte
 }
 
 type partial struct {
@@ -24,7 +26,10 @@ type partial struct {
 // add returns a record and its line, once this piece completes it.
 func (a *assembler) add(id string, number int, text []byte, line int) (whole []byte, first int) {
 	const mostHeld, overhead = 64 << 20, 256
-	if a.size > mostHeld {
+	if bytes.Equal(text, a.last) {
+		return nil, 0
+	}
+	if a.last = append(a.last[:0], text...); a.size > mostHeld {
 		a.giveUp()
 	}
 	p := a.open[id]

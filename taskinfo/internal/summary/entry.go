@@ -20,29 +20,11 @@ type entry struct {
 	machine   *machine
 	rows      []Row
 	seats     []judge.Seat
-	verdicts  []*verdict
+	verdicts  []*judged
 }
 
 // slot is a task's place in its step. What is not known is -1.
 type slot struct{ part, rank int }
-
-// verdict is a finding without whom it concerns.
-type verdict struct{ code, severity, message, fix string }
-
-func verdictOf(f binding.Finding) verdict { return verdict{f.Code, f.Severity, f.Message, f.Fix} }
-
-// verdicts keeps one copy of what many ranks are told.
-type verdicts map[verdict]*verdict
-
-func (known verdicts) intern(v verdict) *verdict {
-	if known[v] == nil {
-		if len(known) >= mostInterned {
-			clear(known)
-		}
-		known[v] = &v
-	}
-	return known[v]
-}
 
 func newEntry(t *binding.Task, m *machine, known verdicts) *entry {
 	t.Machine = m.Machine
@@ -64,7 +46,12 @@ func newEntry(t *binding.Task, m *machine, known verdicts) *entry {
 			findings = append(findings, f)
 		}
 	}
+	// A list that CUDA drops is why the task has no GPU.
+	dropped := slices.ContainsFunc(findings, func(f binding.Finding) bool { return f.Code == judge.DevicesInvalid })
 	for _, f := range findings {
+		if dropped && f.Code == judge.NoGPU {
+			continue
+		}
 		e.verdicts = append(e.verdicts, known.intern(verdictOf(f)))
 	}
 	return e
@@ -74,6 +61,9 @@ func rowOf(t *binding.Task) Row {
 	var gpus, places []string
 	for _, g := range t.Visible() {
 		gpus, places = append(gpus, g.Label()), append(places, placeOf(*g, t.Machine))
+	}
+	if t.AMDGPU != "" {
+		gpus, places = append(gpus, t.AMDGPU), append(places, t.AMDGPU)
 	}
 	if t.CUDAUnresolved || t.GPUsHidden || t.Incomplete || t.GPUs == nil && t.GPUFailure != nil {
 		gpus, places = append(gpus, "?"), append(places, "?")

@@ -27,12 +27,14 @@ type folder struct {
 	steps   []*foldedStep
 	byLook  map[digest]*foldedStep
 	unnamed int
+	known   verdicts
 }
 
 type foldedStep struct {
 	Step
 	Findings []binding.Finding
 	order    int
+	missing  []span
 	// nodes is where any of the steps ran, and troubled where each finding was made.
 	nodes    map[string]bool
 	troubled []map[string]bool
@@ -65,12 +67,17 @@ func (f *folder) add(st *step) error {
 func (f *folder) result() (steps []Step, findings []binding.Finding) {
 	steps, findings = []Step{}, []binding.Finding{}
 	slices.SortFunc(f.steps, func(a, b *foldedStep) int { return a.order - b.order })
+	room := mostMissingInAll
 	for _, folded := range f.steps {
 		folded.Nodes = slurm.FoldHosts(slices.Collect(maps.Keys(folded.nodes)))
 		steps = append(steps, folded.Step)
 		for i, finding := range folded.Findings {
 			if finding.Step = folded.Names[0]; i < len(folded.troubled) {
 				finding.Nodes = slurm.FoldHosts(slices.Collect(maps.Keys(folded.troubled[i])))
+			}
+			if i >= len(folded.troubled) { // only the missing ranks are on no node
+				finding.Ranks = listMissing(folded.missing, min(room, mostMissingInStep))
+				room -= len(finding.Ranks)
 			}
 			findings = append(findings, finding)
 		}
@@ -124,10 +131,10 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 	nodes := byNode(entries)
 	folded := &foldedStep{Step: Step{Tasks: len(entries), NodeCount: len(nodes)}, order: st.order, nodes: map[string]bool{}}
 	var whole []byte
-	var told tally[verdict]
+	told := newCauses()
 	var looks tally[digest]
 	for _, node := range nodes {
-		look := lookOf(node, judgeNode(node, &told))
+		look := lookOf(node, f.judgeNode(node, told))
 		whole, folded.nodes[node[0].node] = append(whole, look[:]...), true
 		if looks.of[look] == nil {
 			folded.Kinds = append(folded.Kinds, kindOf(node))
@@ -144,9 +151,9 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 	slices.SortStableFunc(folded.Kinds, func(a, b Kind) int {
 		return cmp.Or(binding.Value(a.Part)-binding.Value(b.Part), b.NodeCount-a.NodeCount)
 	})
-	for _, v := range told.keys {
-		c := told.of[v]
-		folded.Findings = append(folded.Findings, binding.Finding{Code: v.code, Severity: v.severity, Message: v.message, Fix: v.fix, Ranks: c.sortedRanks()})
+	for _, cause := range told.keys {
+		c := told.of[cause]
+		folded.Findings = append(folded.Findings, told.finding(cause))
 		troubled := map[string]bool{}
 		for _, node := range c.nodes {
 			troubled[node] = true
@@ -157,7 +164,7 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 		f.addMissing(folded, entries)
 	}
 	text, _ := json.Marshal(folded.Findings) // plain data always encodes
-	return folded, digestOf(append(whole, text...))
+	return folded, digestOf(slices.Concat(whole, text, []byte(folded.MissingRanks)))
 }
 
 func byNode(entries []*entry) (nodes [][]*entry) {
@@ -183,17 +190,17 @@ func machineOf(node []*entry) *machine {
 }
 
 // judgeNode tallies a node's findings, and returns their codes.
-func judgeNode(node []*entry, told *tally[verdict]) (codes []string) {
+func (f *folder) judgeNode(node []*entry, told *causes) (codes []string) {
 	seats := make([]judge.Seat, 0, len(node))
 	for _, e := range node {
 		seats = append(seats, e.seats...)
 		for _, v := range e.verdicts {
-			told.at(*v).add(e.node, e.rank)
+			told.add(v, e.node, e.rank)
 			codes = append(codes, v.code)
 		}
 	}
 	for _, finding := range judge.Node(machineOf(node).Machine, seats) {
-		told.at(verdictOf(finding)).add(node[0].node, finding.Ranks...)
+		told.add(f.known.intern(verdictOf(finding)), node[0].node, finding.Ranks...)
 		codes = append(codes, finding.Code)
 	}
 	return codes

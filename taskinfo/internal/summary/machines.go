@@ -3,6 +3,7 @@ package summary
 import (
 	"encoding/json"
 
+	"sagent/internal/cpuset"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -56,7 +57,7 @@ func (known *machines) copyOf(m *binding.Machine) *machine {
 	}
 	look := digestOfMachine(binding.Machine{NUMA: m.NUMA, Cores: m.Cores, GPUs: unnamed(m.GPUs), RDMA: unnamed(m.RDMA)})
 	if known.layouts[look] == nil {
-		m.CoreList() // the copies share what this works out
+		m.CoresOf(cpuset.Set{}) // the copies share what this works out
 		known.layouts[look] = m
 	}
 	shared := *known.layouts[look]

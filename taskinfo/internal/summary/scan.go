@@ -2,8 +2,11 @@ package summary
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"sagent/taskinfo/internal/binding"
@@ -26,7 +29,7 @@ const (
 	piece
 )
 
-var needles = [...][]byte{marked: []byte(strings.TrimSpace(binding.Marker)), bare: []byte(`"schema":`), piece: []byte(binding.PieceMarker)}
+var needles = [...][]byte{marked: []byte(strings.TrimSpace(binding.Marker)), bare: []byte(`"schema`), piece: []byte(binding.PieceMarker)}
 
 // scanner finds records anywhere in a log. It does not go by lines, since a
 // progress bar can make one of any length.
@@ -41,7 +44,7 @@ type scanner struct {
 	records decoder
 	// brief holds each five-field line in turn, so found must not keep its argument.
 	brief   binding.Task
-	found   func(*binding.Task) error
+	found   undoubler
 	damaged func(line int)
 }
 
@@ -49,7 +52,7 @@ func (s *scanner) scan(r io.Reader, found func(*binding.Task) error, damaged fun
 	if s.buffer == nil {
 		s.buffer = make([]byte, smallLog)
 	}
-	s.line, s.found, s.damaged = 1, found, damaged
+	s.line, s.found, s.damaged = 1, undoubler{pass: found}, damaged
 	s.pieces = assembler{open: map[string]*partial{}, lost: damaged}
 	for kept, at := 0, 0; ; {
 		n, err := fill(r, s.buffer[kept:])
@@ -71,7 +74,7 @@ func (s *scanner) scan(r io.Reader, found func(*binding.Task) error, damaged fun
 			if s.pieces.giveUp(); cutShort {
 				damaged(s.lineAt(len(s.window)))
 			}
-			return err
+			return cmp.Or(err, s.found.decide(true))
 		}
 		s.lineAt(at)
 		kept, s.line = copy(s.buffer, s.window[at-lookBack:]), s.line-bytes.Count(s.window[at-lookBack:at], []byte{'\n'})
@@ -97,10 +100,14 @@ func (s *scanner) scanWindow(at, end int) (int, error) {
 			return max(at, end), nil
 		}
 		var err error
-		switch start {
-		case s.next[marked]:
+		switch {
+		case start == s.next[marked]:
 			at, err = s.readMarked(start + len(needles[marked]))
-		case s.next[bare]:
+		case start > at && s.window[start-1] == '\\':
+			if length, ok := s.unescape(start - 1); !ok {
+				at = start + length
+			}
+		case start == s.next[bare]:
 			at, err = s.readBare(floor, start)
 		default:
 			at, err = s.readPiece(start)
@@ -156,9 +163,17 @@ func (s *scanner) readMarked(start int) (int, error) {
 	if _, _, ok := binding.PieceOf(text); ok {
 		return s.readPiece(start)
 	}
+	if bytes.HasPrefix(text, []byte(`{\"`)) {
+		length, ok := s.unescape(start)
+		if ok {
+			return start, nil
+		}
+		s.damaged(s.lineAt(start))
+		return start + length, nil
+	}
 	line := upTo(text, '\n', '\r')
 	if bytes.HasPrefix(line, []byte("{")) {
-		return start + len(line), s.report(s.lineAt(start), s.records.decode(line))
+		return start + len(line), s.readJSON(s.lineAt(start), line)
 	}
 	// Text that only mentions the marker is no record.
 	if common := min(len(line), len("node=")); common == 0 || string(line[:common]) != "node="[:common] {
@@ -166,14 +181,18 @@ func (s *scanner) readMarked(start int) (int, error) {
 	}
 	var err error
 	if s.brief, err = binding.ParseLine(string(line)); err != nil {
-		return start + len(line), s.report(s.lineAt(start), nil)
+		s.damaged(s.lineAt(start))
+		return start + len(line), nil
 	}
-	return start + len(line), s.found(&s.brief)
+	return start + len(line), s.found.add(&s.brief, upTo(line, '"'))
 }
 
 // readBare reads what `task-info --json` printed, which may have been indented
 // or sorted since. The object that has the key starts at floor or later.
 func (s *scanner) readBare(floor, key int) (int, error) {
+	if !bytes.HasPrefix(s.window[key:], []byte(`"schema":`)) {
+		return key + 1, nil
+	}
 	start, depth := key, 1
 	for floor = max(floor, key-lookBack); depth > 0 && start > floor; {
 		switch start--; s.window[start] {
@@ -192,7 +211,7 @@ func (s *scanner) readBare(floor, key int) (int, error) {
 	// Other programs print a schema too.
 	text := s.between(start, s.find(key+1, marked, bare))
 	if bytes.Contains(text, []byte(`"gpu_source":`)) || bytes.HasPrefix(text, []byte(`{"schema":1,"node":`)) {
-		return key + 1, s.report(s.lineAt(start), s.records.decode(text))
+		return key + 1, s.readJSON(s.lineAt(start), text)
 	}
 	return key + 1, nil
 }
@@ -208,13 +227,40 @@ func (s *scanner) readPiece(start int) (int, error) {
 	if whole == nil {
 		return start + len(text), nil
 	}
-	return start + len(text), s.report(line, s.records.decode(whole))
+	return start + len(text), s.readJSON(line, whole)
 }
 
-func (s *scanner) report(line int, t *binding.Task) error {
+func (s *scanner) readJSON(line int, text []byte) error {
+	t := s.records.decode(text)
 	if t == nil {
 		s.damaged(line)
 		return nil
 	}
-	return s.found(t)
+	return s.found.add(t, upTo(text, '\n', '\r'))
+}
+
+// unescape decodes the rest of a JSON string in its place in the window.
+// Docker, journald and log collectors store each line as such a string.
+func (s *scanner) unescape(start int) (length int, ok bool) {
+	text := s.between(start, len(s.window))
+	for length < len(text) && text[length] != '"' && text[length] != '\n' {
+		if length++; text[length-1] == '\\' {
+			length++
+		}
+	}
+	length = min(length, len(text))
+	var plain string
+	if json.Unmarshal(slices.Concat([]byte(`"`), text[:length], []byte(`"`)), &plain) != nil || len(plain) >= length {
+		return length, false
+	}
+	// Line numbers count only the log's own newlines.
+	for i := copy(text, strings.ReplaceAll(plain, "\n", "\r")); i < length; i++ {
+		text[i] = '\r'
+	}
+	for kind, next := range s.next {
+		if next < start+length {
+			s.next[kind] = -1
+		}
+	}
+	return length, true
 }

@@ -95,7 +95,6 @@ type Place struct {
 type Builder struct {
 	scanner  scanner
 	machines machines
-	verdicts verdicts
 	steps    sorter
 	folded   folder
 	files    int
@@ -117,7 +116,7 @@ type Options struct {
 func NewBuilder(o Options) *Builder {
 	b := &Builder{
 		machines: machines{exact: map[digest]*machine{}, layouts: map[digest]*binding.Machine{}},
-		verdicts: verdicts{}, folded: folder{Options: o, byLook: map[digest]*foldedStep{}},
+		folded:   folder{Options: o, known: verdicts{}, byLook: map[digest]*foldedStep{}},
 	}
 	b.steps = sorter{open: map[stepKey]*step{}, done: b.folded.add}
 	return b
@@ -147,7 +146,7 @@ func (b *Builder) Add(t *binding.Task) error {
 	}
 	b.tasks++
 	b.brief = b.brief || t.Machine == nil && !t.Incomplete
-	return b.steps.add(keyOf(t), newEntry(t, b.machines.intern(t.Machine), b.verdicts))
+	return b.steps.add(keyOf(t), newEntry(t, b.machines.intern(t.Machine), b.folded.known))
 }
 
 // Finish ends the steps that are still open.

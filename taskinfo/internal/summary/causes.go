@@ -1,0 +1,78 @@
+package summary
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+
+	"sagent/taskinfo/internal/binding"
+)
+
+// verdict is a finding without whom it concerns.
+type verdict struct{ code, severity, message, fix string }
+
+func verdictOf(f binding.Finding) verdict { return verdict{f.Code, f.Severity, f.Message, f.Fix} }
+
+// cause is what the verdicts have in common that differ only in their numbers and quoted values.
+type cause struct{ code, severity, message string }
+
+// judged is a verdict with its cause, and the numbers in its fix.
+type judged struct {
+	verdict
+	cause cause
+	asks  []int
+}
+
+// These are compiled late, since a task prolog would wait for them.
+var (
+	values  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(\\.|[^"\\])*"|[0-9][0-9.]*( [A-Za-z]+)?`) })
+	numbers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]{1,9}`) })
+)
+
+// verdicts keeps one copy of what many ranks are told.
+type verdicts map[verdict]*judged
+
+func (known verdicts) intern(v verdict) *judged {
+	if known[v] == nil {
+		if len(known) >= mostInterned {
+			clear(known)
+		}
+		j := &judged{verdict: v, cause: cause{v.code, v.severity, values().ReplaceAllString(v.message, "")}}
+		for _, digits := range numbers().FindAllString(v.fix, -1) {
+			n, _ := strconv.Atoi(digits)
+			j.asks = append(j.asks, n)
+		}
+		known[v] = j
+	}
+	return known[v]
+}
+
+// causes makes one finding of each cause in a step.
+type causes struct {
+	tally[cause]
+	// shown is the verdict whose fix asks for the least, and so suits all. varied says that there are others.
+	shown  map[cause]*judged
+	varied map[cause]bool
+}
+
+func newCauses() *causes { return &causes{shown: map[cause]*judged{}, varied: map[cause]bool{}} }
+
+func (c *causes) add(j *judged, node string, ranks ...int) {
+	c.at(j.cause).add(node, ranks...)
+	shown := c.shown[j.cause]
+	if shown != nil && shown.message != j.message {
+		c.varied[j.cause] = true
+	}
+	if shown == nil || slices.Compare(j.asks, shown.asks) < 0 {
+		c.shown[j.cause] = j
+	}
+}
+
+func (c *causes) finding(of cause) binding.Finding {
+	v := c.shown[of].verdict
+	if c.varied[of] {
+		v.message += " That is one example; the numbers differ among these ranks."
+	}
+	return binding.Finding{Code: v.code, Severity: v.severity, Message: v.message, Fix: v.fix, Ranks: c.of[of].sortedRanks()}
+}
