@@ -132,8 +132,8 @@ func daemonsJail(given string) (proc, dir string) {
 	if actual, _ := filepath.EvalSymlinks(given); actual != dir {
 		return "", ""
 	}
-	// The ids in a dead daemon's link may be another process's by now.
-	if !answers(statusSocket) {
+	// The ids in the link are another process's if the daemon is dead, or in another pid namespace.
+	if !strings.HasPrefix(proc, fmt.Sprintf("/proc/%d/", daemonPID())) {
 		return "", ""
 	}
 	return proc, dir

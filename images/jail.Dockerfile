@@ -17,4 +17,5 @@ FROM system AS jail
 ARG SAGENT=bin/sagent
 COPY ${SAGENT} /opt/soperator_utils/sagent
 RUN /opt/soperator_utils/sagent install
-ENTRYPOINT ["/opt/soperator_utils/sagent", "jail", "populate", "--from", "/", "--to", "/mnt/jail"]
+# The entrypoint stands in for Soperator's Job, which runs before any worker.
+ENTRYPOINT ["/opt/soperator_utils/sagent", "jail", "populate", "--from", "/", "--to", "/mnt/jail", "--clear-gpu-mounts"]

@@ -31,8 +31,8 @@ type PopulateOptions struct {
 	Overwrite Overwrite
 	// Keep names more paths, as seen in the jail, that a refresh must leave alone.
 	Keep []string
-	// KeepGPUMounts leaves the files on which running workers have their GPU libraries mounted.
-	KeepGPUMounts bool
+	// ClearGPUMounts removes the files on which workers mount their GPU libraries. No worker may be running.
+	ClearGPUMounts bool
 	// DryRun only reads, and lists the changes.
 	DryRun bool
 	// NoFlush writes the marker without waiting for the disk.
@@ -161,16 +161,24 @@ func (p *population) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if p.Overwrite == OverwriteOnce && last.Image == image {
+		p.Summary = p.To + " already has this image. To refresh it once more, pass --overwrite."
+		return p.upkeep()
+	}
+	if err := p.checkDistribution(); err != nil {
+		return err
+	}
 	// That is a cluster's start. A refresh by hand may run beside jobs, which use those mount targets.
-	if p.Overwrite == OverwriteOnce {
+	if p.ClearGPUMounts = p.ClearGPUMounts && p.Overwrite == OverwriteOnce; p.ClearGPUMounts {
 		if err := p.clearGPUTargets(); err != nil {
 			return err
 		}
-		if last.Image == image {
-			p.Summary = p.To + " already has this image. To refresh it once more, pass --overwrite."
-			return p.mark()
-		}
 	}
+	unlock, err := p.lockDpkg(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if _, err := p.copy(ctx, refreshing); err != nil {
 		return err
 	}

@@ -2,8 +2,6 @@ package jail
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +22,7 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 	if err := p.checkCapabilities(); err != nil {
 		return result, err
 	}
+	cutOff := last.Unfinished != ""
 	if last.Unfinished != kind {
 		last.Adding = nil
 	}
@@ -33,7 +32,6 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 		p.Progress("Starting a " + string(kind) + " from " + p.From + ".")
 	default:
 		p.Progress("Resuming the " + string(kind) + " that was cut off.")
-		p.sweepDrafts()
 	}
 	kept, adding, err := p.keeping(kind, last.Adding)
 	if err == nil && !p.DryRun {
@@ -42,33 +40,74 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 	if err != nil {
 		return result, err
 	}
-	source, done, began := p.source(kind, kept), new(treecopy.Tally), time.Now()
-	stop := p.showProgress(ctx, source, done)
-	result, err = treecopy.Copy(ctx, source, p.To, treecopy.Options{NoFlush: p.NoFlush, Live: kind == refreshing, DryRun: p.DryRun, Jobs: p.Jobs, Done: done})
-	stop()
-	if err == nil {
-		p.describe(result, kept)
-		p.summarize(kind, result, done, time.Since(began))
+	var apart siteChanges
+	if kind == refreshing {
+		if apart, err = p.siteChanges(kept); err != nil {
+			return result, err
+		}
 	}
+	source, done, began := p.source(kind, kept, apart.paths()), new(treecopy.Tally), time.Now()
+	stop := p.showProgress(ctx, source, done)
+	result, err = treecopy.Copy(ctx, source, p.To, treecopy.Options{
+		NoFlush: p.NoFlush, Live: kind == refreshing, Resumed: cutOff, DryRun: p.DryRun, Jobs: p.Jobs, Done: done,
+	})
+	if stop(); err != nil {
+		return result, err
+	}
+	p.describe(result, kept, apart.edited)
+	if err := p.mergeLists(apart.lists); err != nil {
+		return result, err
+	}
+	if apart.linkerCache {
+		p.rebuildLinkerCache(ctx)
+	}
+	if !p.DryRun {
+		err = p.recordOriginals(slices.Concat(kept, apart.edited))
+	}
+	p.summarize(kind, result, done, time.Since(began))
 	return result, err
 }
 
-// sweepDrafts removes what a killed run had staged for the files that it adds to the copy.
-func (p *population) sweepDrafts() {
-	for _, name := range append(install.Paths(p.To, p.Names), rootKey, rootKey+".pub", rootAuthorized, journalDir+"/"+journalName) {
-		at, _ := lastLink(p.To, name) // a draft that stays does no harm
-		entries, _ := os.ReadDir(filepath.Dir(at))
-		for _, entry := range entries {
-			if strings.HasPrefix(entry.Name(), "."+filepath.Base(at)+".tmp-") {
-				_ = os.Remove(filepath.Join(filepath.Dir(at), entry.Name()))
-			}
-		}
-	}
+// siteChanges is the system files that a refresh cannot simply take from the image.
+type siteChanges struct {
+	edited      []string
+	lists       []packageList
+	linkerCache bool
 }
 
-func (p *population) source(kind copyKind, kept []string) treecopy.Source {
+func (p *population) siteChanges(kept []string) (c siteChanges, err error) {
+	isKept := func(name string) bool {
+		return slices.ContainsFunc(kept, func(dir string) bool { return isBelow(name, dir) })
+	}
+	if c.edited, err = p.siteEdits(); err != nil {
+		return c, err
+	}
+	// The files of rpm's database belong together.
+	inRPM := func(name string) bool { return isBelow(name, rpmDatabase) }
+	if slices.ContainsFunc(c.edited, inRPM) {
+		c.edited = append(slices.DeleteFunc(c.edited, inRPM), rpmDatabase)
+	}
+	c.edited, c.lists = slices.DeleteFunc(c.edited, isKept), p.listsInBoth(isKept)
+	c.linkerCache, err = has(p.To, linkerCache)
+	c.linkerCache = c.linkerCache && !isKept(linkerCache)
+	return c, err
+}
+
+func (c siteChanges) paths() []string {
+	paths := slices.Clone(c.edited)
+	for _, l := range c.lists {
+		paths = append(paths, l.name)
+	}
+	if c.linkerCache {
+		paths = append(paths, linkerCache)
+	}
+	return paths
+}
+
+// source leaves out what is kept, with all that its symlinks lead to, and the files that are set apart.
+func (p *population) source(kind copyKind, kept, apart []string) treecopy.Source {
 	// An image that was made from a jail has these, and its marker would come too early.
-	skipped := slices.Concat([]string{journalDir, oldMarker, keptSSHDConfigs}, spellings(p.From, marker))
+	skipped := slices.Concat([]string{journalDir, oldMarker, keptSSHDConfigs}, spellings(p.From, marker), apart)
 	for _, name := range kept {
 		skipped = append(skipped, slices.Concat(linksOnTheWay(p.To, name), spellings(p.To, name), spellings(p.From, name))...)
 	}

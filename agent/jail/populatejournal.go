@@ -51,18 +51,35 @@ func openJournalDir(jail string) (*os.Root, error) {
 	return top.OpenRoot(journalDir)
 }
 
-// readJournal returns an empty journal for a jail without one.
-func readJournal(jail string) (j journal, err error) {
+// readRecord returns nil if the journal's directory has no such file.
+func readRecord(jail, name string) (text []byte, err error) {
 	dir, err := openJournalDir(jail)
-	var text []byte
 	if err == nil {
 		defer dir.Close()
-		text, err = dir.ReadFile(journalName)
+		text, err = dir.ReadFile(name)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return j, nil
+		return nil, nil
 	} else if err != nil {
-		return j, err
+		return nil, err
+	}
+	return text, nil
+}
+
+func writeRecord(jail, name string, text []byte, opt atomicfile.Options) error {
+	dir, err := openJournalDir(jail)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return atomicfile.WriteIn(dir, name, append(text, '\n'), opt)
+}
+
+// readJournal returns an empty journal for a jail without one.
+func readJournal(jail string) (journal, error) {
+	text, err := readRecord(jail, journalName)
+	if text == nil {
+		return journal{}, err
 	}
 	return parseJournal(text, filepath.Join(jail, journalDir, journalName))
 }
@@ -84,12 +101,7 @@ func (j journal) write(jail string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := openJournalDir(jail)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return atomicfile.WriteIn(dir, journalName, append(text, '\n'), atomicfile.Options{Mode: 0o644})
+	return writeRecord(jail, journalName, text, atomicfile.Options{Mode: 0o644})
 }
 
 // takeTurn waits for other runs. The lock ends with its holder, in whichever
@@ -107,13 +119,18 @@ func (p *population) takeTurn(ctx context.Context) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return lock, p.await(ctx, lock, "Waiting for another populate of "+p.To+" to end.")
+}
+
+// await locks the file, or closes it and fails.
+func (p *population) await(ctx context.Context, lock *os.File, waiting string) (err error) {
 	for first := true; err == nil; first = false {
 		switch err = unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); {
 		case err == nil:
-			return lock, nil
+			return nil
 		case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EACCES):
 			if first {
-				p.Progress("Waiting for another populate of " + p.To + " to end.")
+				p.Progress(waiting)
 			}
 			err = pollPause(ctx)
 		default:
@@ -121,5 +138,5 @@ func (p *population) takeTurn(ctx context.Context) (*os.File, error) {
 		}
 	}
 	_ = lock.Close()
-	return nil, err
+	return err
 }

@@ -87,7 +87,7 @@ func (p *population) edit(name string, mode fs.FileMode, change func(old []byte)
 	if err != nil {
 		return nil, err
 	}
-	old, err := textfile.ReadFile(at, keys.MaxSize)
+	old, err := textfile.ReadFile(at, largestList)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

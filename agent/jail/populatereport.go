@@ -70,7 +70,7 @@ func (p *population) summarize(kind copyKind, r treecopy.Result, done *treecopy.
 	}
 }
 
-func (p *population) describe(r treecopy.Result, kept []string) {
+func (p *population) describe(r treecopy.Result, kept, edited []string) {
 	verbs := [...]string{treecopy.Added: "add", treecopy.Replaced: "replace", treecopy.Adjusted: "adjust", treecopy.InTheWay: "skip"}
 	for _, c := range r.Changes {
 		p.changed(verbs[c.Event], c.Path)
@@ -79,6 +79,14 @@ func (p *population) describe(r treecopy.Result, kept []string) {
 		if found, _ := has(p.From, name); found && p.DryRun { // the copy has just read the source
 			p.changed("keep", name)
 		}
+	}
+	for _, name := range edited {
+		if p.DryRun {
+			p.changed("keep", name)
+		}
+	}
+	if len(edited) > 0 && !p.DryRun {
+		p.warn("kept the site's own version of " + somePaths(treecopy.Count{N: len(edited), First: edited[0]}) + "; --dry-run lists all such paths")
 	}
 	if blocked := r.Counts[treecopy.InTheWay]; blocked.N > 0 {
 		p.warn(inTheWay(blocked) + ", and was left alone; --dry-run lists all such paths")

@@ -50,7 +50,7 @@ func (p *population) mark() error {
 
 // clearGPUTargets removes the files that the last cluster mounted its driver's libraries on.
 func (p *population) clearGPUTargets() error {
-	if p.KeepGPUMounts {
+	if !p.ClearGPUMounts {
 		return nil
 	}
 	flag, err := lastLink(p.To, gpuFlag)

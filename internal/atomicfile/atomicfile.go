@@ -3,11 +3,11 @@
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Owner is a file's user and group.
@@ -44,6 +44,7 @@ func Stage(dir *os.Root, name string, data []byte, opt Options) (*Staged, error)
 }
 
 func fill(f *os.File, data []byte, opt Options) error {
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) // it tells Sweep that the writer lives
 	if _, err := f.Write(data); err != nil {
 		return err
 	}
@@ -113,11 +114,14 @@ func Cause(err error) error {
 // WriteIn replaces name, which is relative to dir. A symlink at name is
 // replaced, not followed.
 func WriteIn(dir *os.Root, name string, data []byte, opt Options) error {
-	s, err := Stage(dir, name, data, opt)
-	if err != nil {
-		return err
-	}
-	return s.Commit()
+	sweepIn(dir, name)
+	return againIfSwept(func() error {
+		s, err := Stage(dir, name, data, opt)
+		if err != nil {
+			return err
+		}
+		return s.Commit()
+	})
 }
 
 // Write replaces the file at path.
@@ -132,17 +136,14 @@ func Write(path string, data []byte, opt Options) error {
 
 // Symlink makes path a link to target, whatever file or link it was before.
 func Symlink(target, path string) error {
-	temp := tempName(path)
-	if err := os.Symlink(target, temp); err != nil {
+	return againIfSwept(func() error {
+		temp := tempName(path)
+		err := os.Symlink(target, temp)
+		if err == nil {
+			if err = os.Rename(temp, path); err != nil {
+				_ = os.Remove(temp)
+			}
+		}
 		return err
-	}
-	if err := os.Rename(temp, path); err != nil {
-		_ = os.Remove(temp)
-		return err
-	}
-	return nil
-}
-
-func tempName(name string) string {
-	return filepath.Join(filepath.Dir(name), "."+filepath.Base(name)+".tmp-"+rand.Text()[:10])
+	})
 }

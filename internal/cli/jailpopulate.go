@@ -22,18 +22,16 @@ const soperatorVolume = "/mnt/jail"
 
 func jailPopulateCommand() *cobra.Command {
 	var opt jail.PopulateOptions
-	var overwrite bool
+	var overwrite, keepGPUMounts bool
 	cmd := &cobra.Command{
 		Use:   "populate --from DIR --to DIR",
 		Short: "Copy a root file system into a jail",
 		Long: `Wait for the jail's volume, copy a root file system into it, install the
 utilities, give root a key for hops between nodes, and mark the jail as filled.
-A run that was cut off resumes. In a filled jail it only clears the mount
-targets that the last cluster left for GPU libraries, which takes those from
-running workers: beside them, pass --keep-gpu-mounts.
+A run that was cut off resumes. A filled jail is left as it is.
 
 --overwrite refreshes the system files of a filled jail. It deletes nothing, and
-keeps homes, /root, accounts, sudoers, and SSH and directory settings.
+keeps homes, /root, accounts, what the site changed in /etc, and its packages.
 OVERWRITE=1 in the environment does that once for each source image.`,
 		Example: `  sagent jail populate --from /jail --to /mnt/jail
   sagent jail populate --from /jail --to /mnt/jail --overwrite --dry-run`,
@@ -42,6 +40,7 @@ OVERWRITE=1 in the environment does that once for each source image.`,
 			if err := settlePopulate(&opt, overwrite); err != nil {
 				return err
 			}
+			opt.ClearGPUMounts = opt.ClearGPUMounts && !keepGPUMounts
 			if !cmd.Flags().Changed("require-mount") {
 				opt.Mounted = opt.To == soperatorVolume
 			}
@@ -65,7 +64,8 @@ OVERWRITE=1 in the environment does that once for each source image.`,
 	f.StringVar(&opt.To, "to", "", "the jail's volume at `DIR`")
 	f.BoolVar(&overwrite, "overwrite", false, "refresh the system files of a filled jail")
 	f.StringArrayVar(&opt.Keep, "keep", nil, "also keep the jail's `PATH`, such as /etc/slurm; repeatable")
-	f.BoolVar(&opt.KeepGPUMounts, "keep-gpu-mounts", false, "leave the mount targets of GPU libraries; for a run beside running workers")
+	f.BoolVar(&opt.ClearGPUMounts, "clear-gpu-mounts", false, "remove the last cluster's mount targets of GPU libraries; only before workers start")
+	f.BoolVar(&keepGPUMounts, "keep-gpu-mounts", false, "cancel --clear-gpu-mounts, which the jail image's entrypoint passes")
 	f.BoolVar(&opt.DryRun, "dry-run", false, "list the changes, and make none")
 	f.IntVar(&opt.Jobs, "jobs", 0, "copy `N` files at once (default: 2 for each CPU, or 64 on a network volume)")
 	f.BoolVar(&opt.NoFlush, "no-flush", false, "do not wait for the disk; for a volume that ends with the machine")

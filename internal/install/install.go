@@ -128,6 +128,7 @@ func (in *installer) prepare(name string) (string, error) {
 	if err != nil || in.dryRun {
 		return at, err
 	}
+	atomicfile.Sweep(at)
 	_, err = atomicfile.MakeDirs(filepath.Dir(at))
 	return at, err
 }

@@ -1,13 +1,18 @@
 package sysroot
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"sagent/internal/hint"
 	"sagent/internal/textfile"
@@ -51,34 +56,61 @@ func (r *record) save(dir string) error {
 	if err != nil {
 		return err
 	}
+	// A directory that exists may be a mount or somebody's working directory, so it stays, and holds the draft.
 	entries, err := os.ReadDir(dir)
+	exists, beside := err == nil, dir
 	switch {
-	case len(entries) > 0:
+	case slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !isDraft().MatchString(e.Name()) }):
 		return errors.New("it is not empty")
-	case err == nil:
-		// It may be a mount or somebody's working directory, so it stays.
-		if err = r.write(dir); err != nil {
-			entries, _ = os.ReadDir(dir)
-			for _, entry := range entries {
-				err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
-			}
-		}
-		return err
-	case !errors.Is(err, fs.ErrNotExist):
-		return err
+	case errors.Is(err, fs.ErrNotExist):
+		beside = filepath.Dir(dir)
+		err = os.MkdirAll(beside, 0o777)
 	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil {
-		return err
-	}
-	draft, err := os.MkdirTemp(filepath.Dir(dir), ".capture-")
 	if err != nil {
 		return err
 	}
-	if err = r.write(draft); err == nil {
+	prefix := fmt.Sprintf("%s%.4x-", draftPrefix, sha256.Sum256([]byte(filepath.Base(dir))))
+	draft, err := os.MkdirTemp(beside, prefix)
+	if err != nil {
+		return err
+	}
+	if err = r.write(draft); err == nil && exists {
+		err = moveEntries(draft, dir)
+	} else if err == nil {
 		err = os.Rename(draft, dir)
+	}
+	if err == nil {
+		removeDrafts(beside, prefix)
 	}
 	return errors.Join(err, os.RemoveAll(draft))
 }
+
+const draftPrefix = ".capture-"
+
+func moveEntries(from, to string) error {
+	entries, err := os.ReadDir(from)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		err = os.Rename(filepath.Join(from, entries[i].Name()), filepath.Join(to, entries[i].Name()))
+	}
+	return err
+}
+
+// removeDrafts clears away what killed runs have left in dir: those for the
+// tree that is now saved, and any that is too old to be another task's.
+func removeDrafts(dir, prefix string) {
+	const longestSave = 10 * time.Minute
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if !isDraft().MatchString(e.Name()) {
+			continue
+		}
+		if info, err := e.Info(); err == nil && (strings.HasPrefix(e.Name(), prefix) || time.Since(info.ModTime()) > longestSave) {
+			_ = os.RemoveAll(filepath.Join(dir, e.Name()))
+		}
+	}
+}
+
+var isDraft = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.capture-([0-9a-f]{8}-)?[0-9]+$`) })
 
 func (r *record) write(dir string) error {
 	root, err := os.OpenRoot(dir)

@@ -33,7 +33,7 @@ func TestChangedJobIsANewOne(t *testing.T) {
 	if refresh.Metadata.Name == job.Metadata.Name {
 		t.Error("the Job changed under its name, which Kubernetes refuses")
 	}
-	equal(t, "the refresh", strings.Join(refresh.container().Command, " "), "/opt/soperator_utils/sagent jail populate --from / --to /mnt/jail --keep-gpu-mounts --overwrite")
+	equal(t, "the refresh", strings.Join(refresh.container().Command, " "), "/opt/soperator_utils/sagent jail populate --from / --to /mnt/jail --overwrite")
 }
 
 func TestJobSparesRunningWorkers(t *testing.T) {
@@ -43,5 +43,5 @@ func TestJobSparesRunningWorkers(t *testing.T) {
 	for _, arg := range append(c.Command, c.Args...) {
 		argv = append(argv, expand(arg))
 	}
-	equal(t, "the Job's arguments", argv[1:], []string{"jail", "populate", "--from", "/", "--to", "/mnt/jail", "--keep-gpu-mounts", "--keep=/a b; $(id)"})
+	equal(t, "the Job's arguments", argv[1:], []string{"jail", "populate", "--from", "/", "--to", "/mnt/jail", "--keep=/a b; $(id)"})
 }

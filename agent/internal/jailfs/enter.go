@@ -33,6 +33,10 @@ func Enter(dir string) error {
 	if err := detach(); err != nil {
 		return err
 	}
+	// The caller may be in another pid namespace than the daemon that mounted the jail.
+	if err := ownProc(dir); err != nil {
+		return err
+	}
 	return pivot(dir)
 }
 

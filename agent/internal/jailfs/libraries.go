@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"sagent/internal/atomicfile"
+	"sagent/internal/textfile"
 )
 
 // libraries finds the shared libraries that the container's programs need and a jail lacks.
@@ -49,15 +52,34 @@ func (l *libraries) need(name string, runPath []string) {
 		if !isELF(source) {
 			continue
 		}
-		// The linker searches /usr/lib last, and no package wants that path: the
-		// jail can still install the library, and its own then comes first.
-		if strings.HasSuffix(dir, "-linux-gnu") {
-			dir = "/usr/lib"
-		}
-		l.lent = append(l.lent, Mount{Source: source, Target: filepath.Join(dir, name), ReadOnly: true})
+		l.lent = append(l.lent, Mount{Source: source, Target: lentPath(l.jail, source), ReadOnly: true})
 		l.neededBy(source)
 		return
 	}
+}
+
+// lentPath is where the jail gets one of the container's libraries. The linker
+// searches /usr/lib last, and no package wants that path: dpkg, which cannot
+// replace a mount point, can still install the library, and that then comes first.
+func lentPath(jail, library string) string {
+	if !strings.HasSuffix(filepath.Dir(library), "-linux-gnu") {
+		return library
+	}
+	// The linker stops at a placeholder, so Soperator's must be covered.
+	if own := inside(jail, library); exists(own) && !isELF(own) && !fillPlaceholder(own, library) {
+		return library
+	}
+	return filepath.Join("/usr/lib", filepath.Base(library))
+}
+
+// fillPlaceholder copies a library over the mount point that the first release made for it.
+// Removing that would leave pods of that release, which still run, without the library.
+func fillPlaceholder(at, library string) bool {
+	if text, _ := textfile.ReadFile(at, int64(len(placeholder))); string(text) != placeholder {
+		return false
+	}
+	content, err := os.ReadFile(library)
+	return err == nil && atomicfile.Write(at, content, atomicfile.Options{Mode: 0o644}) == nil
 }
 
 // linksOf returns the libraries that a program names, and where it says to look. A script has none.

@@ -112,6 +112,9 @@ func (n *Namespace) build(s Spec) error {
 			return state.Err
 		}
 	}
+	if err := ownProc(n.Dir); err != nil {
+		return err
+	}
 	// Each copy of this namespace then gets the mounts that are made here later.
 	if err := unix.Mount("", n.Dir, "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {
 		return denied(fmt.Errorf("cannot share the mounts below %s: %w", n.Dir, err))

@@ -30,7 +30,7 @@ func slurm(dir string, find func(string) string) (all []Mount) {
 
 	libs := newLibraries(dir)
 	if libs.plugins = pluginDir(find("sinfo"), find("slurmd")); libs.plugins != "" {
-		all = append(all, slurmLibraries(libs.plugins)...)
+		all = append(all, slurmLibraries(dir, libs.plugins)...)
 	}
 	for _, m := range all {
 		libs.neededBy(m.Source)
@@ -58,9 +58,11 @@ func pluginDir(programs ...string) string {
 	return ""
 }
 
-func slurmLibraries(plugins string) []Mount {
+func slurmLibraries(jail, plugins string) []Mount {
 	all := present(true, plugins)
-	all = append(all, present(true, matches(filepath.Dir(plugins), "libslurm.so.*", "libnss_slurm.so.*")...)...)
+	for _, library := range matches(filepath.Dir(plugins), "libslurm.so.*", "libnss_slurm.so.*") {
+		all = append(all, Mount{Source: library, Target: lentPath(jail, library), ReadOnly: true})
+	}
 	if plugins == spankDir {
 		return all
 	}

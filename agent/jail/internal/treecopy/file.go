@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -125,11 +126,17 @@ func (f *file) reuse() (bool, error) {
 func (f *file) place(create func(name string) error) (err error) {
 	switch {
 	case f.DryRun:
-	case !f.exists && !f.Live:
-		err = create(f.name)
+	case !f.Live:
+		// Nobody uses the old file, and the volume may have no room for both.
+		if f.exists {
+			err = again(func() error { return unix.Unlinkat(f.fd, f.name, 0) })
+		}
+		if err == nil || errors.Is(err, unix.ENOENT) { // a hard link that was refused has removed it
+			err = create(f.name)
+		}
 	default:
 		// The name is always the same, so that the next run finds what a killed one left.
-		draft := fmt.Sprintf(".sagent-new-%.8x", sha256.Sum256([]byte(f.name)))
+		draft := fmt.Sprintf("%s%.8x", draftPrefix, sha256.Sum256([]byte(f.name)))
 		remove := func() { _ = again(func() error { return unix.Unlinkat(f.fd, draft, 0) }) }
 		if err = create(draft); errors.Is(err, unix.EEXIST) {
 			remove()
@@ -148,6 +155,14 @@ func (f *file) place(create func(name string) error) (err error) {
 		f.ledger.note(Added, f.entry.path)
 	}
 	return err
+}
+
+const draftPrefix = ".sagent-new-"
+
+// isDraft is false for the files that `sagent user` stages under the same prefix.
+func isDraft(name string) bool {
+	digits, ok := strings.CutPrefix(name, draftPrefix)
+	return ok && len(digits) == 16 && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 var errNoDevices = errors.New("special files are refused")

@@ -75,6 +75,14 @@ func (f *folder) open(parent int, name string) (have metadata, err error) {
 	if have.mode&unix.S_IWUSR == 0 && !f.DryRun && refused(unix.Faccessat(f.fd, ".", unix.W_OK, 0)) {
 		_ = unix.Fchmod(f.fd, have.permissions()|unix.S_IWUSR) // if it fails, so does the write that needed it
 	}
+	if f.Resumed && !f.DryRun {
+		names, _ := list(f.fd) // a draft that stays only takes room
+		for _, name := range names {
+			if isDraft(name) {
+				_ = unix.Unlinkat(f.fd, name, 0)
+			}
+		}
+	}
 	return have, nil
 }
 

@@ -26,6 +26,8 @@ type Options struct {
 	// Live is for a target in use: a file is flushed, and then appears by
 	// rename, and what is mounted in the target is left alone.
 	Live bool
+	// Resumed says that an earlier copy was cut off, and may have left files under temporary names.
+	Resumed bool
 	// NoFlush leaves it to the kernel when the copy reaches the disk.
 	NoFlush bool
 	// DryRun only reads, and lists the changes.

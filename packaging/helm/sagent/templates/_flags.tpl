@@ -8,7 +8,7 @@
 {{- end -}}
 
 {{- define "sagent.flags.jail populate" -}}
---from= --to= --overwrite --keep= --keep-gpu-mounts --require-mount --dry-run --no-flush --jobs= --wait=
+--from= --to= --overwrite --keep= --clear-gpu-mounts --keep-gpu-mounts --require-mount --dry-run --no-flush --jobs= --wait=
 {{- end -}}
 
 {{/* The first release's daemon would exit on this chart's flags. Takes (list $ SET IMAGE). */}}

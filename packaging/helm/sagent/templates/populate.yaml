@@ -1,7 +1,7 @@
 {{- define "sagent.populateSpec" -}}
 {{- $job := .Values.jail.populate -}}
-{{- /* An upgrade runs the Job again, beside workers that have their GPU libraries mounted. */ -}}
-{{- $command := list "/opt/soperator_utils/sagent" "jail" "populate" "--from" "/" "--to" "/mnt/jail" "--keep-gpu-mounts" -}}
+{{- /* Not the image's entrypoint: an upgrade runs the Job again, beside workers that have their GPU libraries mounted. */ -}}
+{{- $command := list "/opt/soperator_utils/sagent" "jail" "populate" "--from" "/" "--to" "/mnt/jail" -}}
 {{- $image := include "sagent.image" (list . $job.image "jail") -}}
 {{- include "sagent.checkFlags" (list . "jail.populate" "jail populate" $image $job.extraArgs) -}}
 {{- if $job.overwrite }}{{ $command = append $command "--overwrite" }}{{ end -}}
