@@ -12,7 +12,7 @@ import (
 )
 
 func TestPrometheusReadsTheMetrics(t *testing.T) {
-	const oddName = "CORP\\a \"b\"\n"
+	const oddName = "CORP\\josé \"b\"\n\u202e"
 	now := time.Now()
 	f := figures{
 		Status: Status{
@@ -43,7 +43,7 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 			t.Errorf("%s is %v, want %v", name, samples, want)
 		}
 	}
-	if got := families["sagent_user_sessions"].GetMetric()[0].GetLabel()[0].GetValue(); got != oddName {
+	if got := families["sagent_user_sessions"].GetMetric()[0].GetLabel()[0].GetValue(); got != `CORP\josé "b"??` {
 		t.Errorf("the name came back as %q", got)
 	}
 }

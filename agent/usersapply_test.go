@@ -9,6 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
 	"sagent/userctl"
 )
 
@@ -89,4 +93,20 @@ func FuzzReadReport(f *testing.F) {
 			t.Errorf("got %+v", r)
 		}
 	})
+}
+
+func TestAFallbackInAnotherEncodingIsMigrated(t *testing.T) {
+	const kept = "name;gecos;home\na;Zoë;/nonexistent\n"
+	for _, stored := range []encoding.Encoding{charmap.Windows1252, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)} {
+		dir := t.TempDir()
+		u := UsersSettings{File: filepath.Join(dir, "team"), Fallback: filepath.Join(dir, "kept")}
+		text, err := stored.NewEncoder().Bytes([]byte(kept))
+		if err = errors.Join(err, keepOwnFile(u.Fallback, text)); err != nil {
+			t.Fatal(err)
+		}
+		_, users := applyInNewPod(t, u, "users: [")
+		if now, _ := os.ReadFile(u.Fallback); users != "a" || !strings.Contains(string(now), "Zoë") {
+			t.Errorf("%v gave the users %q, and is now %q", stored, users, now)
+		}
+	}
 }

@@ -102,6 +102,13 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 		login.doctor(doctor+" srun --run-job").says("srun", "ok: a job ran")
 	})
 
+	t.Run("a Slurm without MUNGE", func(t *testing.T) {
+		login := login.on(t)
+		login.sh("cd /usr/lib/*/slurm-wlm; mkdir /munge; mv *_munge.so /munge")
+		defer login.sh("mv /munge/* /usr/lib/*/slurm-wlm")
+		login.doctor(doctor + " versions").passes("versions")
+	})
+
 	t.Run("srun behind a firewall", func(t *testing.T) {
 		firewall(t, "table inet lab { chain in { type filter hook input priority 0; ct state new tcp dport > 10000 drop; }; }")
 		defer firewall(t, "")

@@ -261,6 +261,11 @@ func TestInstanceLoginRefusals(t *testing.T) {
 		t.types("sesame\n").sees("host-0")
 		t.endsWith("0")
 	})
+	s.run("requiretty", func(s site) {
+		s.workers[0].sh("echo 'Defaults requiretty' >/etc/sudoers.d/zz")
+		defer s.workers[0].sh("rm /etc/sudoers.d/zz")
+		s.login.fails(alice("il -w worker-0 -c true"), 255, "sudoers has requiretty")
+	})
 	s.run("pod settings", func(s site) {
 		w := s.workers[0]
 		w.prints("sagent enter-host --check", "The host can be entered. Its processes are in /proc.")

@@ -109,6 +109,17 @@ func TestDaemonLeavesGetentToAChild(t *testing.T) {
 	pod.prints("grep -q ^sshd: /mnt/jail/etc/passwd; test -s /tmp/askers; grep -cx 1 /tmp/askers || true", "0")
 }
 
+// Slurm's own packages, as in Slinky's images, bring libslurm along.
+func TestDpkgInstallsLibslurmInAJail(t *testing.T) {
+	j := newCluster(t).withJail()
+	j.fill()
+	j.laptop.sh("cp /opt/libslurm*.deb /shared/jail/opt/libslurm.deb")
+	start := j.script("/start", `dpkg -i /mnt/jail/opt/libslurm.deb; exec sagent daemon "$@"`)
+	j.pod(lab.Login{Flags: append(start, "--entrypoint", "/start", "--volume", j.jail.Shared+"/laptop.pub:/root/.ssh/authorized_keys:ro")}).await("sagent status --ready")
+	const loaded = `name=$(cd /usr/lib; ls libslurm.so.??); LD_PRELOAD=$name grep -om1 '/usr/lib/.*libslurm' /proc/self/maps | grep -c linux-gnu || true; `
+	j.laptop.prints(sshAs("root@login", loaded+"dpkg -i /opt/libslurm.deb >/dev/null 2>&1; "+loaded), "0\n1")
+}
+
 func sessionsAreJailed(j jailed, login node) {
 	j.laptop.prints(aliceRuns("test ! -e /usr/sbin/sshd; pwd; cat /opt/site/proof; getent hosts controller | wc -l"), "/home/alice\nhooked\n1")
 	j.laptop.prints(aliceRuns(rootless), "0")
@@ -164,6 +175,10 @@ func execEntersTheJail(j jailed, login node) {
 	login.fails(exec+"-- sh -c 'exit 7'", 7)
 	login.fails(exec+"-- sshd", 127, `"sshd" is not found`)
 	login.fails(exec+"-- /etc/passwd", 126, "permission denied")
+	// From another pid namespace, ps and kill must still agree.
+	for _, flags := range []string{"", "--mount-proc "} {
+		login.prints("unshare --pid --fork "+flags+exec+"-- sh -c 'echo $$ $(cat /proc/$$/comm) $(ps -e | grep -c sshd)'", "1 sh 0")
+	}
 	// With flags of its own it has mounts of its own.
 	login.prints(exec+"--jail-bind /lab:/opt/lab -- sh -c 'ls /opt/site /opt/lab/join.sh /run/sagent | xargs; sinfo >/dev/null'", "/opt/lab/join.sh /opt/site: /run/sagent:")
 

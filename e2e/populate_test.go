@@ -79,6 +79,24 @@ func TestPopulate(t *testing.T) {
 		pod.prints("ls -A /mnt/jail/var/log", "")
 	})
 
+	step("keeps the site's packages and settings", func(pod node) {
+		pod.sh(`cp /opt/libslurm*.deb /mnt/jail/opt/site.deb; chroot /mnt/jail dpkg -i /opt/site.deb
+			echo edited >>/mnt/jail/etc/bash.bashrc; echo '# new' | tee -a /debian/etc/bash.bashrc >>/debian/etc/profile
+			mkdir /debian/opt/lib; cp /usr/lib/*/libacl.so.1 /debian/opt/lib/
+			echo /opt/lib >/debian/etc/ld.so.conf.d/new.conf`)
+		// The Job may not chroot.
+		said := pod.sh("OVERWRITE=1 setpriv --bounding-set -sys_chroot " + populate + " 2>&1")
+		contains(pod.t, said, "kept the site's own version of /etc/bash.bashrc;")
+		lacks(pod.t, said, "ld.so.cache")
+		pod.prints("cd /mnt/jail/etc; tail -qn1 bash.bashrc profile", "edited\n# new")
+		contains(pod.t, pod.sh("chroot /mnt/jail ldconfig -p"), "/opt/lib/lib", "libslurm.so")
+		pod.prints("chroot /mnt/jail sh -ec 'dpkg --audit; apt-get check >/dev/null; dpkg -S libslurm.so.* | grep -c ^libslurm[0-9]'", "2")
+
+		// Beside workers, their GPU libraries stay in the cache.
+		said = pod.sh("cd /mnt/jail; echo >$(echo usr/lib/*-linux-gnu)/libcuda.so.580; cp etc/ld.so.cache /tmp; " + populate + " --overwrite 2>&1; cmp etc/ld.so.cache /tmp/ld.so.cache")
+		contains(pod.t, said, "only a GPU worker can list")
+	})
+
 	// NFS does the same to a root that it squashes, and ramfs has no extended attributes.
 	step("says what a volume refuses", func(pod node) {
 		said := pod.sh(`mkdir /mnt/squashed; mount -t ramfs -o mode=755 none /mnt/squashed; chown nobody /mnt/squashed
@@ -96,6 +114,13 @@ func TestPopulate(t *testing.T) {
 		pod.fails(small, 1, "no space left on device", "give the volume more room")
 		pod.sh("test ! -e /mnt/small/etc; mount -o remount,size=200m /mnt/small; " + small)
 		pod.prints("rsync -naHAXci /debian/usr/sbin/ /mnt/small | grep -v ' ./$' || true", "")
+	})
+
+	step("resumes with no room for a file twice", func(pod node) {
+		const tight = "sagent jail populate --from /large --to /mnt/tight"
+		pod.sh("mkdir /large /mnt/tight; head -c 100M /dev/urandom >/large/file; mount -t tmpfs -o size=90m none /mnt/tight")
+		pod.fails(tight, 1, "no space left on device")
+		pod.sh("test -s /mnt/tight/file; mount -o remount,size=140m /mnt/tight; " + tight + "; cmp /large/file /mnt/tight/file; umount /mnt/tight")
 	})
 
 	step("fills with a Job's few capabilities, and refuses with fewer", func(pod node) {
@@ -119,7 +144,7 @@ func TestPopulate(t *testing.T) {
 // A Helm upgrade runs the Job again, in a new container of the same image.
 func TestPopulateFromAContainersOwnRoot(t *testing.T) {
 	c := newCluster(t)
-	const populate = "mkdir -p /shared/jail; OVERWRITE=1 sagent jail populate --from / --to /shared/jail --keep-gpu-mounts 2>&1"
+	const populate = "mkdir -p /shared/jail; OVERWRITE=1 sagent jail populate --from / --to /shared/jail 2>&1"
 	job := func(name string) node {
 		return c.adopt(c.Start(t.Context(), lab.Spec{
 			Name: name, Flags: []string{"--cap-drop", "ALL", "--cap-add", "CHOWN,DAC_OVERRIDE,FOWNER,FSETID,SETFCAP"},

@@ -72,7 +72,7 @@ createuser guest --ssh-key-file /shared/laptop.pub`)
 	j.laptop.sh("test -d /shared/homes/alice/.ssh -a -d /shared/jail/opt/soperator-home/svc/.ssh")
 	j.laptop.prints(aliceRuns("srun -N2 --chdir / whoami; "+rootless), "alice\nalice\n0")
 	j.laptop.prints(sshAs("svc@login", "test -e /.populated; "+rootless), "0")
-	j.laptop.prints(aliceRuns("cat /usr/bin/enroot-nsenter /etc/enroot/* /usr/lib/slurm/spank_pyxis.so /usr/lib/*/libslurm.so.42 | xargs"), "pod pod pod pod")
+	j.laptop.prints(aliceRuns("cat /usr/bin/enroot-nsenter /etc/enroot/* /usr/lib/slurm/spank_pyxis.so /usr/lib/libslurm.so.42 | xargs"), "pod pod pod pod")
 	j.laptop.sh("scp alice@login:/.populated /tmp/")
 	j.laptop.prints("echo 'ls -1 /' | sftp -b - guest@login | tail -n +2", "/in")
 	// Root's keys in the jail count beside the mounted one, except for the internal key.

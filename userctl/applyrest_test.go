@@ -264,3 +264,19 @@ func TestWhoeverIsPutOutStaysOut(t *testing.T) {
 		}
 	})
 }
+
+func TestAGarbledRowHoldsUpNobodyAndDropsNobody(t *testing.T) {
+	d := newDaemon(t)
+	d.apply("name,gecos,home\na,Zoë,/nonexistent\n")
+	d.apply("name,gecos,home\na,Zo\xeb,/nonexistent\nb,,/nonexistent\n")
+	if contains(t, read(t, d.m.Root, "etc/passwd"), ":Zoë:", "\nb:"); locked(t, d.m, "a") {
+		t.Error("a is locked")
+	}
+}
+
+func TestTheDaemonsHintsNameItsOwnFlags(t *testing.T) {
+	problems := newDaemon(t).apply("- {name: bob}\n").Problems
+	if len(problems) != 1 || !strings.Contains(fmt.Sprint(problems), "--users-adopt") {
+		t.Errorf("got %+v", problems)
+	}
+}

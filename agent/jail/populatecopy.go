@@ -41,7 +41,8 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 		return result, err
 	}
 	var apart siteChanges
-	if kind == refreshing {
+	// What a fill has left half written is no change of the site's.
+	if kind == refreshing && last.Unfinished != filling {
 		if apart, err = p.siteChanges(kept); err != nil {
 			return result, err
 		}

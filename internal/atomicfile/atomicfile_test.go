@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -45,5 +46,23 @@ func TestCommitNewKeepsTheFirst(t *testing.T) {
 	text, _ := dir.ReadFile("key")
 	if entries, _ := os.ReadDir(dir.Name()); string(text) != "first" || len(entries) != 1 {
 		t.Errorf("the file has %q, and the directory %v", text, entries)
+	}
+}
+
+func TestWritersSweepOnlyWhatDeadOnesLeft(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	errs := []error{os.WriteFile(tempName(path), nil, 0o600), nil, nil, nil, nil}
+	var writers sync.WaitGroup
+	for i := 1; i < len(errs); i++ {
+		writers.Go(func() {
+			for range 100 {
+				errs[i] = errors.Join(errs[i], Write(path, make([]byte, 1<<16), Options{Mode: 0o644, Volatile: true}))
+			}
+		})
+	}
+	writers.Wait()
+	if entries, _ := os.ReadDir(dir); errors.Join(errs...) != nil || len(entries) != 1 {
+		t.Errorf("got %v, and left %v", errs, entries)
 	}
 }

@@ -16,3 +16,9 @@ func TestLine(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONLeavesNothingThatActs(t *testing.T) {
+	if got, want := string(JSON([]byte("\"é\u009b\u202e\x7f\"\n"))), `"é\u009b\u202e\u007f"`+"\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -2,7 +2,9 @@ package sysroot
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func check(t *testing.T, err error) {
@@ -77,5 +80,22 @@ func TestSaveIsWholeOrNothing(t *testing.T) {
 	}
 	if left := append(tree.List(dir), tree.List(dir+"/empty")...); !slices.Equal(left, []string{"empty"}) {
 		t.Errorf("%q was left", left)
+	}
+}
+
+func TestSaveClearsAwayWhatAKilledOneLeft(t *testing.T) {
+	dir, tree := t.TempDir(), Open("/")
+	tree.Record()
+	tree.Keep("proc/a", "x")
+	own := fmt.Sprintf(".capture-%.4x-1", sha256.Sum256([]byte("new")))
+	for _, name := range []string{own, ".capture-2", ".capture-3", ".capture-notes", "there/.capture-4"} {
+		check(t, os.MkdirAll(dir+"/"+name+"/proc", 0o755))
+		if name != own && name != ".capture-3" { // that may be another task's, which still runs
+			check(t, os.Chtimes(dir+"/"+name, time.Time{}, time.Now().Add(-time.Hour)))
+		}
+	}
+	check(t, errors.Join(tree.Save(dir+"/new"), tree.Save(dir+"/there")))
+	if got := fmt.Sprint(tree.List(dir), tree.List(dir+"/there")); got != "[.capture-3 .capture-notes new there] [proc]" {
+		t.Errorf("got %s", got)
 	}
 }

@@ -1,6 +1,7 @@
 package jailfs
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -220,4 +221,20 @@ func FuzzUserSources(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestALentLibraryIsOutOfDpkgsWay(t *testing.T) {
+	pod, jail := t.TempDir()+"/x-linux-gnu", t.TempDir()
+	library := pod + "/libslurm.so.42"
+	if err := errors.Join(os.Mkdir(pod, 0o755), os.MkdirAll(jail+pod, 0o755), os.WriteFile(library, []byte("\x7fELF"), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	for has, want := range map[string]string{"\x7fELF own": "/usr/lib/libslurm.so.42", placeholder: "/usr/lib/libslurm.so.42", "": library} {
+		if err := os.WriteFile(jail+library, []byte(has), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if got := lentPath(jail, library); got != want || got != library && !isELF(jail+library) {
+			t.Errorf("with %q in the jail, got %s", has, got)
+		}
+	}
 }

@@ -19,6 +19,7 @@ func TestWhatCountsAsASession(t *testing.T) {
 		want string
 	}{
 		"terminals":            {pair(listener, 0, "alice [priv]", "alice@pts/0,pts/12"), "alice 1000 10 [pts/0 pts/12]"},
+		"an accent":            {pair(listener, 0, `jos\303\251 [priv]`, `jos\303\251@notty`), "josé 1000 10 []"},
 		"a command":            {pair(listener, 0, "alice [postauth]", "alice@notty"), "alice 1000 10 []"},
 		"a tunnel":             {pair(listener, 0, "alice [priv]", "alice"), "alice 1000 10 []"},
 		"a dead listener's":    {pair(daemon, 0, "alice [priv]", "alice"), "alice 1000 10 []"},

@@ -114,8 +114,6 @@ func TestAReaderHoldsUpNoWriterAndLetsNoSecondOneIn(t *testing.T) {
 	first, err := TakeLock(t.Context(), root, func() bool { return false })
 	check(t, err)
 	defer first.Release()
-	// A pod that mounts single files has a .pwd.lock of its own.
-	check(t, os.Remove(etc+"/.pwd.lock"))
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	if _, err := TakeLock(ctx, root, func() bool { return false }); !errors.Is(err, context.DeadlineExceeded) {

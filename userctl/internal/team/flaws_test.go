@@ -20,7 +20,7 @@ func TestWhatAFlawedEntryIsStillGoodFor(t *testing.T) {
 		"users:\n- name: a\n  groups: [x]\nssh_keys: [KEY]":         "[x] - -",
 		"name,gecos,groups,ssh_keys\na,Lee, Ann,x,KEY":              "- - -",
 		"name,groups,ssh_keys,active\na,x,bad,no":                   "[x] - out",
-		"name,groups,ssh_kyes,active\na,x,KEY,no":                   "- - out",
+		"name,groups,ssh_kyes,active\na,x,,no":                      "- - out",
 	} {
 		file, err := Parse("", []byte(strings.ReplaceAll(text, "KEY", newPair(t).Public.String())))
 		if err != nil || len(file.Members) != 1 || !file.Members[0].Flawed {
