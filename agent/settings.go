@@ -1,11 +1,17 @@
-// Package agent is the daemon of a login pod: it turns settings into a plan,
-// mounts a jail, starts sackd, sshd, sssd and a main command, reports their
-// health and stops them in order. It writes below /run and its own cgroup, host
-// keys where it is told to, and in a container the account files and sshd's PAM config.
+// Package agent is the daemon of a login pod. It validates the settings, and makes
+// the list of components that they call for. Those write below /run and the daemon's
+// own cgroup, host keys where they are told to, and in a container the account files and sshd's PAM config.
 package agent
 
 import (
 	"time"
+
+	"sagent/agent/internal/jailmount"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/internal/slurmuser"
+	"sagent/agent/internal/sshserver"
+	"sagent/agent/internal/statevolume"
+	"sagent/agent/internal/teamsync"
 )
 
 // ReadyWhen is what the pod must be able to do to count as ready.
@@ -18,12 +24,22 @@ const (
 )
 
 // Auth is how Slurm's commands prove who runs them.
-type Auth string
+type Auth = slurmauth.Auth
 
 // The choices of --auth.
 const (
-	AuthSlurm Auth = "slurm"
-	AuthMunge Auth = "munge"
+	AuthSlurm = slurmauth.AuthSlurm
+	AuthMunge = slurmauth.AuthMunge
+)
+
+// The groups of flags that one component reads.
+type (
+	// JailSettings describe a jail.
+	JailSettings = jailmount.Settings
+	// StateSettings say what a pod keeps beyond its own life.
+	StateSettings = statevolume.Settings
+	// UsersSettings name the team file.
+	UsersSettings = teamsync.Settings
 )
 
 // Settings are the daemon's flags. A zero value means that one is not set.
@@ -63,21 +79,16 @@ type Settings struct {
 	Command []string
 	// Env is the daemon's environment, as os.Environ gives it.
 	Env []string
-}
 
-// JailSettings describe a jail. Without Dir there is none.
-type JailSettings struct {
-	Dir, Upper string
-	// Binds are written SOURCE[:TARGET][:ro].
-	Binds []string
-	// Hooks are programs.
-	Hooks []string
+	umask int // as inherited, for the main command
 }
 
 // The defaults of settings that have one.
 const (
-	DefaultSlurmUser  = "slurm"
-	DefaultHostKeyDir = "/etc/ssh"
+	DefaultSlurmUser  = slurmuser.DefaultName
+	DefaultHostKeyDir = sshserver.DefaultHostKeyDir
+	// DefaultUsersSource is not that of `sagent user apply`, so that neither undoes the other.
+	DefaultUsersSource = "daemon"
 	// DefaultGrace fits inside Kubernetes' 30 seconds.
 	DefaultGrace = 25 * time.Second
 	// DefaultDrainJobs is for the flag. In Settings, 0 turns the wait off.

@@ -1,6 +1,7 @@
 package sshd
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -67,6 +68,9 @@ func (s Source) readTexts() (*Config, error) {
 	return c, nil
 }
 
+// ErrHostKey is in the error of a Read that failed for a host key.
+var ErrHostKey = errors.New("cannot read a host key")
+
 // Read gathers the config. It changes nothing; see NeedsHostKeys.
 func (s Source) Read() (*Config, error) {
 	c, err := s.readTexts()
@@ -82,7 +86,7 @@ func (s Source) Read() (*Config, error) {
 	for _, path := range s.hostKeyFiles() {
 		text, err := textfile.ReadFile(path, maxFileSize)
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("cannot read a host key: %w", err), "mount the private key as a file that root can read")
+			return nil, hint.With(fmt.Errorf("%w: %w", ErrHostKey, err), "mount the private key as a file that root can read")
 		}
 		c.ownKeys, c.hasKey = append(c.ownKeys, c.add(path, text)), true
 	}

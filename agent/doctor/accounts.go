@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"sagent/agent/jail"
+	"sagent/agent/internal/jailfs"
 	"sagent/userctl"
 )
 
 // accountsRoot is where the accounts of those who log in are.
 func (n *node) accountsRoot() string {
-	if filled, _ := jail.Filled(n.jail); n.jail != "" && filled { // the jail check tells
+	if filled, _ := jailfs.Filled(n.jail); n.jail != "" && filled { // the jail check tells
 		return n.jail
 	}
 	return "/"

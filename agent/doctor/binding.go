@@ -9,7 +9,7 @@ import (
 func checkBinding(n *node) Result {
 	settings, err := afterContact(n, n.settings)
 	if err != nil {
-		return skipped(err.Error())
+		return skippedFor(err.Error(), err)
 	}
 	return judgeBinding(settings)
 }

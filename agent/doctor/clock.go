@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/status"
 )
 
 // drift is more than whole seconds and a slow answer explain.
@@ -38,10 +38,10 @@ func (f clockFacts) judge() Result {
 	}
 	skew := fmt.Sprintf("the controller's clock is %s %s this node's", f.ahead.Abs().Round(time.Second), direction)
 	switch {
-	case f.contact.Code == sackd.ClockSkew:
+	case f.contact.Code == status.ClockSkew:
 		return f.contact.failure()
 	case f.err != nil:
-		return skipped(f.err.Error())
+		return skippedFor(f.err.Error(), f.err)
 	case f.ahead.Abs() > f.lifetime:
 		return failed(skew+", so credentials arrive expired", fix)
 	case f.ahead.Abs() > drift:

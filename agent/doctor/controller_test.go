@@ -3,16 +3,16 @@ package doctor
 import (
 	"testing"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/status"
 )
 
 func TestController(t *testing.T) {
 	expect(t, []verdict{
 		{met("").judge(), Failed, "--controller"},
-		{met(sackd.OK).judge(), OK, "is ok"},
-		{met(sackd.Refused).judge(), Failed, "is refused\nmend it"},
-		{met(sackd.Standby).judge(), Failed, "is standby"},
-		{met(sackd.KeyRejected).judge(), OK, "can be reached"},
-		{met(sackd.NameNotFound).judge(), Skipped, "does not resolve"},
+		{met(status.OK).judge(), OK, "is ok"},
+		{met(status.Refused).judge(), Failed, "is refused\nmend it"},
+		{met(status.Standby).judge(), Failed, "is standby"},
+		{met(status.KeyRejected).judge(), OK, "can be reached"},
+		{met(status.NameNotFound).judge(), Skipped, "does not resolve"},
 	})
 }

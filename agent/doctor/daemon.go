@@ -5,11 +5,11 @@ import (
 	"os"
 	"strings"
 
-	"sagent/agent"
+	"sagent/agent/status"
 )
 
 type daemonFacts struct {
-	status *agent.Status
+	status *status.Status
 	err    error
 }
 

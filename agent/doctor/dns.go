@@ -7,7 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/status"
 )
 
 // role is why a name must resolve.
@@ -22,7 +23,7 @@ const (
 type lookup struct {
 	name    string
 	role    role
-	problem sackd.Problem
+	problem status.Condition
 }
 
 type lookups []lookup
@@ -58,7 +59,7 @@ func (all lookups) resolve(ctx context.Context) lookups {
 	defer cancel()
 	var each sync.WaitGroup
 	for i := range all {
-		each.Go(func() { all[i].problem = sackd.LookUp(ctx, all[i].name) })
+		each.Go(func() { all[i].problem = slurmauth.LookUp(ctx, all[i].name) })
 	}
 	each.Wait()
 	return all
@@ -73,7 +74,7 @@ func (all lookups) judge() Result {
 		case l.role == worker:
 			return failed("the worker's name "+l.name+" does not resolve, so srun cannot reach it",
 				"add the workers' headless Service to this pod's DNS search domains, or give the nodes a NodeAddr that resolves here")
-		case l.role == configuredController && p.Code == sackd.NameNotFound:
+		case l.role == configuredController && p.Code == status.NameNotFound:
 			return failed("slurm.conf names the controller "+l.name+", which was not found",
 				"Slurm's commands use that name, whatever --controller says: add it to DNS or hostAliases, or write SlurmctldHost=NAME(ADDRESS)")
 		default:

@@ -6,13 +6,14 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"sagent/agent"
+	"sagent/agent/status"
 	"sagent/internal/hint"
 )
 
@@ -34,6 +35,9 @@ type Result struct {
 	Message string `json:"message"`
 	// Fix is set for each warning and failure, and where a skipped check could be made.
 	Fix *string `json:"fix"`
+
+	// blocked means that it was skipped since Slurm cannot be reached.
+	blocked bool
 }
 
 // Report is what `sagent doctor --json` prints.
@@ -60,6 +64,10 @@ type Options struct {
 	User string
 	// Only names the checks to make. With none, all are made. If only a failure of another stands in their way, the report has that too.
 	Only []string
+
+	// daemon is nil if none answers, and daemonErr then says why.
+	daemon    *status.Status
+	daemonErr error
 }
 
 type check struct {
@@ -106,7 +114,7 @@ func Run(ctx context.Context, opt Options) (Report, error) {
 	defer n.close()
 	isNamed := func(name string) bool { return len(opt.Only) == 0 || slices.Contains(opt.Only, name) }
 	r := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return !isNamed(c.name) }))
-	if r.State != Failed && slices.ContainsFunc(r.Checks, Result.isBlocked) {
+	if r.State != Failed && slices.ContainsFunc(r.Checks, func(c Result) bool { return c.blocked }) {
 		// A check that could not be made must not pass for want of the one that says why.
 		causes := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return isNamed(c.name) || !c.canBlock() }))
 		if first := slices.IndexFunc(causes.Checks, func(c Result) bool { return c.State == Failed }); first >= 0 {
@@ -119,11 +127,6 @@ func Run(ctx context.Context, opt Options) (Report, error) {
 // canBlock reports whether the check's failure keeps others from being made.
 func (c check) canBlock() bool {
 	return slices.Contains([]string{"dns", "controller", "key", "clock", "versions", "sackd"}, c.name)
-}
-
-// isBlocked reports whether the check was skipped for want of Slurm.
-func (r Result) isBlocked() bool {
-	return r.State == Skipped && (strings.Contains(r.Message, noContact) || strings.HasSuffix(r.Message, unresolved))
 }
 
 func runAll(ctx context.Context, n *node, chosen []check) Report {
@@ -157,6 +160,11 @@ func ok(message string) Result           { return Result{State: OK, Message: mes
 func skipped(message string) Result      { return Result{State: Skipped, Message: message} }
 func warning(message, fix string) Result { return Result{State: Warning, Message: message, Fix: &fix} }
 func failed(message, fix string) Result  { return Result{State: Failed, Message: message, Fix: &fix} }
+
+// skippedFor is for a question to Slurm that has failed.
+func skippedFor(message string, err error) Result {
+	return Result{State: Skipped, Message: message, blocked: errors.Is(err, errNoContact)}
+}
 
 // unchecked is a check that applies, but that could not be made.
 func unchecked(message, fix string) Result {

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/status"
 )
 
 // verdict is a row of a check's table: what it made of some facts, and what it should have.
@@ -29,8 +30,8 @@ func expect(t *testing.T, table []verdict) {
 	}
 }
 
-func met(code sackd.Code) contact {
-	return contact{Examination: sackd.Examination{Problem: sackd.Problem{Code: code, Message: "is " + string(code), Hint: "mend it"}}}
+func met(code status.Code) contact {
+	return contact{Examination: slurmauth.Examination{Condition: status.Condition{Code: code, Message: "is " + string(code), Hint: "mend it"}}}
 }
 
 func TestAHungCheckFailsAlone(t *testing.T) {

@@ -23,7 +23,7 @@ func checkIdentity(n *node) Result {
 	}
 	settings, err := afterContact(n, n.settings)
 	if err != nil {
-		return skipped(err.Error())
+		return skippedFor(err.Error(), err)
 	}
 	// The other nodes can ask a directory too.
 	allInDirectory := n.ownAccounts && n.child("sssd") != nil && len(n.people()) == 0

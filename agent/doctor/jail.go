@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"sagent/agent/internal/jailfs"
+	"sagent/agent/status"
 
-	"sagent/agent"
-	"sagent/agent/jail"
+	"golang.org/x/sys/unix"
 )
 
 type jailFacts struct {
@@ -22,7 +22,7 @@ type jailFacts struct {
 	// free is the share of its volume that is left, in bytes or in inodes.
 	free float64
 	// status is the daemon's word, or nil.
-	status *agent.JailStatus
+	status *status.Jail
 	// mounted and unmounted are the usual mounts, as seen from here.
 	mounted, unmounted []string
 }
@@ -38,7 +38,7 @@ func checkJail(n *node) Result {
 	var top unix.Stat_t
 	var volume unix.Statfs_t
 	if f.err = cmp.Or(unix.Stat(f.dir, &top), unix.Statfs(f.dir, &volume)); f.err == nil {
-		f.filled, f.err = jail.Filled(f.dir)
+		f.filled, f.err = jailfs.Filled(f.dir)
 	}
 	f.owner, f.mode, f.readOnly = top.Uid, top.Mode&0o777, volume.Flags&unix.ST_RDONLY != 0
 	for _, amount := range [][2]uint64{{volume.Bavail, volume.Blocks}, {volume.Ffree, volume.Files}} {
@@ -90,7 +90,7 @@ func (f jailFacts) judgeMounts() Result {
 	case f.status.State != "ready":
 		return failed("the daemon is still "+f.status.State+", and has not mounted the jail", "see `sagent status`; a --jail-hook may hang")
 	}
-	var missing []agent.MountStatus
+	var missing []status.Mount
 	for _, m := range f.status.Mounts {
 		if !m.Mounted {
 			missing = append(missing, m)

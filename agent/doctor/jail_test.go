@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"sagent/agent"
+	"sagent/agent/status"
 )
 
 func TestJail(t *testing.T) {
@@ -13,10 +13,10 @@ func TestJail(t *testing.T) {
 		change(&f)
 		return f.judge()
 	}
-	mounts := func(state string, all ...agent.MountStatus) Result {
-		return with(func(f *jailFacts) { f.status = &agent.JailStatus{State: state, Mounts: all} })
+	mounts := func(state string, all ...status.Mount) Result {
+		return with(func(f *jailFacts) { f.status = &status.Jail{State: state, Mounts: all} })
 	}
-	proc, hosts := agent.MountStatus{Path: "/proc", Mounted: true}, agent.MountStatus{Path: "/etc/hosts", Error: new("a directory")}
+	proc, hosts := status.Mount{Path: "/proc", Mounted: true}, status.Mount{Path: "/etc/hosts", Error: new("a directory")}
 	expect(t, []verdict{
 		{mounts("ready", proc), OK, "its 1 mounts"},
 		{mounts("ready", proc, hosts, hosts), Failed, "/etc/hosts is not mounted (and 1 more): a directory"},

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/status"
 )
 
 type keyFacts struct {
@@ -49,8 +49,8 @@ func (f keyFacts) judge() Result {
 	case f.err != nil:
 		return failure(f.err, "put the controller's key in "+f.path)
 	case f.onTrial && !f.contact.direct && f.contact.Code != "":
-		return skipped(noContact + " with " + f.path + " from here")
-	case f.contact.Code == sackd.KeyRejected:
+		return skippedFor(errNoContact.Error()+" with "+f.path+" from here", errNoContact)
+	case f.contact.Code == status.KeyRejected:
 		return f.contact.failure()
 	case f.refused:
 		return failed("Slurm refuses "+f.path+", since others have access to it", "run: chmod 600 "+f.path)
@@ -59,8 +59,8 @@ func (f keyFacts) judge() Result {
 			"finish the rotation on the controller, or put the old key back")
 	case f.exposed:
 		return warning("every user can read "+f.path+", and with it act as root in Slurm", "give the Secret's volume defaultMode: 0400, or run: chmod 400 "+f.path)
-	case !f.contact.answers() && f.contact.Code != sackd.ClockSkew && f.contact.Code != sackd.NotConfigless:
-		return skipped(noContact + " whether it accepts the key")
+	case !f.contact.answers() && f.contact.Code != status.ClockSkew && f.contact.Code != status.NotConfigless:
+		return skippedFor(errNoContact.Error()+" whether it accepts the key", errNoContact)
 	}
 	return ok("the controller accepts " + f.path)
 }

@@ -4,23 +4,24 @@ import (
 	"os"
 	"testing"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/status"
 )
 
 func TestKey(t *testing.T) {
-	good := met(sackd.OK)
+	good := met(status.OK)
 	expect(t, []verdict{
 		{keyFacts{path: "k", contact: good}.judge(), OK, "accepts k"},
 		{keyFacts{err: os.ErrNotExist}.judge(), Failed, "does not exist"},
-		{keyFacts{contact: met(sackd.KeyRejected), exposed: true}.judge(), Failed, "is key-rejected"},
+		{keyFacts{contact: met(status.KeyRejected), exposed: true}.judge(), Failed, "is key-rejected"},
 		{keyFacts{contact: good, refused: true}.judge(), Failed, "chmod 600"},
 		{keyFacts{contact: good, waiting: true}.judge(), Failed, "finish the rotation"},
 		{keyFacts{contact: good, exposed: true}.judge(), Warning, "defaultMode"},
-		{keyFacts{contact: met(sackd.TimedOut)}.judge(), Skipped, "cannot be asked"},
+		{keyFacts{contact: met(status.TimedOut)}.judge(), Skipped, "cannot be asked"},
 		{keyFacts{path: "k", contact: good, onTrial: true}.judge(), Skipped, "cannot be asked with k"},
 		{keyFacts{path: "k", contact: contact{good.Examination, true}, onTrial: true}.judge(), OK, "accepts k"},
 		{keyFacts{contact: good, onTrial: true, err: os.ErrPermission}.judge(), Skipped, "as root"},
-		{judgeMunge(sackd.MungeSocket, true), OK, "munged answers"},
-		{judgeMunge(sackd.MungeSocket, false), Failed, "/run/munge"},
+		{judgeMunge(slurmauth.MungeSocket, true), OK, "munged answers"},
+		{judgeMunge(slurmauth.MungeSocket, false), Failed, "/run/munge"},
 	})
 }

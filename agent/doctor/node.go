@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"os/exec"
 	"slices"
 	"sync"
 
 	"sagent/agent"
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/environ"
+	"sagent/agent/internal/slurmauth"
 	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/status"
 	"sagent/internal/slurm"
 	"sagent/userctl"
 )
@@ -21,12 +22,9 @@ type node struct {
 	Options
 	ctx  context.Context
 	root bool
-	// daemon is nil if none answers, and daemonErr then says why.
-	daemon    *agent.Status
-	daemonErr error
 	// given are the controllers that sackd is told of, as opposed to those in the config.
-	given []sackd.Address
-	sackd sackd.Options
+	given []slurmauth.Address
+	sackd slurmauth.Options
 	// ownAccounts means that only the login pods have these accounts.
 	ownAccounts bool
 	// user is whose job is run, where that is given and is not root. rootsJob means that --user names root.
@@ -38,15 +36,15 @@ type node struct {
 	// inJail means that the daemon's files are out of sight.
 	inJail  bool
 	jail    string // "" without one
-	conf    sackd.Conf
+	conf    slurmauth.Conf
 	slurm   slurm.Cluster
 	munge   bool
-	keyFile sackd.KeyFile
+	keyFile slurmauth.KeyFile
 	// keyOnTrial means that keyFile may not be the one in use, so that no other program's word speaks for it.
 	keyOnTrial bool
 
 	scratch   func() (string, error)
-	key       func() (sackd.Key, error)
+	key       func() (slurmauth.Key, error)
 	version   func() (slurmrpc.Version, error)
 	contact   func() contact
 	settings  func() (slurm.Settings, error)
@@ -59,11 +57,6 @@ type node struct {
 
 func newNode(ctx context.Context, opt Options) (*node, error) {
 	n := &node{Options: opt, ctx: ctx, root: os.Geteuid() == 0}
-	if status, err := agent.QueryStatus(ctx); err == nil {
-		n.daemon = &status
-	} else {
-		n.daemonErr = err
-	}
 	n.ownAccounts = agent.Pod().Own
 	if err := cmp.Or(n.findControllers(), n.findUser()); err != nil {
 		return nil, err
@@ -74,7 +67,7 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 		n.findKey()
 	})
 	n.scratch = sync.OnceValues(makeScratch)
-	n.key = sync.OnceValues(func() (sackd.Key, error) { return n.keyFile.Read() })
+	n.key = sync.OnceValues(func() (slurmauth.Key, error) { return n.keyFile.Read() })
 	n.version = sync.OnceValues(n.askVersion)
 	n.contact = sync.OnceValue(n.makeContact)
 	n.settings = sync.OnceValues(func() (slurm.Settings, error) { return ask(n, n.slurm.Settings) })
@@ -123,31 +116,16 @@ func (n *node) awaitsJail() bool {
 }
 
 // child returns nil if the daemon runs no such program.
-func (n *node) child(name string) *agent.ChildStatus {
+func (n *node) child(name string) *status.Child {
 	if n.daemon != nil {
-		if i := slices.IndexFunc(n.daemon.Children, func(c agent.ChildStatus) bool { return c.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(n.daemon.Children, func(c status.Child) bool { return c.Name == name }); i >= 0 {
 			return &n.daemon.Children[i]
 		}
 	}
 	return nil
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 // findDaemon returns the path of a program that a PATH may well lack, or "".
-func findDaemon(name string) string {
-	if path, err := exec.LookPath(name); err == nil {
-		return path
-	}
-	for _, dir := range []string{"/usr/local/sbin", "/usr/sbin", "/sbin"} {
-		if exists(dir + "/" + name) {
-			return dir + "/" + name
-		}
-	}
-	return ""
-}
+func findDaemon(name string) string { return environ.List(os.Environ()).Find(name) }
 
 const asRoot = "run it as root, outside the jail: kubectl exec POD -- sagent doctor"

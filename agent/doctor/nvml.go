@@ -42,11 +42,11 @@ func (f nvmlFacts) judge() Result {
 	case f.err != nil:
 		return failed("cannot read the driver's files: "+f.err.Error(), hardware)
 	case failure == nil:
-	case failure.Absent && (f.given == nil || strings.Contains(failure.Reason, "probe")):
+	case failure.Absent && (f.given == nil || failure.NoProbe):
 		return skipped(failure.Reason)
 	case failure.Absent:
 		return failed(failure.Reason, "put the driver's libnvidia-ml.so.1 in this root, with NVIDIA_DRIVER_CAPABILITIES=utility or in a jail with a --jail-hook, and run ldconfig")
-	case strings.Contains(failure.Reason, "mismatch"):
+	case failure.Mismatch:
 		return failed(failure.Reason, "the library must come from the host's driver: restart the pod after a driver upgrade, and remove NVIDIA libraries that were installed in the jail")
 	default:
 		return failed(failure.Reason, hardware)

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"sagent/internal/gpu"
@@ -10,7 +11,7 @@ import (
 func TestNVML(t *testing.T) {
 	two := []gpu.Device{{Address: "a"}, {Address: "b"}}
 	failing := func(absent bool, reason string) Result {
-		return nvmlFacts{given: two, listing: gpu.Listing{Failure: &gpu.Failure{Absent: absent, Reason: reason}}}.judge()
+		return nvmlFacts{given: two, listing: gpu.Listing{Failure: &gpu.Failure{Absent: absent, Reason: reason, NoProbe: strings.Contains(reason, "probe"), Mismatch: strings.Contains(reason, "mismatch")}}}.judge()
 	}
 	expect(t, []verdict{
 		{nvmlFacts{given: two, listing: gpu.Listing{Devices: two, Driver: "580"}}.judge(), OK, "2, with driver 580"},

@@ -8,16 +8,17 @@ import (
 	"os/exec"
 	"strings"
 
-	"sagent/agent"
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/slurmauth"
 	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/status"
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 	"sagent/userctl"
 )
 
 type sackdFacts struct {
 	contact contact
-	child   *agent.ChildStatus
+	child   *status.Child
 	// silent means that its socket gives no credential, and otherKey that the key's file did not sign that.
 	silent, otherKey bool
 	// shadow is a config that commands prefer to the cache, and stale what the cache has wrong.
@@ -37,7 +38,7 @@ func checkSackd(n *node) Result {
 		return skipped("the daemon waits for the jail")
 	}
 	f := sackdFacts{contact: n.contact(), child: n.child("sackd")}
-	if err := f.contact.Served.CheckIncludes(sackd.Cache); err != nil {
+	if err := f.contact.Served.CheckIncludes(slurmauth.Cache); err != nil {
 		return failed(err.Error(), hint.Of(err))
 	}
 	key, _ := n.key() // used only after direct contact
@@ -45,15 +46,15 @@ func checkSackd(n *node) Result {
 	client := key.Client(version)
 	ctx, cancel := context.WithTimeout(n.ctx, askLimit)
 	defer cancel()
-	token, err := slurmrpc.SackToken(ctx, sackd.Socket, client.Version)
+	token, err := slurmrpc.SackToken(ctx, slurmauth.Socket, client.Version)
 	if f.silent = err != nil; f.silent {
 		return f.judge()
 	}
 	f.otherKey = f.contact.direct && !client.Key.Signed(token) && !n.keyFile.JWKS // a set has several good keys
 	f.stale = f.contact.Served.Stale()
 	if n.child("sackd") != nil && n.slurm.Conf == "" {
-		if f.shadow = os.Getenv("SLURM_CONF"); f.shadow == "" && exists(sackd.LocalConf) {
-			f.shadow = sackd.LocalConf
+		if f.shadow = os.Getenv("SLURM_CONF"); f.shadow == "" && paths.Exists(slurmauth.LocalConf) {
+			f.shadow = slurmauth.LocalConf
 		}
 	}
 	settings, err := afterContact(n, n.settings)
@@ -70,15 +71,15 @@ func (f sackdFacts) judge() Result {
 	case f.silent && f.child != nil && f.child.State != "running" && !f.contact.answers():
 		return failed("it serves nothing until the controller accepts it", "mend the failure above; the daemon then starts it at once")
 	case f.silent && f.child != nil:
-		return failed("it is "+f.child.State+", but does not answer on "+sackd.Socket, "see its lines in the daemon's log; the daemon restarts one that stays silent")
+		return failed("it is "+f.child.State+", but does not answer on "+slurmauth.Socket, "see its lines in the daemon's log; the daemon restarts one that stays silent")
 	case f.silent:
-		return failed("nothing answers on "+sackd.Socket+", so Slurm's commands get no credentials", "start `sagent daemon`, or on a worker slurmd")
-	case f.contact.Code == sackd.UIDMismatch:
+		return failed("nothing answers on "+slurmauth.Socket+", so Slurm's commands get no credentials", "start `sagent daemon`, or on a worker slurmd")
+	case f.contact.Code == status.UIDMismatch:
 		return f.contact.failure()
-	case f.shadow != "" && !strings.HasPrefix(f.shadow, sackd.RunDir+"/"):
-		return failed("Slurm's commands read "+f.shadow+" in place of the controller's config", "remove "+sackd.LocalConf+", and unset SLURM_CONF")
+	case f.shadow != "" && !strings.HasPrefix(f.shadow, slurmauth.RunDir+"/"):
+		return failed("Slurm's commands read "+f.shadow+" in place of the controller's config", "remove "+slurmauth.LocalConf+", and unset SLURM_CONF")
 	case !f.contact.answers():
-		return ok("it answers on " + sackd.Socket)
+		return ok("it answers on " + slurmauth.Socket)
 	case f.otherKey:
 		return failed("it signs with another key than the one in the key's file", "send it SIGHUP, or restart it")
 	case f.stale != nil:
@@ -89,5 +90,5 @@ func (f sackdFacts) judge() Result {
 	case f.user != f.userHere:
 		return failed("the Slurm user is "+f.user+" on the controller, but "+f.userHere+" here", "give it the controller's uid; the daemon does so with --slurm-uid")
 	}
-	return ok("it answers on " + sackd.Socket + ", and Slurm's commands work")
+	return ok("it answers on " + slurmauth.Socket + ", and Slurm's commands work")
 }

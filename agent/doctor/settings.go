@@ -2,53 +2,61 @@ package doctor
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"sagent/agent/internal/sackd"
-	"sagent/agent/jail"
-	"sagent/internal/hint"
-	"sagent/internal/shellwords"
+	"sagent/agent/internal/environ"
+	"sagent/agent/internal/jailfs"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/status"
+	"sagent/internal/paths"
 )
 
 const (
-	cacheConf = sackd.Cache + "/slurm.conf"
+	cacheConf = slurmauth.Cache + "/slurm.conf"
 	// soperatorJail is looked at if no jail is named.
 	soperatorJail = "/mnt/jail"
 )
 
-func (n *node) getenv(name string) string {
-	for _, entry := range n.Env {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
+// AskDaemon fills in the settings that are not given with those of the daemon that runs here. It reports whether one answered.
+func (o *Options) AskDaemon(ctx context.Context) bool {
+	s, err := status.Query(ctx)
+	if o.daemonErr = err; err != nil {
+		return false
+	}
+	// The daemon's arguments include those of these variables.
+	o.daemon, o.Env = &s, environ.List(o.Env).Without("SACKD_OPTIONS", "SSHD_OPTIONS", "SLURM_CONF_SERVER", "SLURM_SACK_KEY", "SLURM_SACK_JWKS")
+	o.SSHDConfig, o.HostKeyDir = cmp.Or(o.SSHDConfig, s.Settings.SSHDConfig), cmp.Or(o.HostKeyDir, s.Settings.HostKeyDir)
+	for given, theirs := range map[*[]string][]string{&o.Controllers: s.Controller.Addresses, &o.SackdArgs: s.Settings.SackdArgs, &o.SSHDArgs: s.Settings.SSHDArgs} {
+		if *given == nil {
+			*given = theirs
 		}
 	}
-	return ""
+	return true
 }
 
+func (n *node) getenv(name string) string { return environ.List(n.Env).Get(name) }
+
 func (n *node) findControllers() error {
-	words, err := shellwords.Split(n.getenv("SACKD_OPTIONS"))
+	words, err := environ.List(n.Env).Words("SACKD_OPTIONS")
 	if err != nil {
-		return hint.With(fmt.Errorf("cannot split SACKD_OPTIONS into words: %w", err), "close the quote, or put a backslash before it")
+		return err
 	}
-	if n.sackd, err = sackd.ParseOptions(slices.Concat(words, n.SackdArgs), n.getenv); err != nil {
+	if n.sackd, err = slurmauth.ParseOptions(slices.Concat(words, n.SackdArgs), n.getenv); err != nil {
 		return err
 	}
 	list := cmp.Or(strings.Join(n.Controllers, ","), n.sackd.ConfServer, n.getenv("SLURM_CONF_SERVER"))
-	if list == "" && n.daemon != nil {
-		list = strings.Join(n.daemon.Controller.Addresses, ",")
-	}
 	if list != "" {
-		n.given, err = sackd.ParseControllers(list)
+		n.given, err = slurmauth.ParseControllers(list)
 	}
 	return err
 }
 
 func (n *node) findJail() {
-	n.inJail, _ = jail.Filled("/") // a root that cannot be read is no jail
+	n.inJail, _ = jailfs.Filled("/") // a root that cannot be read is no jail
 	switch {
 	case n.inJail:
 		n.jail = "/"
@@ -56,7 +64,7 @@ func (n *node) findJail() {
 		n.jail = n.Jail
 	case n.daemon != nil && n.daemon.Jail != nil:
 		n.jail = n.daemon.Jail.Dir
-	case n.daemon == nil && exists(soperatorJail):
+	case n.daemon == nil && paths.Exists(soperatorJail):
 		n.jail = soperatorJail
 	}
 }
@@ -65,31 +73,31 @@ func (n *node) findJail() {
 func (n *node) findConf() {
 	auth := string(n.Auth)
 	if auth == "" && n.daemon != nil {
-		auth = string(n.daemon.Auth)
+		auth = n.daemon.Auth
 	}
 	n.munge = strings.HasSuffix(strings.ToLower(auth), "munge")
 	switch {
 	case n.inJail || n.jail == "":
 	case n.munge:
-		n.slurm.Conf = filepath.Join(n.jail, sackd.LocalConf)
+		n.slurm.Conf = filepath.Join(n.jail, slurmauth.LocalConf)
 	case n.daemon != nil:
 		n.slurm.Conf = cacheConf
 	}
-	for _, path := range []string{cmp.Or(n.slurm.Conf, os.Getenv("SLURM_CONF"), sackd.LocalConf), cacheConf} {
-		if n.conf = sackd.ReadConf(path); n.conf != nil {
+	for _, path := range []string{cmp.Or(n.slurm.Conf, os.Getenv("SLURM_CONF"), slurmauth.LocalConf), cacheConf} {
+		if n.conf = slurmauth.ReadConf(path); n.conf != nil {
 			break
 		}
 	}
 	// A worker whose slurmd runs in the jail may have no config outside it.
-	if inJail := filepath.Join(n.jail, sackd.LocalConf); n.conf == nil && n.daemon == nil && n.given == nil && exists(inJail) {
-		n.slurm.Conf, n.conf = inJail, sackd.ReadConf(inJail)
+	if inJail := filepath.Join(n.jail, slurmauth.LocalConf); n.conf == nil && n.daemon == nil && n.given == nil && paths.Exists(inJail) {
+		n.slurm.Conf, n.conf = inJail, slurmauth.ReadConf(inJail)
 	}
 	if auth == "" && n.given == nil && n.conf != nil {
 		n.munge = !isSlurmPlugin(n.conf.Value("AuthType"))
 	}
 }
 
-func (n *node) controllers() []sackd.Address {
+func (n *node) controllers() []slurmauth.Address {
 	if n.given != nil && !n.munge {
 		return n.given
 	}
@@ -98,20 +106,22 @@ func (n *node) controllers() []sackd.Address {
 
 // findKey takes what the daemon would, or else what Slurm's own programs do.
 func (n *node) findKey() {
-	n.keyFile = sackd.NamedKey(n.SlurmKey, n.SlurmJWKS, n.sackd, n.getenv)
+	n.keyFile = slurmauth.NamedKey(n.SlurmKey, n.SlurmJWKS, n.sackd, n.getenv)
 	if n.daemon != nil && n.daemon.Key.File != "" {
 		theirs := n.daemon.Key.File
-		n.keyFile = cmp.Or(n.keyFile, sackd.KeyFile{Path: theirs, JWKS: strings.HasSuffix(theirs, ".jwks")})
+		if n.SlurmKey == "" && n.SlurmJWKS == "" {
+			n.keyFile = slurmauth.KeyFile{Path: theirs, JWKS: n.daemon.Settings.KeyIsJWKS}
+		}
 		n.keyOnTrial = n.keyFile.Path != theirs
 		return
 	}
 	n.keyOnTrial = n.SlurmKey != "" || n.SlurmJWKS != ""
 	if conf := n.getenv("SLURM_CONF"); conf != "" && n.given == nil {
-		if beside := sackd.KeyIn(filepath.Dir(conf)); exists(beside.Path) {
+		if beside := slurmauth.KeyIn(filepath.Dir(conf)); paths.Exists(beside.Path) {
 			n.keyFile = cmp.Or(n.keyFile, beside)
 		}
 	}
-	n.keyFile = cmp.Or(n.keyFile, sackd.KeyIn(sackd.ConfDir))
+	n.keyFile = cmp.Or(n.keyFile, slurmauth.KeyIn(slurmauth.ConfDir))
 }
 
 // isSlurmPlugin reads AuthType or CredType, where Slurm takes "slurm" with either prefix or none.
@@ -134,5 +144,5 @@ func mungeSocket(info string) string {
 	if strings.HasPrefix(info, "/") && !strings.Contains(info, "=") {
 		return info
 	}
-	return cmp.Or(authOption(info, "socket"), sackd.MungeSocket)
+	return cmp.Or(authOption(info, "socket"), slurmauth.MungeSocket)
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"sagent/agent"
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/status"
 )
 
 func TestWhichKey(t *testing.T) {
@@ -15,17 +15,17 @@ func TestWhichKey(t *testing.T) {
 	if err := os.WriteFile(dir+"/slurm.jwks", nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	daemon := &agent.Status{Key: agent.KeyStatus{File: "/theirs", Waiting: true}}
+	daemon := &status.Status{Key: status.Key{File: "/theirs", Waiting: true}}
 	for i, c := range []struct {
 		n                 node
-		want              sackd.KeyFile
+		want              slurmauth.KeyFile
 		onTrial, rotating bool
 	}{
-		{node{daemon: daemon}, sackd.KeyFile{Path: "/theirs"}, false, true},
-		{node{daemon: daemon, Options: Options{SlurmKey: "/theirs"}}, sackd.KeyFile{Path: "/theirs"}, false, true},
-		{node{daemon: daemon, Options: Options{SlurmKey: "new", Env: []string{"SLURM_SACK_JWKS=set"}}}, sackd.KeyFile{Path: "new"}, true, false},
-		{node{Options: Options{Env: []string{"SLURM_CONF=" + dir + "/slurm.conf"}}}, sackd.KeyFile{Path: dir + "/slurm.jwks", JWKS: true}, false, false},
-		{node{Options: Options{Env: []string{"SLURM_CONF=/nowhere/slurm.conf"}}}, sackd.KeyIn(sackd.ConfDir), false, false},
+		{node{Options: Options{daemon: daemon}}, slurmauth.KeyFile{Path: "/theirs"}, false, true},
+		{node{Options: Options{daemon: daemon, SlurmKey: "/theirs"}}, slurmauth.KeyFile{Path: "/theirs"}, false, true},
+		{node{Options: Options{daemon: daemon, SlurmKey: "new", Env: []string{"SLURM_SACK_JWKS=set"}}}, slurmauth.KeyFile{Path: "new"}, true, false},
+		{node{Options: Options{Env: []string{"SLURM_CONF=" + dir + "/slurm.conf"}}}, slurmauth.KeyFile{Path: dir + "/slurm.jwks", JWKS: true}, false, false},
+		{node{Options: Options{Env: []string{"SLURM_CONF=/nowhere/slurm.conf"}}}, slurmauth.KeyIn(slurmauth.ConfDir), false, false},
 	} {
 		if c.n.findKey(); c.n.keyFile != c.want || c.n.keyOnTrial != c.onTrial || c.n.rotating() != c.rotating {
 			t.Errorf("row %d: got %+v, on trial %t, rotating %t", i, c.n.keyFile, c.n.keyOnTrial, c.n.rotating())
@@ -37,8 +37,8 @@ func TestAuthFromSlurmConf(t *testing.T) {
 	for conf, want := range map[string]string{
 		"AuthType=auth/slurm":                      "",
 		"AuthType=slurm":                           "",
-		"ClusterName=a":                            sackd.MungeSocket,
-		"AuthType=munge\nAuthInfo=ttl=30":          sackd.MungeSocket,
+		"ClusterName=a":                            slurmauth.MungeSocket,
+		"AuthType=munge\nAuthInfo=ttl=30":          slurmauth.MungeSocket,
 		"AuthInfo=ttl=30,socket=/var/munge.socket": "/var/munge.socket",
 		"AuthInfo=/var/munge.socket":               "/var/munge.socket",
 	} {
@@ -62,7 +62,7 @@ func FuzzSettings(f *testing.F) {
 		if r := parsePorts(text); r.last < r.first {
 			t.Errorf("%q gave %v", text, r)
 		}
-		if socket := mungeSocket(text); socket == "" || socket != sackd.MungeSocket && !strings.Contains(text, socket) {
+		if socket := mungeSocket(text); socket == "" || socket != slurmauth.MungeSocket && !strings.Contains(text, socket) {
 			t.Errorf("%q gave the socket %q", text, socket)
 		}
 	})

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"sagent/agent/internal/sackd"
+	"sagent/agent/internal/slurmauth"
 	"sagent/agent/internal/slurmrpc"
 	"sagent/internal/slurm"
 )
@@ -55,7 +55,7 @@ func (n *node) tryCallbacks() Result {
 	version, _ := n.version() // scontrol has just worked
 	switch err = cmp.Or(err, settingsErr); {
 	case err != nil:
-		return skipped(err.Error())
+		return skippedFor(err.Error(), err)
 	case workers == nil:
 		return skipped("no worker is up")
 	case !n.munge && keyErr != nil:
@@ -80,7 +80,7 @@ func mayRelay(s slurm.Settings) bool {
 
 func tryCallback(ctx context.Context, client slurmrpc.Client, w slurm.Slurmd, ports portRange, relay bool) callback {
 	c := callback{worker: w}
-	client.Address = sackd.Address{Host: w.Host, Port: w.Port}.String()
+	client.Address = slurmauth.Address{Host: w.Host, Port: w.Port}.String()
 	asking, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
 	if c.origin, c.askErr = client.Origin(asking); c.askErr != nil || !relay {
@@ -121,7 +121,7 @@ func (c callback) judge(ports portRange) Result {
 		" to this pod and set SAGENT_SRUN_HOST to the gateway; sbatch needs no way back, and works meanwhile"
 	switch {
 	case errors.As(c.askErr, new(*net.DNSError)):
-		return skipped("the name of " + name + " " + unresolved)
+		return skippedFor("the name of "+name+" does not resolve", errNoContact)
 	case errors.As(c.askErr, new(slurmrpc.ReturnCode)), errors.Is(c.askErr, slurmrpc.ErrNoAnswer), errors.As(c.askErr, new(slurmrpc.VersionError)):
 		return warning(name+" takes connections, but does not answer this node", "check that it has the same key and time, and a Slurm no older than this one; its log says which differs")
 	case c.askErr != nil:

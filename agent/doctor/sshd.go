@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -13,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sagent/agent"
-	"sagent/internal/shellwords"
+	"sagent/agent/internal/environ"
+	"sagent/internal/paths"
 	"sagent/sshd"
 )
 
@@ -63,7 +65,7 @@ func (n *node) testSSHD() (f sshdFacts) {
 	f.origin = config.Origin()
 	f.sort(strings.Split(config.Explain(dir, complaints.String()), "; "), err)
 	for _, key := range hostKeysIn(string(effective)) {
-		if exists(key) {
+		if paths.Exists(key) {
 			f.keys = append(f.keys, config.Explain(dir, key))
 		}
 	}
@@ -87,7 +89,7 @@ func hostKeysIn(effective string) (paths []string) {
 }
 
 func (n *node) readSSHD() (sshd.Source, *sshd.Config, error) {
-	words, err := shellwords.Split(n.getenv("SSHD_OPTIONS"))
+	words, err := environ.List(n.Env).Words("SSHD_OPTIONS")
 	keyDir := agent.DefaultHostKeyDir
 	if err == nil && n.jail != "" && n.daemon != nil {
 		keyDir, err = securejoin.SecureJoin(n.jail, keyDir)
@@ -96,7 +98,7 @@ func (n *node) readSSHD() (sshd.Source, *sshd.Config, error) {
 		keyDir = filepath.Join(n.StateDir, "host-keys")
 	}
 	file := n.SSHDConfig
-	if own := "/etc/ssh/sshd_config"; file == "" && n.daemon == nil && n.given == nil && exists(own) {
+	if own := "/etc/ssh/sshd_config"; file == "" && n.daemon == nil && n.given == nil && paths.Exists(own) {
 		file = own // only the daemon would use its built-in config in place of the package's
 	}
 	source := sshd.NewSource(file, cmp.Or(n.HostKeyDir, keyDir), slices.Concat(words, n.SSHDArgs))
@@ -132,7 +134,7 @@ func onOverlay(path string) bool {
 }
 
 func (f sshdFacts) unreadableKey() bool {
-	return f.readErr != nil && strings.Contains(f.readErr.Error(), "host key")
+	return errors.Is(f.readErr, sshd.ErrHostKey)
 }
 
 func checkSSHDConfig(n *node) Result { return n.sshd().judgeConfig() }

@@ -2,9 +2,12 @@ package doctor
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+
+	"sagent/sshd"
 )
 
 func TestSSHD(t *testing.T) {
@@ -16,7 +19,7 @@ func TestSSHD(t *testing.T) {
 	}
 	const none, absent, damaged = "sshd: no hostkeys available -- exiting.", "Unable to load host key: /k", `Unable to load host key "/k": invalid format`
 	badLine, badKey := said(true, exited, "/c: line 2: Bad configuration option: x"), said(false, exited, damaged, none)
-	unreadable := sshdFacts{readErr: errors.New("cannot read a host key: /k is not a regular file")}
+	unreadable := sshdFacts{readErr: fmt.Errorf("%w: /k is not a regular file", sshd.ErrHostKey)}
 	expect(t, []verdict{
 		{said(true, nil, "/c line 1: Deprecated option x").judgeConfig(), OK, "accepts /c"},
 		{badLine.judgeConfig(), Failed, "line 2"},

@@ -7,8 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"sagent/agent/internal/sackd"
 	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/status"
 	"sagent/internal/slurm"
 )
 
@@ -55,7 +55,7 @@ func (f versionFacts) judge() Result {
 		return failed("Slurm's commands are not installed, or not on the PATH", "install them; on Debian that is the package slurm-client")
 	case f.err != nil:
 		return failed("cannot tell Slurm's release: "+f.err.Error(), "check that `scontrol --version` runs")
-	case f.contact.Code == sackd.VersionMismatch:
+	case f.contact.Code == status.VersionMismatch:
 		return f.contact.failure()
 	case f.here == 0:
 		return warning("Slurm here is older than 23.11, which has the first sackd", fix)

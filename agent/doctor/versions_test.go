@@ -4,8 +4,8 @@ import (
 	"os/exec"
 	"testing"
 
-	"sagent/agent/internal/sackd"
 	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/status"
 )
 
 func TestVersions(t *testing.T) {
@@ -18,6 +18,6 @@ func TestVersions(t *testing.T) {
 		{of(slurmrpc.V2411, 0), Skipped, "not known"},
 		{of(0, 0), Warning, "older than 23.11"},
 		{versionFacts{err: exec.ErrNotFound}.judge(), Failed, "slurm-client"},
-		{versionFacts{contact: met(sackd.VersionMismatch)}.judge(), Failed, "is version-mismatch"},
+		{versionFacts{contact: met(status.VersionMismatch)}.judge(), Failed, "is version-mismatch"},
 	})
 }

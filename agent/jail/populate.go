@@ -1,3 +1,6 @@
+// Package jail fills a jail, and enters it. A jail is
+// one root file system on a volume that all of a cluster's pods share. Its
+// symlinks are resolved as they would be inside it, so none leads a write out.
 package jail
 
 import (
@@ -8,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"sagent/agent/internal/jailfs"
 	"sagent/agent/jail/internal/treecopy"
 	"sagent/internal/hint"
 	"sagent/internal/textfile"
@@ -118,11 +122,11 @@ func (p *population) run(ctx context.Context) error {
 
 // filled also knows the oldest jails, which have no marker.
 func (p *population) filled() (bool, error) {
-	if marked, err := Filled(p.To); marked || err != nil {
+	if marked, err := jailfs.Filled(p.To); marked || err != nil {
 		return marked, err
 	}
 	for _, name := range []string{"dev", "usr"} {
-		if found, err := has(p.To, name); !found {
+		if found, err := jailfs.Has(p.To, name); !found {
 			return false, err
 		}
 	}

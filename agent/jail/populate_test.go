@@ -3,7 +3,6 @@ package jail
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"sagent/agent/internal/jailfs"
 	"sagent/agent/jail/internal/treecopy"
 	"sagent/internal/proptest"
 )
@@ -32,14 +32,14 @@ func TestASecondPopulateWaitsItsTurn(t *testing.T) {
 		t.Fatal(err)
 	}
 	second, err := Populate(t.Context(), PopulateOptions{From: from, To: to, Progress: func(line string) {
-		if marked, _ := Filled(to); marked || !strings.HasPrefix(line, "Waiting for another") {
+		if marked, _ := jailfs.Filled(to); marked || !strings.HasPrefix(line, "Waiting for another") {
 			t.Errorf("said %q; the marker is there: %t", line, marked)
 		}
 		if err := errors.Join(first.finish(""), lock.Close()); err != nil {
 			t.Error(err)
 		}
 	}})
-	if marked, _ := Filled(to); err != nil || !marked || !strings.HasSuffix(second.Summary, "is already filled.") {
+	if marked, _ := jailfs.Filled(to); err != nil || !marked || !strings.HasSuffix(second.Summary, "is already filled.") {
 		t.Errorf("got %+v, %v", second, err)
 	}
 }
@@ -54,7 +54,7 @@ func TestPopulateWaitsForTheVolume(t *testing.T) {
 			_ = os.Mkdir(to, 0o700)
 		}
 	}})
-	if marked, _ := Filled(to); err != nil || !marked {
+	if marked, _ := jailfs.Filled(to); err != nil || !marked {
 		t.Errorf("the jail is not filled: %v", err)
 	}
 }
@@ -71,7 +71,7 @@ func TestProgressLine(t *testing.T) {
 	}
 }
 
-func TestJournalsAndUsersReadBack(t *testing.T) {
+func TestJournalsReadBack(t *testing.T) {
 	word := rapid.StringMatching(`[a-z /"\\é]{1,8}`)
 	proptest.Check(t, func(t *rapid.T) {
 		want := journal{journalFormat, rapid.SampledFrom([]copyKind{"", filling, refreshing}).Draw(t, "kind"), rapid.SliceOfN(word, 1, 3).Draw(t, "adding"), word.Draw(t, "image")}
@@ -82,23 +82,14 @@ func TestJournalsAndUsersReadBack(t *testing.T) {
 		if _, err := parseJournal(text[:rapid.IntRange(0, len(text)-1).Draw(t, "cut")], ""); err == nil {
 			t.Fatal("a journal that was cut short passed")
 		}
-		u := passwdEntry{word.Draw(t, "name"), uint64(rapid.Uint32().Draw(t, "uid")), word.Draw(t, "home"), word.Draw(t, "shell")}
-		end := rapid.SampledFrom([]string{"", "\n", "\r\n"}).Draw(t, "end")
-		if got := parseUsers(fmt.Sprintf("+::::::\n%s:x:%d:0::%s:%s%s", u.name, u.uid, u.home, u.shell, end)); !slices.Equal(got, []passwdEntry{u}) {
-			t.Fatalf("got %v, want %v", got, u)
-		}
 	})
 }
 
-func FuzzJournalAndUsers(f *testing.F) {
+func FuzzJournal(f *testing.F) {
 	f.Add(`{"format":1,"unfinished":"fill","adding":["home"]}`)
-	f.Add("alice:x:1000:1000::/home/alice:/bin/bash\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		if j, err := parseJournal([]byte(text), ""); err == nil && j.Format != journalFormat {
 			t.Errorf("format %d passed", j.Format)
-		}
-		if users := parseUsers(text); len(users) > strings.Count(text, ":")/6 {
-			t.Errorf("%d users in %q", len(users), text)
 		}
 	})
 }

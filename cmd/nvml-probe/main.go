@@ -46,7 +46,7 @@ func (l library) failure(doing string, r nvml.Return) gpu.Listing {
 	}
 	// CUDA's stub library answers so, whatever the driver does.
 	absent := r == nvml.ERROR_DRIVER_NOT_LOADED || r == nvml.ERROR_LIBRARY_NOT_FOUND
-	return gpu.Listing{Failure: &gpu.Failure{Absent: absent, Reason: "NVML cannot " + doing + ": " + reason}}
+	return gpu.Listing{Failure: &gpu.Failure{Absent: absent, Mismatch: r == nvml.ERROR_LIB_RM_VERSION_MISMATCH, Reason: "NVML cannot " + doing + ": " + reason}}
 }
 
 func list() (listing gpu.Listing) {

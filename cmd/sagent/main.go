@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"sagent/internal/cli"
+	"sagent/cmd/cli"
 )
 
 func main() {

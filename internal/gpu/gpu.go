@@ -35,4 +35,7 @@ type Failure struct {
 	// Absent means that NVML is not there to ask, which says nothing against the GPUs.
 	Absent bool   `json:"absent"`
 	Reason string `json:"reason"`
+	// NoProbe means that sagent's own probe cannot run, and Mismatch that the library is not the driver's version.
+	NoProbe  bool `json:"no_probe,omitempty"`
+	Mismatch bool `json:"version_mismatch,omitempty"`
 }

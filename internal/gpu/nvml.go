@@ -24,11 +24,11 @@ func HasProbe() bool { return probe != "" }
 // the probe, and abandons it when ctx ends.
 func FromNVML(ctx context.Context) Listing {
 	if !HasProbe() {
-		return Listing{Failure: &Failure{true, "this build has no NVML probe; `make build` adds one"}}
+		return Listing{Failure: &Failure{Absent: true, NoProbe: true, Reason: "this build has no NVML probe; `make build` adds one"}}
 	}
 	child, answer, err := startProbe()
 	if err != nil {
-		return Listing{Failure: &Failure{true, "cannot run the NVML probe: " + err.Error()}}
+		return Listing{Failure: &Failure{Absent: true, NoProbe: true, Reason: "cannot run the NVML probe: " + err.Error()}}
 	}
 	defer answer.Close()
 	defer context.AfterFunc(ctx, func() { _ = answer.SetReadDeadline(time.Now()) })()
@@ -38,12 +38,12 @@ func FromNVML(ctx context.Context) Listing {
 	state := endProbe(child, timedOut)
 	switch {
 	case timedOut:
-		return Listing{Failure: &Failure{false, "NVML did not answer in time"}}
+		return Listing{Failure: &Failure{Reason: "NVML did not answer in time"}}
 	case err != nil && state != nil && state.ExitCode() == 1:
 		// Go's own crashes exit 2. This is the loader, under a C library that is too old.
-		return Listing{Failure: &Failure{true, "the NVML probe cannot run with this C library"}}
+		return Listing{Failure: &Failure{Absent: true, NoProbe: true, Reason: "the NVML probe cannot run with this C library"}}
 	case err != nil:
-		return Listing{Failure: &Failure{false, "NVML crashed"}}
+		return Listing{Failure: &Failure{Reason: "NVML crashed"}}
 	}
 	slices.SortStableFunc(listing.Devices, func(a, b Device) int { return pciOrder(a.Address, b.Address) })
 	return listing

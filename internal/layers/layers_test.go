@@ -20,7 +20,7 @@ func within(name string, trees ...string) bool {
 }
 
 // layers has the product's trees, from the top. A tree may import itself and those of the layers below.
-var layers = [][]string{{"cmd"}, {"internal/cli"}, {"agent"}, {"userctl", "taskinfo"}, {"sshd"}, {"internal"}}
+var layers = [][]string{{"cmd"}, {"agent"}, {"userctl", "taskinfo"}, {"sshd"}, {"internal"}}
 
 func layerOf(dir string) (depth int, tree string) {
 	for depth, trees := range layers {
@@ -45,7 +45,7 @@ func judgeImport(dir, imported string) string {
 	case !ours:
 	case within(dir, "e2e", "packaging"):
 		// Man pages and completions come from the commands themselves.
-		if !within(target, "e2e", "packaging", "internal/devtool", "internal/hint", "internal/version") && (target != "internal/cli" || within(dir, "e2e")) {
+		if !within(target, "e2e", "packaging", "internal/devtool", "internal/hint", "internal/version") && (target != "cmd/cli" || within(dir, "e2e")) {
 			return "e2e and packaging know the product only as a binary"
 		}
 	case tree == "":
@@ -58,8 +58,8 @@ func judgeImport(dir, imported string) string {
 
 // inDaemon is true for code that shares a process with the reaper, whose wait would race with that of os/exec.
 func inDaemon(file string) bool {
-	// These run in processes of their own: `sagent jail exec` and the PAM hook.
-	apart := []string{"agent/jailexec.go", "agent/admission.go"}
+	// These run in processes of their own: the holder of the jail, and the PAM hook.
+	apart := []string{"agent/internal/jailmount/holder.go", "agent/internal/limits/hook.go"}
 	dir := path.Dir(file)
 	return (dir == "agent" || within(dir, "agent/internal", "sshd")) && !strings.HasSuffix(file, "_test.go") && !slices.Contains(apart, file)
 }
@@ -120,7 +120,7 @@ func TestImportsKeepTheRules(t *testing.T) {
 		t.Fatalf("read %d files: %v", files, err)
 	}
 	listing, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "sagent/cmd/sagent").Output()
-	if err != nil || !strings.Contains(string(listing), "\nsagent/internal/cli ") {
+	if err != nil || !strings.Contains(string(listing), "\nsagent/cmd/cli ") {
 		t.Fatal("go list:", err)
 	}
 	for _, breach := range append(found, judgeLinked(string(listing))...) {
@@ -131,22 +131,22 @@ func TestImportsKeepTheRules(t *testing.T) {
 func TestEachRuleCanFail(t *testing.T) {
 	for _, c := range []struct{ file, imported, want string }{
 		{"agent/a.go", "sagent/userctl", ""},
-		{"agent/a.go", "sagent/internal/cli", "one way"},
+		{"agent/a.go", "sagent/cmd/cli", "one way"},
 		{"userctl/a.go", "sagent/agent/jail", "one way"},
 		{"userctl/a_test.go", "sagent/taskinfo", "one way"},
 		{"internal/remote/a.go", "sagent/sshd/keys", "one way"},
-		{"internal/remote/a.go", "sagent/internal/cli", "one way"},
+		{"internal/remote/a.go", "sagent/cmd/cli", "one way"},
 		{"agent/a.go", "sagent/e2e/lab", "one way"},
 		{"tools/a.go", "sagent/internal/hint", "no layer"},
 		{"cmd/nvml-probe/a.go", "C", ""},
 		{"internal/gpu/a.go", "C", "cgo"},
 		{"e2e/a_test.go", "sagent/internal/version", ""},
-		{"e2e/a_test.go", "sagent/internal/cli", "as a binary"},
-		{"packaging/man/a.go", "sagent/internal/cli", ""},
+		{"e2e/a_test.go", "sagent/cmd/cli", "as a binary"},
+		{"packaging/man/a.go", "sagent/cmd/cli", ""},
 		{"packaging/a.go", "sagent/agent", "as a binary"},
 		{"agent/doctor/a.go", "os/exec", ""},
 		{"agent/a.go", "os/exec", "reaper"},
-		{"agent/internal/sackd/a.go", "os/exec", "reaper"},
+		{"agent/internal/slurmauth/a.go", "os/exec", "reaper"},
 	} {
 		found, _, err := breaches(fstest.MapFS{c.file: {Data: fmt.Appendf(nil, "//go:build rare\n\npackage a\nimport %q", c.imported)}})
 		if got := strings.Join(found, ""); err != nil || !strings.Contains(got, c.want) || (got == "") != (c.want == "") {

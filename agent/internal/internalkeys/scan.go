@@ -6,15 +6,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"sagent/internal/textfile"
+	"sagent/internal/passwd"
 	"sagent/sshd/krl"
 )
 
@@ -26,7 +24,6 @@ const (
 	homeTime = 2 * time.Second
 	// maxEntries bounds what is read of one directory of homes.
 	maxEntries = 100_000
-	maxPasswd  = 64 << 20
 )
 
 // Result is what one home has. The last of a scan has only Done and Unread.
@@ -59,19 +56,15 @@ type scan struct {
 // Scan emits a result for each home below root that has an internal key, one at a time. It
 // covers the accounts in etc/passwd, and directory users' homes in the usual places.
 func Scan(root string, emit func(Result)) error {
-	passwd, err := textfile.ReadFile(filepath.Join(root, "etc/passwd"), maxPasswd)
+	users, err := passwd.Read(root)
 	if err != nil {
 		return err
 	}
 	s := &scan{root: root, slots: make(chan struct{}, parallel), emit: emit, seen: map[home]bool{}}
 	// The newest accounts are last, and their keys are the ones not yet refused.
-	for _, line := range slices.Backward(strings.Split(string(passwd), "\n")) {
-		if f := strings.Split(line, ":"); len(f) == 7 && filepath.IsAbs(f[5]) {
-			uid, uidErr := strconv.Atoi(f[2])
-			gid, gidErr := strconv.Atoi(f[3])
-			if uidErr == nil && gidErr == nil {
-				s.start(func() error { return s.read(home{filepath.Clean(f[5]), uid, gid}) })
-			}
+	for _, u := range slices.Backward(users) {
+		if filepath.IsAbs(u.Home) {
+			s.start(func() error { return s.read(home{filepath.Clean(u.Home), u.UID, u.GID}) })
 		}
 	}
 	s.tasks.Wait()

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"sagent/agent/internal/mounttable"
 	"sagent/internal/atomicfile"
+	"sagent/internal/paths"
 	"sagent/internal/textfile"
 )
 
@@ -26,7 +26,7 @@ func LinkAccounts(pod, dir string, states []State) error {
 		}
 	}
 	for _, name := range []string{"/etc/group", "/etc/gshadow", "/etc/shadow", "/etc/passwd", "/etc/subuid", "/etc/subgid"} {
-		if to := origin(dir, name, states); exists(to) {
+		if to := origin(dir, name, states); paths.Exists(to) {
 			if err := linkFile(filepath.Join(pod, name), to); err != nil {
 				return textfile.Plain(err)
 			}
@@ -39,7 +39,7 @@ func LinkAccounts(pod, dir string, states []State) error {
 func origin(dir, name string, states []State) string {
 	path := inside(dir, name)
 	for _, s := range slices.Backward(states) {
-		if rest, ok := mounttable.Below(s.point, path); ok && s.kind == bind && s.Err == nil {
+		if rest, ok := paths.Below(s.Point, path); ok && s.kind == bind && s.Fault.Message == "" {
 			return s.Source + rest
 		}
 	}
@@ -47,7 +47,7 @@ func origin(dir, name string, states []State) string {
 }
 
 func linkHomes(path, to string) error {
-	if err := errors.Join(os.MkdirAll(to, 0o755), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil || sameFile(path, to) {
+	if err := errors.Join(os.MkdirAll(to, 0o755), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil || paths.Same(path, to) {
 		return err
 	}
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -57,17 +57,11 @@ func linkHomes(path, to string) error {
 }
 
 func linkFile(path, to string) error {
-	if sameFile(path, to) {
+	if paths.Same(path, to) {
 		return nil
 	}
 	if err := os.Link(path, path+".image"); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return atomicfile.Symlink(to, path)
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

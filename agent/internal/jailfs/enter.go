@@ -13,7 +13,7 @@ import (
 
 // These functions move the calling thread for good. It must be locked, and should go on to exec.
 
-// Join moves into the Namespace whose Proc is given.
+// Join moves into the Namespace of the process with this directory in /proc.
 func Join(proc string) error {
 	ns, err := os.Open(proc + "/ns/mnt")
 	if err == nil {
@@ -30,7 +30,7 @@ func Join(proc string) error {
 
 // Enter goes from a Namespace into its jail, and leaves the container's files behind.
 func Enter(dir string) error {
-	if err := detach(); err != nil {
+	if err := Unshare(); err != nil {
 		return err
 	}
 	// The caller may be in another pid namespace than the daemon that mounted the jail.
@@ -47,7 +47,7 @@ func Enter(dir string) error {
 // the jail is that mount. The caller's root stays the view beneath it, and
 // "/.." leads up onto the jail, so a chroot to that path is no chroot to the kernel.
 func EnterView(dir, viewDir string) error {
-	if err := detach(); err != nil {
+	if err := Unshare(); err != nil {
 		return err
 	}
 	binds := [][2]string{{viewDir, ""}, {"/", podName}, {dir, jailName}}

@@ -10,10 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moby/sys/mountinfo"
 	"pgregory.net/rapid"
 
-	"sagent/agent/internal/mounttable"
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 	"sagent/internal/proptest"
 )
 
@@ -86,9 +87,9 @@ func targets(mounts []Mount) (all []string) {
 }
 
 func TestUpperVolumes(t *testing.T) {
-	var table []mounttable.Entry
+	var table []*mountinfo.Info
 	for _, point := range []string{"/", "/up", "/up/a/b", "/up/a/b/c", "/up/a/bc", "/upper/x", "/up/etc/motd"} {
-		table = append(table, mounttable.Entry{Point: point})
+		table = append(table, &mountinfo.Info{Mountpoint: point})
 	}
 	if got := targets(upperVolumes("/up", table)); !slices.Equal(got, []string{"/a/b", "/a/bc", "/etc/motd"}) {
 		t.Errorf("got %q", got)
@@ -194,7 +195,7 @@ func TestView(t *testing.T) {
 
 func TestLinkAccounts(t *testing.T) {
 	pod, jail, volume := tree(t, "etc/passwd", "home/"), tree(t, "etc/passwd", "etc/group", "home/"), tree(t)
-	states := []State{{Mount: Mount{Source: volume, Target: "/home"}, point: jail + "/home"}}
+	states := []State{{Mount: Mount{Source: volume, Target: "/home"}, Point: jail + "/home"}}
 	for range 2 {
 		check(t, LinkAccounts(pod, jail, states))
 	}
@@ -202,12 +203,12 @@ func TestLinkAccounts(t *testing.T) {
 		"/etc/passwd": jail + "/etc/passwd", "/etc/group": jail + "/etc/group", "/home": volume, serviceHomes: jail + serviceHomes,
 		"/etc/passwd.image": pod + "/etc/passwd.image",
 	} {
-		if got := resolved(pod + name); got != want || !exists(got) {
+		if got := resolved(pod + name); got != want || !paths.Exists(got) {
 			t.Errorf("%s leads to %s, want %s", name, got, want)
 		}
 	}
 	pod = tree(t, "etc/passwd", "home/jovyan/notes")
-	if err := LinkAccounts(pod, jail, nil); err == nil || !exists(pod+"/home/jovyan/notes") || sameFile(pod+"/etc/passwd", jail+"/etc/passwd") {
+	if err := LinkAccounts(pod, jail, nil); err == nil || !paths.Exists(pod+"/home/jovyan/notes") || paths.Same(pod+"/etc/passwd", jail+"/etc/passwd") {
 		t.Errorf("with a home in the way: %v", err)
 	}
 }

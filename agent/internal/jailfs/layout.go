@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"sagent/agent/internal/mounttable"
+	"github.com/moby/sys/mountinfo"
+
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 )
 
 // Spec says what a jail gets. Its paths are absolute, and the container's.
@@ -52,7 +54,7 @@ type Mount struct {
 }
 
 // layout returns the mounts in the order of mounting.
-func (s Spec) layout(table []mounttable.Entry) ([]Mount, error) {
+func (s Spec) layout(table []*mountinfo.Info) ([]Mount, error) {
 	secrets := resolveSecrets(s.Secrets)
 	chosen := slices.Concat(upperVolumes(resolved(s.Upper), table), s.Binds)
 	for _, m := range chosen {
@@ -90,9 +92,9 @@ func system() []Mount {
 }
 
 // present binds each path that the container has to the same path in the jail.
-func present(readOnly bool, paths ...string) (all []Mount) {
-	for _, path := range paths {
-		if exists(path) {
+func present(readOnly bool, files ...string) (all []Mount) {
+	for _, path := range files {
+		if paths.Exists(path) {
 			all = append(all, Mount{Source: path, Target: path, ReadOnly: readOnly})
 		}
 	}
@@ -100,21 +102,23 @@ func present(readOnly bool, paths ...string) (all []Mount) {
 }
 
 // upperVolumes returns the outermost mounts below upper. Each takes along those inside it.
-func upperVolumes(upper string, table []mounttable.Entry) (all []Mount) {
-	below := slices.DeleteFunc(slices.Clone(table), func(e mounttable.Entry) bool {
-		return upper == "" || e.Point == upper || !within(upper, e.Point)
+func upperVolumes(upper string, table []*mountinfo.Info) (all []Mount) {
+	below := slices.DeleteFunc(slices.Clone(table), func(e *mountinfo.Info) bool {
+		return upper == "" || e.Mountpoint == upper || !within(upper, e.Mountpoint)
 	})
 	for _, e := range below {
-		if !slices.ContainsFunc(below, func(outer mounttable.Entry) bool { return outer.Point != e.Point && within(outer.Point, e.Point) }) {
-			target, _ := mounttable.Below(upper, e.Point)
-			all = append(all, Mount{Source: e.Point, Target: target, vital: true})
+		if !slices.ContainsFunc(below, func(outer *mountinfo.Info) bool {
+			return outer.Mountpoint != e.Mountpoint && within(outer.Mountpoint, e.Mountpoint)
+		}) {
+			target, _ := paths.Below(upper, e.Mountpoint)
+			all = append(all, Mount{Source: e.Mountpoint, Target: target, vital: true})
 		}
 	}
 	return all
 }
 
 func within(dir, path string) bool {
-	_, ok := mounttable.Below(dir, path)
+	_, ok := paths.Below(dir, path)
 	return ok
 }
 
@@ -124,11 +128,6 @@ func resolved(path string) string {
 		return actual
 	}
 	return path
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func isDir(path string) bool {

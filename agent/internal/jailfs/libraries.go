@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"sagent/internal/atomicfile"
+	"sagent/internal/paths"
 	"sagent/internal/textfile"
 )
 
@@ -43,7 +44,7 @@ func (l *libraries) need(name string, runPath []string) {
 	}
 	l.seen[name] = true
 	dirs := slices.Concat(runPath, systemDirs())
-	if l.plugins != "" && exists(filepath.Join(l.plugins, name)) ||
+	if l.plugins != "" && paths.Exists(filepath.Join(l.plugins, name)) ||
 		slices.ContainsFunc(dirs, func(dir string) bool { return isELF(inside(l.jail, filepath.Join(dir, name))) }) {
 		return
 	}
@@ -66,7 +67,7 @@ func lentPath(jail, library string) string {
 		return library
 	}
 	// The linker stops at a placeholder, so Soperator's must be covered.
-	if own := inside(jail, library); exists(own) && !isELF(own) && !fillPlaceholder(own, library) {
+	if own := inside(jail, library); paths.Exists(own) && !isELF(own) && !fillPlaceholder(own, library) {
 		return library
 	}
 	return filepath.Join("/usr/lib", filepath.Base(library))

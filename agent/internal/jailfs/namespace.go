@@ -4,94 +4,59 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"sagent/agent/internal/mounttable"
+	"sagent/agent/status"
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 )
 
-// Namespace is a copy of the container's mounts, with the jail's added. One
-// thread lives in it for the rest of the process's life, and a process that
-// this thread starts is in it too.
+// Namespace is a copy of the container's mounts, with the jail's added. Its methods must be called in that copy.
 type Namespace struct {
 	// Dir is the jail's directory, without symlinks.
 	Dir string
-	// Proc is the thread's directory in /proc.
-	Proc  string
-	calls chan func()
-	// changes is the thread's mountinfo, on which poll(2) reports each change.
-	changes int
-
-	mu     sync.Mutex
+	// table is mountinfo, on which poll(2) reports each change.
+	table  int
 	states []State
 }
 
 // State is a mount and what became of it.
 type State struct {
 	Mount
-	Err   error // nil while it is mounted
-	point string
-	// source is Source without symlinks.
-	source string
+	// Fault has no message while it is mounted.
+	Fault status.Condition
+	// Point is where it is mounted. Bound is Source without symlinks, for a bind mount.
+	Point, Bound string
 }
 
-// Open mounts the jail. It fails only if the jail would be unsafe; see States for the rest.
-func Open(s Spec) (n *Namespace, err error) {
+// Open mounts the jail in the caller's mount namespace, which must be a new one.
+// It fails only if the jail would be unsafe; see States for the rest.
+func Open(s Spec) (*Namespace, error) {
 	s.Dir = resolved(s.Dir)
-	n = &Namespace{Dir: s.Dir, calls: make(chan func())}
-	go n.serve(make(chan struct{}))
-	n.Do(func() { err = n.build(s) })
+	n := &Namespace{Dir: s.Dir}
+	return n, n.build(s)
+}
+
+func ownMounts() ([]*mountinfo.Info, error) {
+	f, err := os.Open("/proc/thread-self/mountinfo")
 	if err != nil {
-		close(n.calls)
 		return nil, err
 	}
-	return n, nil
+	defer f.Close()
+	return mountinfo.GetMountsFromReader(f, nil)
 }
-
-// serve takes a thread for good. The main one will not do, since the process's
-// namespace, which `kubectl exec` joins, is that thread's.
-func (n *Namespace) serve(settled chan<- struct{}) {
-	runtime.LockOSThread()
-	if unix.Gettid() == os.Getpid() {
-		other := make(chan struct{})
-		go n.serve(other)
-		<-other
-		runtime.UnlockOSThread()
-		return
-	}
-	close(settled)
-	for call := range n.calls {
-		call()
-	}
-}
-
-// Do runs f in the namespace.
-func (n *Namespace) Do(f func()) {
-	done := make(chan struct{})
-	n.calls <- func() { defer close(done); f() }
-	<-done
-}
-
-// Root is a path by which root sees the jail with all its mounts, from outside the namespace.
-func (n *Namespace) Root() string { return n.Proc + "/root" + n.Dir }
 
 func (n *Namespace) build(s Spec) error {
-	if err := detach(); err != nil {
+	if err := stopPropagation(); err != nil {
 		return err
 	}
-	thread, err := os.Readlink("/proc/thread-self")
-	if err != nil {
-		return hint.With(fmt.Errorf("cannot mount the jail: %w", err), "mount /proc")
-	}
-	n.Proc = "/proc/" + thread
-	table, err := mounttable.Read(n.Proc)
+	table, err := ownMounts()
 	if err == nil {
-		n.changes, err = unix.Open(n.Proc+"/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		n.table, err = unix.Open("/proc/thread-self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {
 		return hint.With(fmt.Errorf("cannot read the container's mounts: %w", err), "mount /proc")
@@ -101,15 +66,15 @@ func (n *Namespace) build(s Spec) error {
 		return err
 	}
 	for _, m := range mounts {
-		n.states = append(n.states, State{Mount: m, source: resolved(m.Source)})
+		n.states = append(n.states, State{Mount: m, Bound: resolved(m.Source)})
 	}
 	if err := unix.Mount(n.Dir, n.Dir, "", rbind, ""); err != nil {
 		return denied(fmt.Errorf("cannot mount %s: %w", n.Dir, err))
 	}
 	n.attachAll(n.states, func(State) bool { return true })
 	for _, state := range n.states {
-		if state.Err != nil && state.vital {
-			return state.Err
+		if state.Fault.Message != "" && state.vital {
+			return state.Fault.Err()
 		}
 	}
 	if err := ownProc(n.Dir); err != nil {
@@ -122,16 +87,25 @@ func (n *Namespace) build(s Spec) error {
 	return nil
 }
 
-// detach gives the thread mounts of its own. It still hears of new volumes, but nothing goes back.
-func detach() error {
-	err := unix.Unshare(unix.CLONE_NEWNS)
-	if err == nil {
-		err = unix.Mount("", "/", "", unix.MS_SLAVE|unix.MS_REC, "")
+// Unshare gives the thread mounts of its own.
+func Unshare() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return NamespaceError(err)
 	}
-	if err != nil {
-		return denied(fmt.Errorf("cannot make a mount namespace for the jail: %w", err))
+	return stopPropagation()
+}
+
+// stopPropagation leaves a new namespace hearing of new volumes, but nothing goes back.
+func stopPropagation() error {
+	if err := unix.Mount("", "/", "", unix.MS_SLAVE|unix.MS_REC, ""); err != nil {
+		return NamespaceError(err)
 	}
 	return nil
+}
+
+// NamespaceError explains the kernel's refusal of a mount namespace.
+func NamespaceError(err error) error {
+	return denied(fmt.Errorf("cannot make a mount namespace for the jail: %w", err))
 }
 
 func denied(err error) error {
@@ -149,9 +123,10 @@ func (n *Namespace) attachAll(states []State, wanted func(State) bool) {
 		if !wanted(*s) {
 			continue
 		}
-		if s.point, s.Err = s.attach(n.Dir); s.Err != nil {
-			s.Err = hint.With(fmt.Errorf("cannot mount %s in the jail: %w", s.Target, s.Err),
-				"check that the source exists, and that the jail has room for a mount point of the same kind")
+		point, err := s.attach(n.Dir)
+		if s.Point, s.Fault = point, (status.Condition{}); err != nil {
+			s.Fault.Message = fmt.Sprintf("cannot mount %s in the jail: %v", s.Target, err)
+			s.Fault.Hint = "check that the source exists, and that the jail has room for a mount point of the same kind"
 		} else if s.kind == cover {
 			covers = append(covers, *s)
 		}
@@ -162,51 +137,47 @@ func (n *Namespace) attachAll(states []State, wanted func(State) bool) {
 	}
 }
 
-// Mend mounts again what is missing, and returns the targets that are back. The
+// Repair mounts again what is missing, and returns the targets that are back. The
 // kernel drops a mount when another pod replaces the file under it.
-func (n *Namespace) Mend() (mended []string) {
+func (n *Namespace) Repair() (repaired []string) {
 	before := n.States()
-	changed, err := unix.Poll([]unix.PollFd{{Fd: int32(n.changes), Events: unix.POLLPRI}}, 0)
-	if err == nil && changed == 0 && !slices.ContainsFunc(before, func(s State) bool { return s.Err != nil }) {
+	changed, err := unix.Poll([]unix.PollFd{{Fd: int32(n.table), Events: unix.POLLPRI}}, 0)
+	if err == nil && changed == 0 && !slices.ContainsFunc(before, func(s State) bool { return s.Fault.Message != "" }) {
 		return nil
 	}
-	table, err := mounttable.Read(n.Proc)
+	table, err := ownMounts()
 	if err != nil {
 		return nil
 	}
 	points := map[string]bool{}
 	for _, e := range table {
-		points[e.Point] = true
+		points[e.Mountpoint] = true
 	}
-	missing := func(s State) bool { return !points[s.point] }
+	missing := func(s State) bool { return !points[s.Point] }
 	if !slices.ContainsFunc(before, missing) {
 		return nil
 	}
 	after := slices.Clone(before)
-	n.Do(func() { n.attachAll(after, missing) })
+	n.attachAll(after, missing)
 	for i, s := range after {
-		if s.Err == nil && missing(before[i]) {
-			mended = append(mended, s.Target)
+		if s.Fault.Message == "" && missing(before[i]) {
+			repaired = append(repaired, s.Target)
 		}
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	n.states = after
-	return mended
+	return repaired
 }
 
-// Shows returns the path in the jail to which a mount brings one of the container's, which has no symlinks.
-func (n *Namespace) Shows(s State, own string) (path string, ok bool) {
-	if s.kind != bind || s.Err != nil {
+// Shows returns the path in the jail at dir to which the mount brings one of the container's, which has no symlinks.
+func (s State) Shows(dir, own string) (path string, ok bool) {
+	if s.Bound == "" || s.Fault.Message != "" {
 		return "", false
 	}
-	rest, ok := mounttable.Below(s.source, own)
-	return strings.TrimPrefix(s.point, n.Dir) + rest, ok
+	rest, ok := paths.Below(s.Bound, own)
+	return strings.TrimPrefix(s.Point, dir) + rest, ok
 }
 
-// States returns every mount, as of Open or the last Mend. The result must not be changed.
+// States returns every mount, as of Open or the last Repair. The result must not be changed.
 func (n *Namespace) States() []State {
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	return n.states
 }

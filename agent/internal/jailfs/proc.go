@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 	"sagent/internal/sysroot"
 )
 
@@ -29,7 +30,7 @@ func ownProc(dir string) error {
 
 func foreignProc(dir string) bool {
 	at := inside(dir, "/proc")
-	if !exists(at + "/stat") {
+	if !paths.Exists(at + "/stat") {
 		return false // it shows no processes at all
 	}
 	self, _ := os.Readlink(at + "/self")

@@ -5,14 +5,14 @@ import (
 	"os"
 	"strings"
 
-	"sagent/agent/internal/mounttable"
+	"sagent/internal/paths"
 )
 
 // resolveSecrets follows links. Of a Kubernetes Secret it names the whole
 // volume, in which each rotation makes a new file.
-func resolveSecrets(paths []string) (all []string) {
-	for _, path := range paths {
-		if exists(path) {
+func resolveSecrets(files []string) (all []string) {
+	for _, path := range files {
+		if paths.Exists(path) {
 			volume, _, _ := strings.Cut(resolved(path), "/..")
 			all = append(all, cmp.Or(volume, resolved(path)))
 		}
@@ -27,7 +27,7 @@ func hide(secrets []string, m Mount) (covers []Mount) {
 		if isDir(secret) {
 			c = Mount{kind: cover, vital: true}
 		}
-		if rest, ok := mounttable.Below(resolved(m.Source), secret); ok && m.kind == bind {
+		if rest, ok := paths.Below(resolved(m.Source), secret); ok && m.kind == bind {
 			c.Target = m.Target + rest
 			covers = append(covers, c)
 		}

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"sagent/internal/paths"
 )
 
 const (
@@ -50,7 +52,7 @@ func pluginDir(programs ...string) string {
 	for _, program := range programs {
 		_, runPath := linksOf(program)
 		for _, dir := range runPath {
-			if exists(filepath.Join(dir, "libslurmfull.so")) {
+			if paths.Exists(filepath.Join(dir, "libslurmfull.so")) {
 				return dir
 			}
 		}

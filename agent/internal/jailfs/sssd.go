@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"sagent/internal/paths"
 	"sagent/internal/textfile"
 )
 
 // sssd lets the jail's programs know directory users, even if it has no sssd packages.
 func (s Spec) sssd() []Mount {
 	const pipes, switches = "/var/lib/sss/pipes", "/etc/nsswitch.conf"
-	if s.SSSDConf == "" && !exists(pipes+"/nss") {
+	if s.SSSDConf == "" && !paths.Exists(pipes+"/nss") {
 		return nil
 	}
 	all := append(present(false, pipes), present(true, "/var/lib/sss/mc")...)

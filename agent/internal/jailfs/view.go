@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"sagent/internal/atomicfile"
+	"sagent/internal/paths"
 )
 
 // View is the root file system that sshd runs in: a tree of links to the
@@ -71,7 +72,7 @@ func (v View) Stamp() (sum int64) {
 // linkRootKeys honours both the keys that are mounted for root and the jail's, under sshd's two default names.
 func (v View) linkRootKeys() error {
 	const keys = "/root/.ssh/authorized_keys"
-	if !exists(v.Pod + keys) {
+	if !paths.Exists(v.Pod + keys) {
 		return nil
 	}
 	_ = syscall.Unlink(v.Dir + "/root") // the link from before there were such keys

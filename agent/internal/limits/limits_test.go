@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moby/sys/mountinfo"
 	"pgregory.net/rapid"
 
-	"sagent/agent/internal/mounttable"
 	"sagent/internal/hint"
 	"sagent/internal/proptest"
 )
@@ -119,7 +119,7 @@ func TestOnlyItsOwnCgroupIsSplit(t *testing.T) {
 		"somebody else's":      {"/..", "", "/", false, "no cgroup v2 is mounted"},
 		"outside the mount":    {"/", "/pod", "/../x", false, "no cgroup v2 is mounted"},
 	} {
-		got, err := ownCgroup([]mounttable.Entry{{Root: c.root, Point: top + c.point, Type: "cgroup2"}}, "1:cpu:/x\n0::"+c.own+"\n", !c.onHost)
+		got, err := ownCgroup([]*mountinfo.Info{{Root: c.root, Mountpoint: top + c.point, FSType: "cgroup2"}}, "1:cpu:/x\n0::"+c.own+"\n", !c.onHost)
 		if err != nil {
 			got = err.Error()
 		}
@@ -172,7 +172,7 @@ func FuzzCgroupFiles(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if dir, err := ownCgroup([]mounttable.Entry{{Root: "/", Point: top, Type: "cgroup2"}}, text, true); err == nil && filepath.Clean(dir) != top+"/pod" {
+		if dir, err := ownCgroup([]*mountinfo.Info{{Root: "/", Mountpoint: top, FSType: "cgroup2"}}, text, true); err == nil && filepath.Clean(dir) != top+"/pod" {
 			t.Errorf("it would split %s", dir)
 		}
 		if field(text, "oom_kill") != 0 && !strings.Contains(text, "oom_kill") {

@@ -25,8 +25,8 @@ func SetScore(pid, score int) error {
 	return write("/proc/"+strconv.Itoa(pid), "oom_score_adj", strconv.Itoa(score))
 }
 
-// Expose raises a process's score to at least this one.
-func Expose(pid, score int) {
+// RaiseOOMScore raises a process's score to at least this one.
+func RaiseOOMScore(pid, score int) {
 	if Score(pid) < score {
 		_ = SetScore(pid, score) // it may have ended
 	}

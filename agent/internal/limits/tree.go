@@ -16,8 +16,10 @@ import (
 	"strings"
 	"syscall"
 
-	"sagent/agent/internal/mounttable"
+	"github.com/moby/sys/mountinfo"
+
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 	"sagent/internal/textfile"
 )
 
@@ -40,7 +42,7 @@ type Setting struct{ File, Value string }
 // Prepare splits the daemon's cgroup. With some of the limits in force, it
 // returns both a tree and an error that names the rest.
 func Prepare(l Limits, inContainer bool) (*Tree, error) {
-	table, tableErr := mounttable.Read("/proc/self")
+	table, tableErr := mountinfo.GetMounts(nil)
 	membership, err := os.ReadFile("/proc/self/cgroup")
 	if err := errors.Join(tableErr, err); err != nil {
 		return nil, err
@@ -80,15 +82,15 @@ func Prepare(l Limits, inContainer bool) (*Tree, error) {
 }
 
 // ownCgroup returns the directory that is the daemon's to split.
-func ownCgroup(table []mounttable.Entry, membership string, inContainer bool) (string, error) {
+func ownCgroup(table []*mountinfo.Info, membership string, inContainer bool) (string, error) {
 	_, own, _ := strings.Cut("\n"+membership, "\n0::")
 	own, _, _ = strings.Cut(own, "\n")
 	for _, e := range slices.Backward(table) {
-		rest, ok := mounttable.Below(e.Root, own)
-		if e.Type != "cgroup2" || !ok || own == "" || strings.HasPrefix(own, "/..") {
+		rest, ok := paths.Below(e.Root, own)
+		if e.FSType != "cgroup2" || !ok || own == "" || strings.HasPrefix(own, "/..") {
 			continue
 		}
-		dir := e.Point + rest
+		dir := e.Mountpoint + rest
 		if filepath.Base(rest) == agentGroup {
 			dir = filepath.Dir(dir)
 		} else if !inContainer {
@@ -132,8 +134,8 @@ func (t *Tree) split(offered []string) (err error) {
 	return write(users, "cgroup.subtree_control", strings.Join(enable, " "))
 }
 
-// Admit moves a process into the user's cgroup.
-func (t *Tree) Admit(uid, pid int) (err error) {
+// AddToCgroup moves a process into the user's cgroup.
+func (t *Tree) AddToCgroup(uid, pid int) (err error) {
 	dir := filepath.Join(t.Dir, usersGroup, userPrefix+strconv.Itoa(uid))
 	// Prune may take the cgroup away while it is empty.
 	for range 5 {

@@ -25,8 +25,8 @@ const (
 	links    = "links"
 )
 
-// Add covers target, which shows the same as own. inside runs a function in target's mount namespace.
-func (c *Covers) Add(target, own string, inside func(func())) (err error) {
+// Add covers target, which shows the same as own. mount does MountCover in target's mount namespace.
+func (c *Covers) Add(target, own string, mount func(Cover) error) (err error) {
 	info, err := os.Stat(own)
 	if err == nil {
 		err = os.MkdirAll(c.Dir, 0o700)
@@ -55,7 +55,7 @@ func (c *Covers) Add(target, own string, inside func(func())) (err error) {
 		err = link(dir)
 	}
 	if err == nil {
-		inside(func() { err = mountOn(target, filepath.Join(dir, links)) })
+		err = mount(Cover{target, filepath.Join(dir, links)})
 	}
 	if err != nil {
 		// Nothing may be deleted through a mount that is still there.
@@ -72,14 +72,20 @@ func (c *Covers) Add(target, own string, inside func(func())) (err error) {
 	return nil
 }
 
-// mountOn binds source even if it is a symlink, which mount(2) would follow.
-func mountOn(target, source string) error {
-	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
+// CoverHelper is the name of the helper that runs MountCover.
+const CoverHelper = "cover"
+
+// Cover is one mount.
+type Cover struct{ Target, Source string }
+
+// MountCover binds the source even if it is a symlink, which mount(2) would follow.
+func MountCover(c Cover) error {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, c.Source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(tree) //nolint:errcheck // nothing was written
-	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, c.Target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 // Update shows the files that covered directories have gained.

@@ -17,6 +17,7 @@ type Process struct {
 	reaper *Reaper
 	done   chan struct{}
 	exit   Exit
+	spared bool
 }
 
 // Done is closed once the process has been reaped.

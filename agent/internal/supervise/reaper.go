@@ -7,43 +7,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/signal"
-	"runtime"
-	"strconv"
 	"sync"
-	"syscall"
 
 	"sagent/internal/hint"
 
 	"golang.org/x/sys/unix"
 )
 
-// Reaper collects every child that exits and tells whoever waits for it.
+// Reaper collects every child that exits and tells whoever waits for it. Call Start before all else.
 type Reaper struct {
-	// SwitchUser, if set before the first child starts, turns a command with a User
-	// into one that takes that user's ids after it has started. A child that
-	// takes them sooner still shares the daemon's memory, and the kernel then
-	// closes the daemon's directory in /proc, even to a container's root.
-	SwitchUser func(Command) Command
-
 	// mu is held from fork to registration, and around each wait and kill, so
 	// no status is lost and no signal reaches a reused process id.
 	mu       sync.Mutex
 	children map[int]*Process
 	ping     chan struct{}
+	services []*Service
+	// While a Forker has yet to name its process, unclaimed keeps the exits that may be that one's.
+	forking   int
+	unclaimed map[int]Exit
 }
 
-// NewReaper starts reaping for the rest of the process's life. Outside PID 1
+// Start reaps for the rest of the process's life. Outside PID 1
 // it asks the kernel for the orphans of its descendants.
-func NewReaper() (*Reaper, error) {
+func (r *Reaper) Start() error {
 	if os.Getpid() != 1 {
 		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-			return nil, hint.With(fmt.Errorf("cannot become a subreaper: %w", err), "allow prctl in the seccomp profile, or run the daemon as PID 1")
+			return hint.With(fmt.Errorf("cannot become a subreaper: %w", err), "allow prctl in the seccomp profile, or run the daemon as PID 1")
 		}
 	}
-	r := &Reaper{children: map[int]*Process{}, ping: make(chan struct{})}
+	r.children, r.unclaimed, r.ping = map[int]*Process{}, map[int]Exit{}, make(chan struct{})
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	go func() {
@@ -56,7 +50,7 @@ func NewReaper() (*Reaper, error) {
 			}
 		}
 	}()
-	return r, nil
+	return nil
 }
 
 func (r *Reaper) reapOne() bool {
@@ -68,11 +62,17 @@ func (r *Reaper) reapOne() bool {
 		return errors.Is(err, unix.EINTR)
 	}
 	if p := r.children[pid]; p != nil {
-		delete(r.children, pid)
-		p.exit = Exit(status)
-		close(p.done)
+		r.finish(p, Exit(status))
+	} else if r.forking > 0 {
+		r.unclaimed[pid] = Exit(status)
 	}
 	return true
+}
+
+func (r *Reaper) finish(p *Process, exit Exit) {
+	delete(r.children, p.PID)
+	p.exit = exit
+	close(p.done)
 }
 
 // Alive reports whether the reaping loop answers before ctx ends.
@@ -83,102 +83,6 @@ func (r *Reaper) Alive(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-// Command is a program to run. No shell is involved.
-type Command struct {
-	Argv []string // Argv[0] is the program's path, unless Path is set
-	Path string
-	Env  []string
-	Dir  string
-	User *syscall.Credential // nil keeps the daemon's
-	// Around, if set, must call fork once. The child inherits what the calling
-	// thread has at that moment, such as its namespaces.
-	Around func(fork func())
-	// OOMScore, if set, is the child's oom_score_adj in place of the daemon's.
-	OOMScore *int
-
-	umask *int
-}
-
-func (r *Reaper) start(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (p *Process, err error) {
-	if c.User != nil && r.SwitchUser != nil {
-		c = r.SwitchUser(c)
-	}
-	if c.Around == nil {
-		return r.fork(c, stdio, sys)
-	}
-	c.Around(func() { p, err = r.fork(c, stdio, sys) })
-	return p, err
-}
-
-func (r *Reaper) fork(c Command, stdio [3]*os.File, sys syscall.SysProcAttr) (*Process, error) {
-	path := c.Path
-	if path == "" {
-		path = c.Argv[0]
-	}
-	sys.Credential = c.User
-	attr := &syscall.ProcAttr{
-		Dir: c.Dir, Env: c.Env, Sys: &sys,
-		Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd()},
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if c.umask != nil {
-		defer syscall.Umask(syscall.Umask(*c.umask))
-	}
-	if c.OOMScore != nil {
-		defer lendOOMScore(*c.OOMScore)()
-	}
-	pid, err := syscall.ForkExec(path, c.Argv, attr)
-	runtime.KeepAlive(stdio)
-	if err != nil {
-		return nil, &fs.PathError{Op: "cannot run", Path: path, Err: err}
-	}
-	return r.track(pid), nil
-}
-
-// lendOOMScore takes on a score for the length of a fork. Setting the child's
-// afterwards would be too late for sshd, which notes its first one for its sessions.
-func lendOOMScore(score int) (restore func()) {
-	const file = "/proc/self/oom_score_adj"
-	own, err := os.ReadFile(file)
-	if err != nil || os.WriteFile(file, []byte(strconv.Itoa(score)), 0) != nil {
-		return func() {}
-	}
-	return func() { _ = os.WriteFile(file, own, 0) }
-}
-
-// startPiped runs c in a session of its own, and returns its merged output.
-func (r *Reaper) startPiped(c Command) (*Process, *os.File, error) {
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer null.Close()
-	output, input, err := os.Pipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer input.Close()
-	p, err := r.start(c, [3]*os.File{null, input, input}, syscall.SysProcAttr{Setsid: true})
-	if err != nil {
-		_ = output.Close()
-		return nil, nil, err
-	}
-	return p, output, nil
-}
-
-// StartAttached runs c with the given streams and umask, in a process group of
-// its own. If the daemon has a terminal's foreground, c takes it over.
-func (r *Reaper) StartAttached(c Command, stdio [3]*os.File, umask int) (*Process, error) {
-	c.umask = &umask
-	sys := syscall.SysProcAttr{Setpgid: true}
-	tty := int(stdio[0].Fd())
-	if group, err := unix.IoctlGetInt(tty, unix.TIOCGPGRP); err == nil && group == unix.Getpgrp() {
-		sys.Foreground, sys.Ctty = true, tty
-	}
-	return r.start(c, stdio, sys)
 }
 
 // adopt takes on a process that the kernel has handed to the daemon.

@@ -90,6 +90,9 @@ func (r *Reaper) Supervise(spec Spec, log *slog.Logger) (*Service, error) {
 		s.spec.Command.Env = append(slices.Clone(spec.Command.Env), "NOTIFY_SOCKET="+spec.NotifySocket)
 		go s.notify.onReadable(s.readNotifications)
 	}
+	r.mu.Lock()
+	r.services = append(r.services, s)
+	r.mu.Unlock()
 	go s.loop()
 	return s, nil
 }
@@ -200,7 +203,7 @@ func (s *Service) waitMain() Exit {
 		select {
 		case <-s.moved:
 		case <-p.Done():
-			// Its last message may be queued still.
+			// Drain pending notify messages before treating an exit as a crash.
 			s.readNotifications()
 			if s.current() == p {
 				return p.Wait()

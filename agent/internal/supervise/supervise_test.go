@@ -21,8 +21,8 @@ import (
 
 // reaper starts late, since it would take the fuzzer's workers from it.
 var reaper = sync.OnceValue(func() *Reaper {
-	r, err := NewReaper()
-	if err != nil {
+	r := new(Reaper)
+	if err := r.Start(); err != nil {
 		panic(err)
 	}
 	return r
@@ -46,6 +46,12 @@ func TestMain(m *testing.M) {
 	}
 	if len(os.Args) == 2 && os.Args[1] == "end-first-thread" {
 		_, _, _ = syscall.Syscall(syscall.SYS_EXIT, 0, 0, 0)
+	}
+	if len(os.Args) == 2 && os.Args[1] == "serve-forks" {
+		if err := ServeForks(os.Stdin, nil); err != nil {
+			panic(err)
+		}
+		return
 	}
 	m.Run()
 }

@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -10,38 +11,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Sweep asks every process in the container to end, except those of the given
-// services, and waits for them until ctx ends. They would otherwise get only
+// sweepTime is all that stray processes get, so that one which ignores
+// SIGTERM does not hold the pod for the whole grace period.
+const sweepTime = 3 * time.Second
+
+// Sweep asks every process in the container to end, except those of the services
+// that still run, and waits for them a little. They would otherwise get only
 // the SIGKILL that follows the exit of PID 1. Anywhere else it does nothing.
-func Sweep(ctx context.Context, spare ...*Service) {
+func (r *Reaper) Sweep(ctx context.Context) {
 	// A /proc of another PID namespace would name the wrong processes.
 	if self, _ := os.Readlink("/proc/self"); os.Getpid() != 1 || self != "1" {
 		return
 	}
-	var sessions []int
-	for _, s := range spare {
-		s.mu.Lock()
-		sessions = append(sessions, s.session)
-		s.mu.Unlock()
-	}
-	for _, pid := range processesOutside(sessions) {
+	ctx, cancel := context.WithTimeout(ctx, sweepTime)
+	defer cancel()
+	for _, pid := range r.strays() {
 		_ = unix.Kill(pid, unix.SIGTERM)
 		_ = unix.Kill(pid, unix.SIGCONT)
 	}
-	for len(processesOutside(sessions)) > 0 {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(20 * time.Millisecond):
-		}
+	for len(r.strays()) > 0 && ctx.Err() == nil {
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 
-func processesOutside(sessions []int) (pids []int) {
+func (r *Reaper) strays() (pids []int) {
+	var sessions []int
+	r.mu.Lock()
+	services, children := slices.Clone(r.services), maps.Clone(r.children)
+	r.mu.Unlock()
+	for _, s := range services {
+		s.mu.Lock()
+		if !s.stopping && s.session != 0 {
+			sessions = append(sessions, s.session)
+		}
+		s.mu.Unlock()
+	}
 	all, _ := procfs.AllProcs() // with no list there is nobody to ask
 	for _, p := range all {
 		sid, err := unix.Getsid(p.PID)
-		if p.PID != 1 && err == nil && (sid == 0 || !slices.Contains(sessions, sid)) {
+		if child := children[p.PID]; p.PID != 1 && err == nil && !slices.Contains(sessions, sid) && (child == nil || !child.spared) {
 			pids = append(pids, p.PID)
 		}
 	}

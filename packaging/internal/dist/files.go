@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"sagent/internal/cli"
+	"sagent/cmd/cli"
 	"sagent/internal/version"
 	"sagent/packaging/internal/manual"
 )

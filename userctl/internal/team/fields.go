@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"sagent/internal/hint"
+	"sagent/internal/spelling"
 )
 
 // field is a column, or a key of a user's mapping.
@@ -83,7 +84,7 @@ func likelyField(label string, known []field) field {
 	}
 	label = squeeze(label)
 	for _, f := range known {
-		if isOneSlip(label, squeeze(string(f))) || slices.Contains(strings.Fields(nearNames(f)), label) {
+		if spelling.Typos(label, squeeze(string(f))) <= 1 || slices.Contains(strings.Fields(nearNames(f)), label) {
 			return f
 		}
 	}
@@ -139,17 +140,6 @@ func synonymOf(label string, known []field) field {
 		}
 	}
 	return ""
-}
-
-// isOneSlip reports whether a letter is added, dropped or changed, or two are swapped.
-func isOneSlip(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	return (len(a) <= 1 && len(b) <= 1) || (len(a) == 2 && b == a[1:]+a[:1])
 }
 
 func unknownField(label string, known []field) error {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sagent/internal/hint"
+	"sagent/internal/spelling"
 )
 
 // A status field says whether its user may log in. A sheet may have several,
@@ -56,7 +57,7 @@ func statusOf(label string) field {
 // likelyStatus returns the status field that a label is one slip away from, or "".
 func likelyStatus(label string) field {
 	all := []field{activeField, plainStatus, "enabled", "inactive", "disabled", "suspended"}
-	if i := slices.IndexFunc(all, func(f field) bool { return isOneSlip(squeeze(label), string(f)) }); i >= 0 {
+	if i := slices.IndexFunc(all, func(f field) bool { return spelling.Typos(squeeze(label), string(f)) <= 1 }); i >= 0 {
 		return all[i]
 	}
 	return ""

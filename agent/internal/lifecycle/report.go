@@ -1,0 +1,84 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"sagent/agent/internal/exposition"
+	"sagent/agent/status"
+)
+
+// Ready says why the pod should get no new users.
+func (r *Runner) Ready(ctx context.Context) error {
+	if r.draining.Load() && !r.stopping.Load() {
+		var s status.Status
+		for _, c := range r.components {
+			if _, drains := c.(Drainer); drains {
+				c.Report(&s)
+			}
+		}
+		if s.Drain != nil {
+			return errors.New(s.Drain.Reason())
+		}
+	}
+	return r.Serving(ctx)
+}
+
+// Serving is Ready, but holds during a drain, in which the controller and the workers must still reach srun.
+func (r *Runner) Serving(ctx context.Context) error {
+	if r.stopping.Load() {
+		return stopOrder{}
+	}
+	ready := int(r.readyCount.Load())
+	for _, c := range those[Prober](r.components[:min(ready+1, len(r.components))]) {
+		if err := c.Probe(ctx); err != nil {
+			return err
+		}
+	}
+	if ready < len(r.components) {
+		return errors.New("starting " + r.components[ready].Name())
+	}
+	return nil
+}
+
+// Status adds each component's report to s, and sets the overall state.
+func (r *Runner) Status(ctx context.Context, s status.Status) status.Status {
+	s.Schema, s.Reasons, s.Children, s.Sessions, s.Controller.Addresses = 1, []string{}, []status.Child{}, []status.Session{}, []string{}
+	notReady := r.Ready(ctx)
+	for _, c := range r.components {
+		c.Report(&s)
+	}
+	switch s.Ready = notReady == nil; {
+	case !s.Ready:
+		s.State, s.Reasons = "not-ready", slices.Insert(s.Reasons, 0, notReady.Error())
+	case len(s.Reasons) > 0:
+		s.State = "degraded"
+	default:
+		s.State = "ready"
+	}
+	if r.stopping.Load() {
+		s.State, s.Drain = "stopping", nil
+	} else if s.Drain != nil {
+		s.State = "draining"
+	}
+	return s
+}
+
+// Collect adds the components' own metrics.
+func (r *Runner) Collect(page *exposition.Page, s *status.Status) {
+	for _, c := range those[Collector](r.components[:r.readyCount.Load()]) {
+		c.Collect(page, s)
+	}
+}
+
+// NotifyStopping asks systemd for the time that stopping may take, whatever the unit's TimeoutStopSec.
+func NotifyStopping(limit time.Duration) {
+	const margin = 5 * time.Second
+	// It does nothing outside a Type=notify unit. If it is lost, systemd's own time-out takes over.
+	_, _ = systemd.SdNotify(false, fmt.Sprintf("STOPPING=1\nEXTEND_TIMEOUT_USEC=%d", (limit+margin).Microseconds()))
+}

@@ -1,0 +1,93 @@
+package slurmauth
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"time"
+
+	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/status"
+)
+
+// nobody is who the diagnosis asks as, since some of its credentials last long.
+const nobody = 65534
+
+// diagnose finds out what lies behind a rejection or a silence by asking in
+// other ways. Each attempt leaves errors in the controller's log, so the
+// caller keeps the answer for a while.
+func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p status.Condition) status.Condition {
+	// The survey's time may have gone on a backup that hangs.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), surveyTimeout)
+	defer cancel()
+	client.Address, client.Key = a.String(), key.signer
+	client.UID, client.GID = nobody, nobody
+	if p.Code != status.KeyRejected {
+		if remote := findVersion(ctx, client); remote != 0 {
+			return versionProblem(a, client.Version, remote)
+		}
+		return p
+	}
+
+	// A credential that has expired on arrival gets the same answer as a wrong key.
+	patient := client
+	patient.Lifetime = 10 * 365 * 24 * time.Hour
+	if clock, err := patient.Clock(ctx); err == nil && time.Until(clock) > client.Lifetime/2 {
+		return clockProblem(a, time.Until(clock))
+	}
+	if key.jwks {
+		p.Hint = "the controller's slurm.jwks must hold this file's default key under the same kid; " +
+			"the controller also needs AuthType=auth/slurm"
+		return p
+	}
+	for _, s := range slips(key.content) {
+		client.Key.Secret = s.intended
+		if _, err := client.Role(ctx); err == nil {
+			p.Message += ": " + s.what
+			p.Hint = "store the controller's file unchanged: kubectl create secret generic NAME --from-file=slurm.key"
+			break
+		}
+	}
+	return p
+}
+
+// slip is a common way to damage a key, and the key that was then meant.
+type slip struct {
+	what     string
+	intended []byte
+}
+
+func slips(key []byte) []slip {
+	var all []slip
+	for _, end := range []string{"\n", "\r\n"} {
+		if trimmed, ok := bytes.CutSuffix(key, []byte(end)); ok {
+			all = append(all, slip{"it has a stray final newline, and is accepted without it", trimmed})
+		}
+	}
+	if decoded, err := base64.StdEncoding.DecodeString(string(key)); err == nil {
+		all = append(all, slip{"it has a second base64 encoding, and is accepted once decoded", decoded})
+	}
+	return append(all, slip{"it lacks the final newline that the controller's has", append(bytes.Clone(key), '\n')})
+}
+
+// findVersion returns the controller's release, which is the newest protocol
+// that it answers in, or 0 if that is not what stands in the way.
+func findVersion(ctx context.Context, client slurmrpc.Client) slurmrpc.Version {
+	local := client.Version
+	var newest slurmrpc.Version
+	for v := slurmrpc.V2311; v <= local+3*slurmrpc.Span && ctx.Err() == nil; v++ {
+		client.Version = v
+		_, err := client.Role(ctx)
+		understood := err == nil || errors.Is(err, slurmrpc.ErrAuthentication)
+		switch {
+		case understood && v == local:
+			return 0
+		case understood:
+			newest = v
+		case newest != 0:
+			return newest
+		}
+	}
+	return 0
+}

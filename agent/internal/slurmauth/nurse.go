@@ -1,0 +1,104 @@
+package slurmauth
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/internal/supervise"
+	"sagent/internal/hint"
+)
+
+const (
+	sackTimeout = time.Second
+	// fetchTime is ample for a sackd whose controller answers.
+	fetchTime = time.Second
+	// silenceLimit is long, since a starved pod makes a sound sackd slow.
+	silenceLimit = 15 * time.Second
+)
+
+// nurse is what the watch remembers about sackd itself.
+type nurse struct {
+	reload bool // sackd has yet to read a new key or config
+	// hindered means that the controller was away, or the key another, while sackd may have been fetching.
+	hindered    bool
+	silentSince time.Time
+	// staleChecks counts the checks in a row at which sackd had another key.
+	staleChecks int
+}
+
+func (n *nurse) worried() bool {
+	return n.reload || (n.staleChecks > 0 && n.staleChecks <= 2) || !n.silentSince.IsZero()
+}
+func (n *nurse) controllerAway() { n.hindered = true }
+func (n *nurse) keyChanged()     { n.reload, n.hindered = true, true }
+
+// hurries reports, while the controller answers, whether to restart a sackd that has
+// no config yet, and would try again only after ten seconds. One that is merely slow is left alone.
+func (n *nurse) hurries(seen supervise.Status, asleep bool) bool {
+	if seen.State != supervise.Starting {
+		n.hindered = false
+		return false
+	}
+	if !asleep && (!n.hindered || time.Since(seen.Since) <= fetchTime) {
+		return false
+	}
+	n.hindered, n.reload = false, false
+	return true
+}
+
+// tend makes sure that a running sackd serves, and with the key in use. Asking
+// first also makes SIGHUP safe: a sackd that answers has its handlers.
+func (w *watch) tend(ctx context.Context) {
+	w.reportFault(&w.sackdFault, w.examine(ctx))
+}
+
+// examine forgives one miss of either kind, which a handover can cause.
+func (w *watch) examine(ctx context.Context) error {
+	n, seen := &w.nurse, w.Service().Status()
+	if seen.State != supervise.Running {
+		n.silentSince, n.staleChecks = time.Time{}, 0
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, sackTimeout)
+	defer cancel()
+	token, err := slurmrpc.SackToken(ctx, Socket, w.client.Version)
+	if err != nil && n.silentSince.IsZero() {
+		n.silentSince = time.Now()
+		return nil
+	} else if err != nil {
+		return hint.With(errors.New("sackd does not answer on its socket"), "if that lasts, it is restarted while the controller answers")
+	}
+	n.silentSince = time.Time{}
+	// The signature catches a SIGHUP that was lost, or that sackd could not obey.
+	if n.staleChecks++; w.keys.inUse.signer.Signed(token) {
+		n.staleChecks = 0
+	}
+	if n.reload || n.staleChecks > 0 {
+		// A successor that has taken over since the question may have no handlers yet.
+		n.reload = !w.Service().SignalIf(seen, syscall.SIGHUP)
+	}
+	if n.staleChecks > 2 {
+		return hint.With(errors.New("sackd cannot reload, and still has the old key"),
+			"see sackd's lines in the log: this Slurm may not understand the controller's config")
+	}
+	return nil
+}
+
+// tendWithController does what is safe only while the controller answers,
+// since a restarted sackd serves nothing until it has fetched its config.
+func (w *watch) tendWithController(ctx context.Context) {
+	seen := w.Service().Status()
+	switch {
+	case w.nurse.hurries(seen, w.asleep.Load()):
+		w.Service().Restart(seen)
+	case !w.nurse.silentSince.IsZero() && time.Since(w.nurse.silentSince) > silenceLimit:
+		w.Log.Warn("restarting the silent sackd")
+		w.nurse.silentSince = time.Time{}
+		w.Service().Restart(seen)
+	case w.nurse.reload:
+		w.tend(ctx)
+	}
+}

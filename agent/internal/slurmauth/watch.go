@@ -1,0 +1,267 @@
+package slurmauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"sagent/agent/internal/lifecycle"
+	"sagent/agent/internal/slurmrpc"
+	"sagent/agent/internal/supervise"
+	"sagent/agent/status"
+	"sagent/internal/hint"
+)
+
+const (
+	// A survey starts each calmInterval, whether or not the last has timed out yet.
+	calmInterval  = 2 * time.Second
+	surveyTimeout = 5 * time.Second
+	// thoroughInterval is how often a round is more than a glance.
+	thoroughInterval = 10 * time.Second
+	// refreshInterval renews the subscription, which one failed push ends.
+	refreshInterval = time.Minute
+	diagnosisLasts  = 30 * time.Second
+)
+
+// watch is the loop that compares the controller, the key file and sackd, and
+// closes any gap between them. Only its own goroutine touches its fields.
+type watch struct {
+	*Sackd
+	keys     keyring
+	keyStuck bool             // the last attempt to install a key failed
+	version  slurmrpc.Version // of the local Slurm; 0 if unknown
+	client   slurmrpc.Client
+
+	surveys, lastFinding int
+	// answered is the controller that answered the latest survey, if one has.
+	answered     *controller
+	lastThorough time.Time
+	diagnosed    diagnosis
+	reported     map[status.Code]bool // in this outage
+
+	synced     lastSync
+	skew, user status.Condition
+	userAsOf   int64 // the InChargeSince for which the Slurm user was looked up
+	users      chan slurmUser
+
+	nurse nurse
+}
+
+// lastSync records the last config that reached the cache.
+type lastSync struct {
+	inChargeSince int64
+	at            time.Time
+	// settled is false until a second fetch agrees: InChargeSince counts in
+	// seconds, and two reconfigures can share one.
+	settled bool
+}
+
+func newWatch(s *Sackd) *watch {
+	host, _ := os.Hostname() // the controller needs it only to tell sackds apart
+	host, _, _ = strings.Cut(host, ".")
+	return &watch{
+		Sackd: s, keys: keyring{inUse: s.key}, reported: map[status.Code]bool{}, users: make(chan slurmUser),
+		client: slurmrpc.Client{
+			UID: uint32(s.cfg.User.UID), GID: uint32(s.cfg.User.GID), Host: host, Lifetime: slurmrpc.DefaultLifetime,
+		},
+	}
+}
+
+func (w *watch) run(ctx context.Context) {
+	// Leave the CPUs to sackd for its first fetch.
+	select {
+	case <-w.usable:
+	case <-time.After(250 * time.Millisecond):
+	}
+	w.version = w.localVersion(ctx)
+	w.client.Version = min(cmp.Or(w.version, slurmrpc.V2411), slurmrpc.Newest)
+	if reason := w.whyUnwatched(); reason != "" {
+		w.Log.Warn("not watching the controller, since " + reason + "; a new key goes in at once")
+		w.update(func(s *state) { s.controller.Code, s.controller.Message = status.Unwatched, reason })
+	}
+
+	if err := tooOld(w.version, w.cfg); err != nil {
+		w.Log.Error(err.Error(), "hint", hint.Of(err))
+	}
+
+	findings := make(chan finding)
+	ticker := time.NewTicker(calmInterval)
+	defer ticker.Stop()
+	lifecycle.Wake(w.wake)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case f := <-findings:
+			w.apply(ctx, f)
+			continue
+		case remote := <-w.users:
+			w.judgeUser(remote)
+			continue
+		case <-ticker.C:
+		case <-w.wake:
+			ticker.Reset(calmInterval)
+			w.answered = nil
+		}
+		if w.reloadAsked.Swap(false) {
+			w.synced, w.nurse.reload = lastSync{}, true
+		}
+		w.readKey()
+		controllers := w.glance()
+		if controllers == nil {
+			w.lastThorough = time.Now()
+			w.tend(ctx)
+			for _, a := range w.cfg.Controllers {
+				controllers = append(controllers, controller{Address: a})
+			}
+		}
+		if w.whyUnwatched() == "" {
+			go deliver(ctx, w.plan(controllers), findings)
+		}
+	}
+}
+
+// glance returns the one controller to ask while all is well, which spares the
+// name server, the backups and sackd. It returns nil when a thorough round is
+// due, as it is when the last survey has not come back.
+func (w *watch) glance() []controller {
+	answered := w.answered
+	w.answered = nil
+	if answered == nil || w.nurse.worried() || w.Service().Status().State != supervise.Running || time.Since(w.lastThorough) >= thoroughInterval {
+		return nil
+	}
+	return []controller{*answered}
+}
+
+func deliver(ctx context.Context, s survey, findings chan<- finding) {
+	limited, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	select {
+	case findings <- s.run(limited):
+	case <-ctx.Done():
+	}
+}
+
+func (w *watch) whyUnwatched() string {
+	switch {
+	case w.cfg.Options.tls:
+		return "the cluster uses TLS"
+	case w.version > slurmrpc.Newest+slurmrpc.Span:
+		return "Slurm " + w.version.String() + " is too new for this sagent"
+	}
+	return ""
+}
+
+// tooOld names a setting that this Slurm's sackd cannot use, which its own errors would not.
+func tooOld(local slurmrpc.Version, cfg Config) error {
+	switch {
+	case local != slurmrpc.V2311:
+	case cfg.KeyFile.JWKS:
+		return hint.With(errors.New("the sackd of Slurm 23.11 cannot use a slurm.jwks"), "pass --slurm-key, or use Slurm 24.05 or later")
+	case slices.ContainsFunc(cfg.Controllers, func(a Address) bool { return strings.Contains(a.Host, ":") }):
+		return hint.With(errors.New("the sackd of Slurm 23.11 cannot fetch its config from an IPv6 address"), "use IPv4, or a later Slurm")
+	}
+	return nil
+}
+
+func (w *watch) plan(controllers []controller) survey {
+	w.surveys++
+	s := survey{
+		number: w.surveys, controllers: controllers, client: w.client,
+		keys: w.keys.candidates(), newest: w.keys.newest(),
+	}
+	if w.synced.settled && time.Since(w.synced.at) < refreshInterval && w.skew.Code == "" {
+		s.syncedTo = w.synced.inChargeSince
+	}
+	if time.Since(w.diagnosed.at) < diagnosisLasts {
+		s.diagnosed = w.diagnosed
+	}
+	// Pushes come in the protocol of the subscription, so that must be one sackd knows.
+	if w.version != 0 && !w.cfg.Options.noPushes && w.Service().Status().State == supervise.Running {
+		s.subscribe = &slurmrpc.Subscription{Port: w.cfg.Options.port}
+	}
+	return s
+}
+
+func (w *watch) apply(ctx context.Context, f finding) {
+	if f.number < w.lastFinding {
+		return
+	}
+	w.lastFinding, w.diagnosed = f.number, f.diagnosis
+	if f.problem.Code != "" {
+		w.synced = lastSync{}
+		w.nurse.controllerAway()
+		w.report(f.problem)
+		return
+	}
+	if f.number == w.surveys {
+		w.answered = &f.controller
+	}
+	if w.keys.due(f.accepted) {
+		w.switchKey()
+	}
+	if f.fetched {
+		w.takeConfig(ctx, f)
+	}
+	w.tendWithController(ctx)
+	w.report(cmp.Or(w.skew, w.user, answering(f.controller.Address)))
+}
+
+func (w *watch) takeConfig(ctx context.Context, f finding) {
+	w.client.Lifetime, w.skew = f.files.Lifetime(), status.Condition{}
+	if f.clockAhead.Abs() > w.client.Lifetime {
+		w.skew = clockProblem(f.controller.Address, f.clockAhead)
+	}
+	if err := f.files.CheckIncludes(Cache); err != nil {
+		w.reportFault(&w.cacheFault, fmt.Errorf("%w; %s", err, hint.Of(err)))
+		return
+	}
+	if w.Service().Status().State != supervise.Running {
+		// A wrong name is fatal to sackd, so scontrol cannot be asked about it.
+		if name := cmp.Or(f.files.Value("SlurmUser"), "root"); name != w.cfg.User.Name && w.cfg.User.UID != 0 {
+			w.user = uidProblem(slurmUser{name: name}, w.cfg.User)
+		}
+		return
+	}
+	changed, err := updateCache(RunDir, f.files, w.cfg.User.owner())
+	if changed {
+		w.Log.Info("fetched a config that no push had delivered")
+		w.nurse.reload = true
+	}
+	if err == nil {
+		w.synced = lastSync{f.inChargeSince, time.Now(), f.inChargeSince == w.synced.inChargeSince}
+		w.configFetched()
+	} else {
+		err = hint.With(fmt.Errorf("cannot update the config cache: %w", err), "check that "+RunDir+" is there and has room")
+	}
+	w.reportFault(&w.cacheFault, err)
+	if w.synced.settled && w.userAsOf != f.inChargeSince || w.userAsOf == 0 {
+		w.userAsOf = f.inChargeSince
+		go w.lookUpUser(ctx)
+	}
+}
+
+func (w *watch) lookUpUser(ctx context.Context) {
+	remote, _ := w.remoteUser(ctx)
+	select {
+	case w.users <- remote:
+	case <-ctx.Done():
+	}
+}
+
+func (w *watch) judgeUser(remote slurmUser) {
+	switch {
+	case remote.name == "":
+		w.userAsOf = 0 // ask again with the next config
+	case remote.uid == w.cfg.User.UID:
+		w.user = status.Condition{}
+	default:
+		w.user = uidProblem(remote, w.cfg.User)
+		w.report(cmp.Or(w.skew, w.user))
+	}
+}

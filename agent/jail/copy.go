@@ -1,0 +1,143 @@
+package jail
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"sagent/agent/internal/jailfs"
+	"sagent/agent/jail/internal/treecopy"
+	"sagent/internal/install"
+)
+
+// keptSSHDConfigs is where the chart has --sshd-fallback.
+const keptSSHDConfigs = ".sagent-sshd"
+
+// copy notes in the journal that it has begun, and then copies all that is not the site's.
+func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.Result, err error) {
+	last, err := readJournal(p.To)
+	if err != nil {
+		return result, err
+	}
+	if err := p.checkCapabilities(); err != nil {
+		return result, err
+	}
+	cutOff := last.Unfinished != ""
+	if last.Unfinished != kind {
+		last.Adding = nil
+	}
+	switch {
+	case p.DryRun:
+	case last.Unfinished != kind:
+		p.Progress("Starting a " + string(kind) + " from " + p.From + ".")
+	default:
+		p.Progress("Resuming the " + string(kind) + " that was cut off.")
+	}
+	kept, adding, err := p.keeping(kind, last.Adding)
+	if err == nil && !p.DryRun {
+		err = journal{Unfinished: kind, Adding: adding}.write(p.To)
+	}
+	if err != nil {
+		return result, err
+	}
+	var apart siteChanges
+	// What a fill has left half written is no change of the site's.
+	if kind == refreshing && last.Unfinished != filling {
+		if apart, err = p.siteChanges(kept); err != nil {
+			return result, err
+		}
+	}
+	source, done, began := p.source(kind, kept, apart.paths()), new(treecopy.Tally), time.Now()
+	stop := p.showProgress(ctx, source, done)
+	result, err = treecopy.Copy(ctx, source, p.To, treecopy.Options{
+		NoFlush: p.NoFlush, Live: kind == refreshing, Resumed: cutOff, DryRun: p.DryRun, Jobs: p.Jobs, Done: done,
+	})
+	if stop(); err != nil {
+		return result, err
+	}
+	p.describe(result, kept, apart.edited)
+	if err := p.mergeLists(apart.lists); err != nil {
+		return result, err
+	}
+	if apart.linkerCache {
+		p.rebuildLinkerCache(ctx)
+	}
+	if !p.DryRun {
+		err = p.recordOriginals(slices.Concat(kept, apart.edited))
+	}
+	p.summarize(kind, result, done, time.Since(began))
+	return result, err
+}
+
+// siteChanges is the system files that a refresh cannot simply take from the image.
+type siteChanges struct {
+	edited      []string
+	lists       []packageList
+	linkerCache bool
+}
+
+func (p *population) siteChanges(kept []string) (c siteChanges, err error) {
+	isKept := func(name string) bool {
+		return slices.ContainsFunc(kept, func(dir string) bool { return isBelow(name, dir) })
+	}
+	if c.edited, err = p.siteEdits(); err != nil {
+		return c, err
+	}
+	// The files of rpm's database belong together.
+	inRPM := func(name string) bool { return isBelow(name, rpmDatabase) }
+	if slices.ContainsFunc(c.edited, inRPM) {
+		c.edited = append(slices.DeleteFunc(c.edited, inRPM), rpmDatabase)
+	}
+	c.edited, c.lists = slices.DeleteFunc(c.edited, isKept), p.listsInBoth(isKept)
+	c.linkerCache, err = jailfs.Has(p.To, linkerCache)
+	c.linkerCache = c.linkerCache && !isKept(linkerCache)
+	return c, err
+}
+
+func (c siteChanges) paths() []string {
+	paths := slices.Clone(c.edited)
+	for _, l := range c.lists {
+		paths = append(paths, l.name)
+	}
+	if c.linkerCache {
+		paths = append(paths, linkerCache)
+	}
+	return paths
+}
+
+// source leaves out what is kept, with all that its symlinks lead to, and the files that are set apart.
+func (p *population) source(kind copyKind, kept, apart []string) treecopy.Source {
+	// An image that was made from a jail has these, and its marker would come too early.
+	skipped := slices.Concat([]string{journalDir, jailfs.OldMarker, keptSSHDConfigs}, spellings(p.From, jailfs.Marker), apart)
+	for _, name := range kept {
+		skipped = append(skipped, slices.Concat(linksOnTheWay(p.To, name), spellings(p.To, name), spellings(p.From, name))...)
+	}
+	if slices.Contains(kept, "etc/passwd") { // the image's ledger is not about the jail's accounts
+		skipped = slices.Concat(skipped, spellings(p.From, ledger), spellings(p.From, ledger+"-"))
+	}
+	if kind == refreshing { // or jobs would see the image's utilities for a moment
+		for _, name := range install.Paths(p.From, p.Names) {
+			skipped = append(skipped, strings.TrimPrefix(name, "/"))
+		}
+	}
+	source := treecopy.Source{Dir: p.From, Skip: map[string]bool{}}
+	for _, name := range skipped {
+		source.Skip[name] = true
+	}
+	return source
+}
+
+func (p *population) installUtilities() error {
+	do := install.Install
+	if p.DryRun {
+		do = install.Plan
+	}
+	changes, err := do(p.To, p.Program, p.Names)
+	for _, c := range changes {
+		if p.DryRun && c.Skipped == "" {
+			p.changed("install", strings.TrimPrefix(c.Path, "/"))
+		}
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package jail
+
+import (
+	"crypto/md5" //nolint:gosec // dpkg's own checksum of a conffile
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"sagent/agent/internal/jailfs"
+	"sagent/internal/atomicfile"
+	"sagent/internal/hint"
+)
+
+const (
+	originalsName   = "originals.json"
+	originalsFormat = 1
+	rpmDatabase     = "var/lib/rpm"
+)
+
+// editable lists the directories in which a refresh keeps what the site has changed.
+var editable = []string{"etc", "var/lib/dpkg/alternatives", "var/cache/debconf", rpmDatabase}
+
+// originals is how the copies have left the files in those directories. Later releases must be able to read it.
+type originals struct {
+	Format int `json:"format"`
+	// Files has the fingerprint of each path.
+	Files map[string]string `json:"files"`
+}
+
+// readOriginals returns none for a jail that Soperator or the first release filled.
+func readOriginals(jail string) (originals, error) {
+	o := originals{Format: originalsFormat, Files: map[string]string{}}
+	text, err := readRecord(jail, originalsName)
+	if text == nil {
+		return o, err
+	}
+	if json.Unmarshal(text, &o) != nil || o.Format != originalsFormat || o.Files == nil {
+		return o, hint.With(fmt.Errorf("%s is damaged, or from a later sagent", filepath.Join(jail, journalDir, originalsName)),
+			"use the latest release; or remove the file, and a refresh keeps more of /etc as it is")
+	}
+	return o, nil
+}
+
+// fingerprint tells one state of a file or a symlink from another. The zero value is a file that is absent.
+type fingerprint struct{ whole, md5 string }
+
+func fingerprintOf(root, name string) (fingerprint, error) {
+	at, err := lastLink(root, name)
+	if err != nil {
+		return fingerprint{}, err
+	}
+	var stat syscall.Stat_t
+	if err := syscall.Lstat(at, &stat); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return fingerprint{}, nil
+	} else if err != nil {
+		return fingerprint{}, &fs.PathError{Op: "read", Path: at, Err: err}
+	}
+	whole, content := sha256.New(), md5.New() //nolint:gosec // as above
+	fmt.Fprintf(whole, "%o %d %d\n", stat.Mode, stat.Uid, stat.Gid)
+	switch stat.Mode & syscall.S_IFMT {
+	case syscall.S_IFLNK:
+		var target string
+		target, err = os.Readlink(at)
+		fmt.Fprint(whole, target)
+	case syscall.S_IFREG:
+		var f *os.File
+		if f, err = os.OpenFile(at, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0); err == nil {
+			defer f.Close()
+			_, err = io.Copy(io.MultiWriter(whole, content), f)
+		}
+	}
+	return fingerprint{fmt.Sprintf("%.16x", whole.Sum(nil)), fmt.Sprintf("%x", content.Sum(nil))}, err
+}
+
+// editableFiles lists the image's files in the editable directories, apart from those that have rules of their own.
+func (p *population) editableFiles() (names []string, err error) {
+	apart := slices.Concat(userPaths, settingPaths, []string{jailfs.Marker, ledger, ledger + "-", linkerCache, gpuFlag})
+	for _, dir := range editable {
+		top := filepath.Join(p.From, dir)
+		if !isDirIn(p.From, dir) {
+			continue
+		}
+		err = errors.Join(err, filepath.WalkDir(top, func(at string, entry fs.DirEntry, err error) error {
+			name := dir + at[len(top):]
+			switch {
+			case err != nil:
+				return nil //nolint:nilerr // the copy reports a source that cannot be read
+			case slices.Contains(apart, name) && entry.IsDir():
+				return fs.SkipDir
+			case !entry.IsDir() && at != top && !slices.Contains(apart, name):
+				names = append(names, name)
+			}
+			return nil
+		}))
+	}
+	return names, err
+}
+
+// siteEdits returns the image's files that the site has changed or deleted in the jail.
+// A file whose original is not known counts as changed, unless dpkg knows better.
+func (p *population) siteEdits() (edited []string, err error) {
+	known, err := readOriginals(p.To)
+	if err != nil {
+		return nil, err
+	}
+	conffiles, err := conffileSums(p.To)
+	if err != nil {
+		return nil, err
+	}
+	names, err := p.editableFiles()
+	for _, name := range names {
+		now, unreadable := fingerprintOf(p.To, name)
+		image, _ := fingerprintOf(p.From, name) // the copy reports it
+		original, recorded := known.Files[name]
+		switch {
+		case unreadable != nil:
+		case now.whole == image.whole, recorded && now.whole == original, !recorded && now.md5 == conffiles[name]:
+			continue
+		}
+		edited = append(edited, name)
+	}
+	return edited, err
+}
+
+// recordOriginals follows a copy. A file that it has kept still has its earlier original.
+func (p *population) recordOriginals(kept []string) error {
+	o, err := readOriginals(p.To)
+	if err != nil {
+		return err
+	}
+	names, err := p.editableFiles()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(kept, func(dir string) bool { return isBelow(name, dir) }) {
+			if now, err := fingerprintOf(p.To, name); err == nil {
+				o.Files[name] = now.whole
+			}
+		}
+	}
+	text, err := json.Marshal(o)
+	if err != nil {
+		return err
+	}
+	// A fingerprint would let anyone test a guess at a secret.
+	return writeRecord(p.To, originalsName, text, atomicfile.Options{Mode: 0o600})
+}

@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"sagent/agent/internal/drain"
+	"sagent/agent/internal/internalkeys"
+	"sagent/agent/internal/jailmount"
+	"sagent/agent/internal/lifecycle"
+	"sagent/agent/internal/limits"
+	"sagent/agent/internal/maincmd"
+	"sagent/agent/internal/munge"
+	"sagent/agent/internal/secrets"
+	"sagent/agent/internal/sessions"
+	"sagent/agent/internal/slurmauth"
+	"sagent/agent/internal/slurmuser"
+	"sagent/agent/internal/sshserver"
+	"sagent/agent/internal/sssd"
+	"sagent/agent/internal/statevolume"
+	"sagent/agent/internal/teamsync"
+)
+
+// list is the daemon's components, in the order in which they start.
+type list []lifecycle.Component
+
+// add returns c, for the components that need it.
+func add[C lifecycle.Component](l *list, c C) C {
+	*l = append(*l, c)
+	return c
+}
+
+// components validates the settings, fills in their defaults, and returns the
+// components for the role that they describe: a login pod, with or without a jail and sshd.
+func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
+	c, err := s.validate()
+	if err != nil {
+		return nil, err
+	}
+	var l list
+	account := slurmuser.Settings{Name: s.SlurmUser, UID: s.SlurmUID, KeyFile: c.sackd.KeyFile.Path}
+
+	var jail *jailmount.Jail // its methods also work on nil
+	if s.Jail.Dir != "" {
+		jail = add(&l, jailmount.New(d, c.jail, account, !s.NoSSHD))
+	}
+	pod := s.pod()
+	add(&l, statevolume.New(d, statevolume.Config{
+		Settings: s.State, Pod: pod, Jailed: jail != nil, HostKeyDir: s.HostKeyDir, TeamFallback: s.Users.Fallback, SSHDFallback: s.SSHDFallback,
+	}))
+	var user *slurmuser.Account // nil with MUNGE
+	if s.Auth == AuthSlurm {
+		user = add(&l, slurmuser.New(d, account, jail.SlurmUID))
+	}
+	guard := add(&l, secrets.New(d, secrets.Config{
+		SlurmKeys: []string{c.sackd.KeyFile.Path, s.SlurmKey, s.SlurmJWKS}, WorkerKey: s.State.WorkerKey,
+		SSSDConf: sssd.NamedConf(c.sssdArgs), TeamFile: s.Users.File, NoSSHD: s.NoSSHD,
+	}, jail, user))
+	userLimits := add(&l, limits.New(d, limits.Config{Limits: c.limits, NoSSHD: s.NoSSHD, NameUsers: s.MetricsUsers}, jail, user))
+
+	var slurmUsable <-chan struct{}
+	if gate := s.ReadyWhen == ReadyWhenSlurm; s.Auth == AuthMunge {
+		slurmUsable = add(&l, munge.New(d, jail, gate)).Usable()
+	} else {
+		slurmUsable = add(&l, slurmauth.New(d, c.sackd, user, gate)).Usable()
+	}
+	directory := add(&l, sssd.New(d, c.sssdArgs))
+	add(&l, lifecycle.Leftovers{Deps: d})
+
+	add(&l, teamsync.New(d, s.Users, jail.Root(), pod, directory.AwaitSocket))
+	openSessions := func() []sessions.Session { return nil }
+	if !s.NoSSHD {
+		keys := add(&l, internalkeys.New(d, jail.Root()))
+		openSessions = add(&l, sshserver.New(d, c.sshd, jail, guard, keys, userLimits.ContainerScore)).Sessions
+	}
+	add(&l, drain.New(d, drain.Config{Sessions: s.Drain, Jobs: s.DrainJobs, Grace: s.Grace}, openSessions))
+	if len(s.Command) > 0 {
+		add(&l, maincmd.New(d, s.Command, s.umask, jail, slurmUsable, userLimits.ContainerScore))
+	}
+	return l, nil
+}
