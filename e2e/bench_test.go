@@ -83,14 +83,14 @@ func BenchmarkIdle(b *testing.B) {
 	}
 }
 
-// BenchmarkRecovery times each fault from just before it is mended, so the
+// BenchmarkRecovery times each fault from just before it is fixed, so the
 // figure includes the controller's own start and Podman's delays.
 func BenchmarkRecovery(b *testing.B) {
 	for _, scenario := range recoveries {
 		b.Run(scenario.name, func(b *testing.B) {
 			r := scenario.cause(newCluster(b))
 			began := time.Now()
-			r.mend()
+			r.fix()
 			r.login.await(r.works)
 			took := time.Since(began)
 			b.ReportMetric(0, "ns/op")

@@ -46,9 +46,9 @@ func (n node) doctor(command string, failing ...string) verdicts {
 }
 
 // during goes before a command that is to meet a fault. It tries again if the
-// command succeeds, since the daemon mends some faults by itself.
-func during(cause, mend string) string {
-	return `during() { for try in 1 2 3 4 5; do ` + cause + `; status=0; "$@" >/tmp/said || status=$?; ` + mend +
+// command succeeds, since the daemon repairs some faults by itself.
+func during(cause, fix string) string {
+	return `during() { for try in 1 2 3 4 5; do ` + cause + `; status=0; "$@" >/tmp/said || status=$?; ` + fix +
 		`; [ $status = 0 ] || break; done; cat /tmp/said; return $status; }; during `
 }
 
@@ -97,7 +97,7 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 			t.Errorf("sackd was restarted, or a worker logged:\n%s", now)
 		}
 		login.sh(doctor + " --check")
-		// A user has the word of the daemon and of Slurm's commands.
+		// A user relies on the daemon and on Slurm's commands.
 		c.laptop.on(t).doctor("ssh alice@login "+doctor).passes("controller", "clock", "versions", "sackd", "binding").says("sshd-config", "skipped", "as root")
 		login.doctor(doctor+" srun --run-job").says("srun", "ok: a job ran")
 	})
@@ -194,7 +194,7 @@ func TestDoctorOnALoginPod(t *testing.T) {
 	login.awaitSlurm()
 	login.doctor("env -i PATH=/usr/bin "+doctor+" --check").passes("key", "sshd-config", "host-keys").says("sshd-config", "/mnt/ssh/sshd_config")
 
-	for _, fault := range []struct{ name, check, cause, mend, want string }{
+	for _, fault := range []struct{ name, check, cause, fix, want string }{
 		{"a damaged host key", "host-keys", "cp $key /tmp/key; sed -i 3d $key", "cp /tmp/key $key", "/shared/keys/ssh_host_ed25519_key"},
 		{"no host key", "host-keys", "mv $key /tmp/key", "mv /tmp/key $key", "there is no host key"},
 		{"a doubled account", "accounts", "sed -i --follow-symlinks 1p /etc/passwd", "sed -i --follow-symlinks 1d /etc/passwd", "/etc/passwd line 2"},
@@ -204,7 +204,7 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		{"a later Slurm", "versions", `printf '#!/bin/sh\necho slurm 26.05.1\n' | install /dev/stdin /usr/local/bin/scontrol`, "rm /usr/local/bin/scontrol", "Slurm here is 26.05"},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
-			script := "key=/shared/keys/ssh_host_ed25519_key; " + during(fault.cause, fault.mend)
+			script := "key=/shared/keys/ssh_host_ed25519_key; " + during(fault.cause, fault.fix)
 			login.on(t).doctor(script+doctor, fault.check).says(fault.check, fault.want)
 		})
 	}

@@ -91,7 +91,7 @@ func TestSharedJail(t *testing.T) {
 
 	j.steps(login,
 		jailStep{"sessions", sessionsAreJailed}, jailStep{"slurm", slurmWorksInTheJail}, jailStep{"transfers", transfersEndInTheJail},
-		jailStep{"secrets", secretsStayOut}, jailStep{"exec", execEntersTheJail}, jailStep{"mending", lostMountsComeBack},
+		jailStep{"secrets", secretsStayOut}, jailStep{"exec", execEntersTheJail}, jailStep{"repairs", lostMountsComeBack},
 		jailStep{"second pod", secondPodSharesAll}, jailStep{"main command", mainCommandIsJailed}, jailStep{"directory", directoryUserLogsIn},
 		jailStep{"restart", restartsStackNothing}, jailStep{"bad starts", badStartsSayWhy},
 		jailStep{"no cgroup", limitsAreOffWithoutACgroup}, jailStep{"metrics", metricsFollowThePod},

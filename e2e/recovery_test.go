@@ -18,12 +18,12 @@ const (
 	hasNewConfig = "grep -q MaxJobCount=4242 /run/slurm/conf/slurm.conf && sinfo"
 )
 
-// recovery is a fault that lasts until mend is called. After that, works must
+// recovery is a fault that lasts until fix is called. After that, works must
 // come to hold on the login pod. The tests check that it does; the benchmarks
 // check how soon.
 type recovery struct {
 	login node
-	mend  func()
+	fix   func()
 	works string
 }
 
@@ -48,7 +48,7 @@ func TestRecovery(t *testing.T) {
 	for _, scenario := range recoveries {
 		t.Run(scenario.name, func(t *testing.T) {
 			r := scenario.cause(newCluster(t))
-			r.mend()
+			r.fix()
 			r.login.await(r.works)
 			r.login.awaitSlurm()
 			r.login.await(`[ "$(` + processes("sackd") + `)" = 1 ]`)

@@ -52,7 +52,7 @@ func (m Manager) applyFile(ctx context.Context, t, last *Team, options ApplyOpti
 	applied := err == nil || keysStay || errors.Is(err, journal.ErrUnfinished)
 	if err != nil {
 		err = fmt.Errorf("cannot apply the team file: %w", err)
-		s.add(run.takeAway(ctx, m))
+		s.add(run.revokeSeparately(ctx, m))
 	}
 	s.Problems = t.problems(slices.Concat(run.problems, run.objections))
 	s.Refused = !run.believed && len(s.Problems) > 0
@@ -128,8 +128,8 @@ func (run *teamRun) applyIfNeeded(ctx context.Context, m Manager, scope scope) (
 	return run.apply(ctx, m, scope)
 }
 
-// takeAway tries each kind of change alone if they fail together, since each needs other files.
-func (run *teamRun) takeAway(ctx context.Context, m Manager) Result {
+// revokeSeparately tries each kind of change alone if they fail together, since each needs other files.
+func (run *teamRun) revokeSeparately(ctx context.Context, m Manager) Result {
 	var s Applied
 	for i, scope := range []scope{lockScope | keyScope | groupScope, lockScope, keyScope, groupScope} {
 		result, err := run.applyIfNeeded(ctx, m, scope)

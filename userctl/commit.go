@@ -28,20 +28,20 @@ type commit struct {
 }
 
 func (c *commit) plan(plan func(*draft) error) (*draft, error) {
-	return c.runPlan(c.root, c.writer.Files, c.directory, c.writer.IsDoomed, func(d *draft) error {
-		d.lots.refused = c.refused
+	return c.runPlan(c.root, c.writer.Files, c.directory, c.writer.IsBeingDeleted, func(d *draft) error {
+		d.homeReservations.refused = c.refused
 		return plan(d)
 	})
 }
 
 func (c *commit) run(ctx context.Context, plan func(*draft) error) (Result, error) {
 	var d *draft // nil unless the plan is sound
-	err := c.writer.Commit(ctx, func() (newHomes, chores []homes.Task, err error) {
+	err := c.writer.Commit(ctx, func() (newHomes, homeTasks []homes.Task, err error) {
 		if d, err = c.prepare(ctx, plan); err != nil {
 			return nil, nil, err
 		}
-		c.writer.Progress = c.counter(len(d.newHomes) + len(d.chores) + len(d.records))
-		return d.newHomes, d.chores, nil
+		c.writer.Progress = c.counter(len(d.newHomes) + len(d.homeTasks) + len(d.records))
+		return d.newHomes, d.homeTasks, nil
 	})
 	switch {
 	case err == nil || errors.Is(err, journal.ErrUnfinished):
@@ -50,7 +50,7 @@ func (c *commit) run(ctx context.Context, plan func(*draft) error) (Result, erro
 	case d == nil || ctx.Err() != nil:
 		return c.report(Result{}, err)
 	}
-	return c.salvage(ctx, d, err)
+	return c.commitLocksOnly(ctx, d, err)
 }
 
 // prepare plans the change, and does the work in homes that must not wait for it.
@@ -72,21 +72,21 @@ func (c *commit) prepare(ctx context.Context, plan func(*draft) error) (*draft, 
 // setAllAside reports whether the draft still holds. If not, the next plan refuses the homes that failed.
 func (c *commit) setAllAside(d *draft) bool {
 	all := true
-	for _, t := range d.chores {
+	for _, t := range d.homeTasks {
 		if t.Aside == "" {
 			continue
 		}
 		if err := homes.SetAside(d.root, t); err != nil {
 			c.refused[t.Path], all = err, false
 		} else {
-			c.done, c.setAside = append(c.done, asideStep(t)), append(c.setAside, asideWarning(t))
+			c.done, c.setAside = append(c.done, setAsideChange(t)), append(c.setAside, asideWarning(t))
 		}
 	}
 	return all
 }
 
-// salvage follows a commit that failed, and commits its locks alone.
-func (c *commit) salvage(ctx context.Context, failed *draft, err error) (Result, error) {
+// commitLocksOnly follows a commit that failed, and commits its locks alone.
+func (c *commit) commitLocksOnly(ctx context.Context, failed *draft, err error) (Result, error) {
 	locks, others := 0, 0
 	for _, step := range failed.result.Changes {
 		if step.Action == "lock" {
@@ -96,11 +96,11 @@ func (c *commit) salvage(ctx context.Context, failed *draft, err error) (Result,
 		}
 	}
 	result := Result{revocations: failed.result.revocations}
-	if locks+others+len(failed.chores) == 0 && len(c.done) > 0 && isFull(err) {
+	if locks+others+len(failed.homeTasks) == 0 && len(c.done) > 0 && isFull(err) {
 		result.Warnings = append(slices.Clip(failed.result.Warnings), fmt.Sprintf("the keys are removed, but the ledger names them until an apply can write it: %v", err))
 		return c.report(result, nil)
 	}
-	if locks > 0 && others+len(failed.chores) > 0 && c.writer.Reread() == nil {
+	if locks > 0 && others+len(failed.homeTasks) > 0 && c.writer.Reread() == nil {
 		var d *draft
 		if c.writer.Commit(ctx, func() (_, _ []homes.Task, err error) {
 			d, err = c.plan(func(d *draft) error { return d.lockAgain(failed) })

@@ -347,8 +347,8 @@ func TestRetriesDoNotPileUp(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 	}
-	if chores := read(t, root, "etc/.sagent-chores"); strings.Count(chores, "waits") != 1 {
-		t.Errorf("got %s", chores)
+	if homeTasks := read(t, root, "etc/.sagent-chores"); strings.Count(homeTasks, "waits") != 1 {
+		t.Errorf("got %s", homeTasks)
 	}
 }
 

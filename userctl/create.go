@@ -75,7 +75,7 @@ func (m Manager) Create(ctx context.Context, r Request) (a Account, result Resul
 func (d *draft) warnIfTemporary(a Account) {
 	if d.ids.pod.StateDir == "" && d.files.AreInContainerLayer() {
 		d.warn("the account will vanish with this container; run `sagent daemon` with --state-dir on a volume")
-	} else if site, err := homes.Survey(d.root, a.Home); err == nil && len(d.newHomes)+len(d.chores) > 0 && site.IsInContainerLayer() {
+	} else if site, err := homes.StatHome(d.root, a.Home); err == nil && len(d.newHomes)+len(d.homeTasks) > 0 && site.IsInContainerLayer() {
 		d.warn("%s will vanish with this container, and the user's keys with it; keep homes on a volume", a.Home)
 	}
 }
@@ -119,7 +119,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	}
 	// A home with a team file's record shows that the name was free when the file first listed it.
 	if wasListed := r.grant != nil && home != nil && len(home.ring.Grants) > 0; !wasListed && !r.WithoutDirectory {
-		if err := d.directory.checkUp(r.Name); err != nil {
+		if err := d.directory.checkReachable(r.Name); err != nil {
 			return a, err
 		}
 	}
@@ -130,10 +130,10 @@ func (d *draft) create(r newUser) (Account, error) {
 	d.enter(a, r.Request)
 	a.Groups = d.joinAll(a.Name, r.Groups)
 	if keysAreUnsafe {
-		d.lots.take(home.Task, home.site)
+		d.homeReservations.take(home.Task, home.site)
 		d.skipKeys(a.Name, err)
 	} else {
-		d.settle(home, r)
+		d.addHomeAndKeys(home, r)
 	}
 	return a, nil
 }

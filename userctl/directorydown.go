@@ -115,8 +115,8 @@ func offlineDomain(ctx context.Context, bus string) error {
 	return err
 }
 
-// checkUp fails if the directory is down. Call it after asking for name, since sssd finds out only by trying.
-func (d *directory) checkUp(name string) error {
+// checkReachable fails if the directory is down. Call it after asking for name, since sssd finds out only by trying.
+func (d *directory) checkReachable(name string) error {
 	if !d.isInUse() {
 		return nil
 	}

@@ -23,16 +23,16 @@ type draft struct {
 	directory *directory
 	today     int // in days since 1970, as shadow counts
 
-	result           Result
-	warned           map[string]bool
-	newHomes, chores []homes.Task
+	result              Result
+	warned              map[string]bool
+	newHomes, homeTasks []homes.Task
 	// records change no key, so no change fails or waits for them.
 	records []homes.Task
 
-	ids     *idPool
-	subUIDs subordinatePool
-	subGIDs subordinatePool
-	lots    lots
+	ids              *idPool
+	subUIDs          subordinatePool
+	subGIDs          subordinatePool
+	homeReservations homeReservations
 	// subordinates are the blocks of both files as they were read, made on first use.
 	subordinates *blockIndex
 	visits       map[homes.Query]homes.Visit // homes that were read ahead
@@ -41,14 +41,14 @@ type draft struct {
 	memberOf      map[string][]string // made on first use
 }
 
-func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *directory, doomed func(string) bool) *draft {
+func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *directory, beingDeleted func(string) bool) *draft {
 	d := &draft{
 		root: root, files: files, policy: p, directory: directory, today: today(), warned: map[string]bool{},
-		ids:     newIDPool(files, directory),
-		subUIDs: subordinatePool{subordinateRule: p.subUIDs, table: files.SubUID, users: p.useraddUsers},
-		subGIDs: subordinatePool{subordinateRule: p.subGIDs, table: files.SubGID, users: p.useraddUsers},
-		lots:    lots{passwd: files.Passwd, doomed: doomed},
-		joins:   map[string][]string{}, leaves: map[string][]string{},
+		ids:              newIDPool(files, directory),
+		subUIDs:          subordinatePool{subordinateRule: p.subUIDs, table: files.SubUID, users: p.useraddUsers},
+		subGIDs:          subordinatePool{subordinateRule: p.subGIDs, table: files.SubGID, users: p.useraddUsers},
+		homeReservations: homeReservations{passwd: files.Passwd, beingDeleted: beingDeleted},
+		joins:            map[string][]string{}, leaves: map[string][]string{},
 	}
 	d.ids.isUnfit = func(id int) bool { return p.isSystem(id) || d.subordinateOwner(id) != "" }
 	return d

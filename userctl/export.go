@@ -18,7 +18,7 @@ import (
 // "json" or "csv". A source other than "" limits it to the users that it manages.
 func (m Manager) Export(w io.Writer, format, source string) (warnings []string, err error) {
 	file, blind := team.File{GroupIDs: map[string]int{}}, false
-	err = m.survey(func(s snapshot, p policy, u User) {
+	err = m.eachUser(func(s snapshot, p policy, u User) {
 		switch {
 		case u.System || (source != "" && (u.Source == nil || *u.Source != source)):
 		case u.Locked == nil:
@@ -68,7 +68,7 @@ func (s snapshot) member(u User, p policy, groupIDs map[string]int) (team.Member
 		}
 	}
 	m := team.Member{Name: u.Name, UID: &u.UID, GID: &u.GID, Groups: &groups, Shell: u.Shell, Home: u.Home, Gecos: &u.Gecos}
-	if site, err := homes.Survey(s.root, u.Home); err == nil && !isNoHome(u.Home) && !site.Exists() && len(entry.keys) > 0 {
+	if site, err := homes.StatHome(s.root, u.Home); err == nil && !isNoHome(u.Home) && !site.Exists() && len(entry.keys) > 0 {
 		return m, fmt.Errorf("%s does not exist", u.Home)
 	}
 	all, err := s.keysOf(u)

@@ -35,7 +35,7 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 	h := &homePlan{Task: taskFor(a), moveIn: true}
 	var err error
 	if !isNoHome(a.Home) {
-		if h.site, err = homes.Survey(d.root, a.Home); err != nil {
+		if h.site, err = homes.StatHome(d.root, a.Home); err != nil {
 			return nil, err
 		}
 	}
@@ -46,7 +46,7 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		}
 		return nil, err
 	}
-	if err := d.lots.check(a, h.site); err != nil && !r.NoHome {
+	if err := d.homeReservations.check(a, h.site); err != nil && !r.NoHome {
 		return nil, err
 	}
 	switch site := h.site; {
@@ -75,20 +75,20 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 
 // followsRemovedUser reports whether a is a new account with the name or the uid of one that was removed.
 func (d *draft) followsRemovedUser(a Account) bool {
-	if d.lots.removed == nil {
-		d.lots.removed = map[int]bool{}
+	if d.homeReservations.removed == nil {
+		d.homeReservations.removed = map[int]bool{}
 		for row := range d.files.Ledger.Rows() {
 			if entry := parseEntry(row); d.files.Passwd.Find(entry.name) == nil {
-				d.lots.removed[entry.uid] = true
+				d.homeReservations.removed[entry.uid] = true
 			}
 		}
 	}
-	return d.files.Passwd.Find(a.Name) == nil && (d.lots.removed[a.UID] || d.files.Ledger.Find(a.Name) != nil)
+	return d.files.Passwd.Find(a.Name) == nil && (d.homeReservations.removed[a.UID] || d.files.Ledger.Find(a.Name) != nil)
 }
 
 // setKeysAside returns no plan with an error, since no account may come to be while the old keys are in place.
 func (d *draft) setKeysAside(h *homePlan) (_ *homePlan, err error) {
-	if err = d.lots.refused[h.Path]; err == nil {
+	if err = d.homeReservations.refused[h.Path]; err == nil {
 		h.Aside, err = homes.AsideName(d.root, h.Task, time.Now())
 	}
 	if err != nil {
@@ -98,7 +98,7 @@ func (d *draft) setKeysAside(h *homePlan) (_ *homePlan, err error) {
 	return h, nil
 }
 
-func asideStep(t homes.Task) Change {
+func setAsideChange(t homes.Task) Change {
 	return Change{"set-aside-keys", t.User, path.Join(t.Path, t.Aside)}
 }
 
@@ -120,8 +120,8 @@ func (r Request) pair() keys.Type {
 	return cmp.Or(r.InternalKeyType, pairTypes()[0])
 }
 
-// settle adds a new user's home and keys to the draft.
-func (d *draft) settle(h *homePlan, r newUser) {
+// addHomeAndKeys adds a new user's home and keys to the draft.
+func (d *draft) addHomeAndKeys(h *homePlan, r newUser) {
 	if h == nil {
 		if r.InternalKey {
 			d.warnOnce("the user has no home, so no SSH keys were set up")
@@ -129,7 +129,7 @@ func (d *draft) settle(h *homePlan, r newUser) {
 		return
 	}
 	if h.Aside != "" {
-		d.result.Changes = append(d.result.Changes, asideStep(h.Task))
+		d.result.Changes = append(d.result.Changes, setAsideChange(h.Task))
 		d.warn("%s", asideWarning(h.Task))
 	}
 	if r.grant != nil {
@@ -185,7 +185,7 @@ func (d *draft) openHome(a Account, pair keys.Type) (*homePlan, error) {
 // schedule adds the work to the draft, if there is any.
 func (d *draft) schedule(h *homePlan) {
 	if h.moveIn {
-		d.lots.take(h.Task, h.site)
+		d.homeReservations.take(h.Task, h.site)
 	}
 	if h.ring.Unwritable != nil {
 		h.Grant = nil
@@ -194,7 +194,7 @@ func (d *draft) schedule(h *homePlan) {
 	case !h.site.Exists():
 		d.newHomes = append(d.newHomes, h.Task)
 	case h.moveIn || h.changesKeys():
-		d.chores = append(d.chores, h.Task)
+		d.homeTasks = append(d.homeTasks, h.Task)
 	case h.Grant != nil:
 		d.records = append(d.records, h.Task)
 	}

@@ -21,7 +21,7 @@ type Flaw struct {
 // entries and an unfinished change. It writes nothing and takes no lock. A
 // caller who may not read the shadow files gets the flaws of the others.
 func Inspect(root string) ([]Flaw, error) {
-	s, err := Manager{Root: root}.look()
+	s, err := Manager{Root: root}.readSnapshot()
 	if err != nil {
 		return nil, err
 	}
@@ -59,14 +59,14 @@ func (l layout) flaws() (all []Flaw) {
 		note := func(fix, format string, args ...any) {
 			all = append(all, Flaw{l.file, line, fmt.Sprintf(format, args...), fix})
 		}
-		mend := "correct the line, or run " + l.checker
+		fix := "correct the line, or run " + l.checker
 		if why := l.malformed(row); why != "" {
-			note(mend, "the line %s", why)
+			note(fix, "the line %s", why)
 			continue
 		}
 		name, id := row[0], row.ID(accounts.IDField)
 		if first, ok := names[name]; ok {
-			note(mend, "%q is also on line %d", name, first)
+			note(fix, "%q is also on line %d", name, first)
 			continue
 		}
 		names[name] = line

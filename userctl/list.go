@@ -40,7 +40,7 @@ type Key struct {
 // List returns people in the order of passwd, and system accounts too if asked.
 func (m Manager) List(withSystem bool) ([]User, error) {
 	users := []User{}
-	err := m.survey(func(s snapshot, _ policy, u User) {
+	err := m.eachUser(func(s snapshot, _ policy, u User) {
 		if withSystem || !u.System {
 			users = append(users, s.withKeys(u))
 		}
@@ -50,7 +50,7 @@ func (m Manager) List(withSystem bool) ([]User, error) {
 
 // Show returns one user.
 func (m Manager) Show(name string) (user User, err error) {
-	err = m.survey(func(s snapshot, _ policy, u User) {
+	err = m.eachUser(func(s snapshot, _ policy, u User) {
 		if u.Name == name && user.Name == "" {
 			user = s.withKeys(u)
 		}
@@ -61,9 +61,9 @@ func (m Manager) Show(name string) (user User, err error) {
 	return user, err
 }
 
-// survey visits each user, without their keys.
-func (m Manager) survey(visit func(snapshot, policy, User)) error {
-	s, err := m.look()
+// eachUser visits each user, without their keys.
+func (m Manager) eachUser(visit func(snapshot, policy, User)) error {
+	s, err := m.readSnapshot()
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (m Manager) open() (*disk.Dir, error) {
 	return root, nil
 }
 
-func (m Manager) look() (s snapshot, err error) {
+func (m Manager) readSnapshot() (s snapshot, err error) {
 	if s.root, err = m.open(); err != nil {
 		return s, err
 	}
@@ -121,7 +121,7 @@ func (m Manager) change(ctx context.Context, plan func(*draft) error, newHomes .
 	defer w.Close()
 	if !m.finishesDeletions {
 		w.NoteWaitingDeletions()
-	} else if err := w.Sweep(ctx, ""); err != nil {
+	} else if err := w.DeleteHomes(ctx, ""); err != nil {
 		return Result{}, err
 	}
 	c := commit{Manager: m, root: root, directory: directory, writer: w, refused: map[string]error{}}
@@ -156,7 +156,7 @@ func (m Manager) dryRun(root *disk.Dir, directory *directory, plan func(*draft) 
 	} else if journal.Unfinished(root) {
 		d.warn("another change is unfinished, so the real run may differ")
 	}
-	d.settleKept()
+	d.dropUndoneChanges()
 	result, err := d.result.withKept(nil)
 	return result.withNotes(), err
 }
@@ -166,12 +166,12 @@ func (r Result) withNotes(notes ...string) Result {
 	return Result{Changes: append([]Change{}, r.Changes...), Warnings: append([]string{}, slices.Concat(slices.Compact(notes), r.Warnings)...)}
 }
 
-func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *directory, doomed func(string) bool, plan func(*draft) error) (*draft, error) {
+func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *directory, beingDeleted func(string) bool, plan func(*draft) error) (*draft, error) {
 	p, err := readPolicy(root)
 	if err = cmp.Or(err, files.CheckLedger()); err != nil {
 		return nil, err
 	}
-	d := newDraft(root.WithGroups(homes.GroupsIn(files)), files, p, directory, doomed)
+	d := newDraft(root.WithGroups(homes.GroupsIn(files)), files, p, directory, beingDeleted)
 	d.usePod(m.Pod)
 	// Whatever was planned without the directory's answers is void.
 	if err := plan(d); err != nil || directory.err != nil {

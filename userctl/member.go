@@ -132,7 +132,7 @@ func (p *teamPlan) reserveHomeOwners(fresh []team.Member) {
 	}
 	for _, m := range fresh {
 		home := cmp.Or(m.Home, p.policy.homeOf(m.Name, m.Name))
-		if site, err := homes.Survey(p.root, home); err == nil && !isNoHome(home) && site.Exists() && site.UID != 0 {
+		if site, err := homes.StatHome(p.root, home); err == nil && !isNoHome(home) && site.Exists() && site.UID != 0 {
 			if p.oldHomes[m.Name] = site; p.homeUIDs[site.UID] == "" {
 				p.homeUIDs[site.UID] = m.Name
 			}

@@ -38,7 +38,7 @@ func createIn(t *testing.T, m Manager, name string, groups ...string) Account {
 
 func lockedIn(t *testing.T, m Manager, name string) bool {
 	t.Helper()
-	s, err := m.look()
+	s, err := m.readSnapshot()
 	check(t, err)
 	defer s.close()
 	return isLocked(s.files, name, today())

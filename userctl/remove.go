@@ -103,7 +103,7 @@ func (d *draft) deleteHome(a Account) error {
 	}
 	const keep = "leave --delete-home out, and delete what is the user's by hand"
 	t := taskFor(a)
-	site, err := homes.Survey(d.root, t.Path)
+	site, err := homes.StatHome(d.root, t.Path)
 	switch {
 	case err != nil:
 		return hint.With(err, keep)
@@ -112,11 +112,11 @@ func (d *draft) deleteHome(a Account) error {
 	case site.UID != a.UID || site.IsRoot():
 		return hint.With(fmt.Errorf("%s does not belong to '%s'", t.Path, a.Name), keep)
 	}
-	if other := journal.Resident(d.root, d.files, t.Path); other != "" {
+	if other := journal.UserWithHomeIn(d.root, d.files, t.Path); other != "" {
 		return hint.With(fmt.Errorf("%s holds the home of '%s'", t.Path, other), keep)
 	}
 	t.Delete = true
-	d.chores = append(d.chores, t)
+	d.homeTasks = append(d.homeTasks, t)
 	d.note("delete-home", a.Name, t.Path)
 	return nil
 }

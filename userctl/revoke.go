@@ -113,8 +113,8 @@ func (d *draft) lockInstead(k KeptKeys) {
 	r.kept = append(r.kept, k)
 }
 
-// settleKept takes out of the result what was planned for locked-out users and is not done.
-func (d *draft) settleKept() {
+// dropUndoneChanges takes out of the result what was planned for locked-out users and is not done.
+func (d *draft) dropUndoneChanges() {
 	kept, unlocked := map[string]bool{}, map[string]bool{}
 	for _, k := range d.result.revocations.kept {
 		kept[k.Name] = true
@@ -155,7 +155,7 @@ func (r revocations) report() (warnings []string, err error) {
 // and whoever keeps one is locked by the same change. It returns the steps done.
 func (d *draft) revokeNow(ctx context.Context, w *journal.Writer) (done []Change, err error) {
 	var now, later []homes.Task
-	for _, t := range d.chores {
+	for _, t := range d.homeTasks {
 		if len(t.Drop) > 0 {
 			now = append(now, t)
 		} else {
@@ -171,13 +171,13 @@ func (d *draft) revokeNow(ctx context.Context, w *journal.Writer) (done []Change
 		} else if failure == nil || !errors.Is(failure, ctx.Err()) {
 			outcomes[t.User] = failure
 		}
-		// A chore that waits may add the very key.
-		if (failure != nil && !isKept) || w.HasChores(t.User) {
+		// A pending task may add the very key.
+		if (failure != nil && !isKept) || w.HasHomeTasks(t.User) {
 			later = append(later, t)
 		}
 	}
-	d.chores = later
-	d.settleKept()
+	d.homeTasks = later
+	d.dropUndoneChanges()
 	for _, c := range d.result.Changes {
 		if failure, tried := outcomes[c.Name]; tried && (c.Action == "remove-key" || (c.isToKeys() && failure == nil)) {
 			done = append(done, c)

@@ -15,7 +15,7 @@ import (
 
 // Lookup returns the name, ids, home and shell of a local account, or nil.
 func Lookup(root, name string) (*Account, error) {
-	s, err := Manager{Root: root}.look()
+	s, err := Manager{Root: root}.readSnapshot()
 	if err != nil {
 		return nil, err
 	}

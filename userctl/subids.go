@@ -39,14 +39,14 @@ func (d *draft) giveSubordinateIDs(a Account) {
 		if p.taken == nil {
 			p.inUse = d.idsInUse()
 		}
-		if !p.give(a.Name, a.UID) {
+		if !p.allocate(a.Name, a.UID) {
 			d.warnOnce("no subordinate ids are left for some users; if they need any, raise SUB_UID_MAX and SUB_GID_MAX in /etc/login.defs")
 		}
 	}
 }
 
-// give is false if a block is due, and there is no room for it.
-func (p *subordinatePool) give(name string, uid int) bool {
+// allocate is false if a block is due, and there is no room for it.
+func (p *subordinatePool) allocate(name string, uid int) bool {
 	if p.taken == nil {
 		p.taken = newBlockIndex(append(blocksOf(p.table), p.inUse...))
 	}

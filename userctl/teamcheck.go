@@ -13,20 +13,20 @@ import (
 	"sagent/userctl/internal/team"
 )
 
-// holding is what a source has given one user so far.
-type holding struct {
+// grantedAccess is what a source has given one user so far.
+type grantedAccess struct {
 	uid            int // -1 if it is not known
 	keys, groups   []string
 	isIn, isListed bool
 	isInactive     bool
 }
 
-// holdings asks the ledger, and for accounts that ended with an earlier container the last good file.
-func (p *teamPlan) holdings() map[string]holding {
-	all := map[string]holding{}
+// grantsByUser asks the ledger, and for accounts that ended with an earlier container the last good file.
+func (p *teamPlan) grantsByUser() map[string]grantedAccess {
+	all := map[string]grantedAccess{}
 	for _, m := range p.last.Members {
 		if p.isUnknown(m.Name) {
-			h := holding{-1, m.Fingerprints(), orZero(m.Groups), !m.IsInactive(), true, m.IsInactive()}
+			h := grantedAccess{-1, m.Fingerprints(), orZero(m.Groups), !m.IsInactive(), true, m.IsInactive()}
 			if m.UID != nil {
 				h.uid = *m.UID
 			}
@@ -35,7 +35,7 @@ func (p *teamPlan) holdings() map[string]holding {
 	}
 	for row := range p.files.Ledger.Rows() {
 		if e := parseEntry(row); p.manages(e) {
-			all[e.name] = holding{e.uid, e.keys, e.groups, !isLocked(p.files, e.name, p.today), e.standing == listed, e.isInactive()}
+			all[e.name] = grantedAccess{e.uid, e.keys, e.groups, !isLocked(p.files, e.name, p.today), e.standing == listed, e.isInactive()}
 		}
 	}
 	return all
@@ -47,7 +47,7 @@ func (p *teamPlan) isUnknown(name string) bool {
 }
 
 // lostBy returns the fields in which the member no longer has all that they had.
-func (h holding) lostBy(m team.Member) (lost team.Access) {
+func (h grantedAccess) lostBy(m team.Member) (lost team.Access) {
 	lacks := func(now, before []string) bool {
 		return slices.ContainsFunc(before, func(one string) bool { return !slices.Contains(now, one) })
 	}
@@ -63,8 +63,8 @@ func (h holding) lostBy(m team.Member) (lost team.Access) {
 	return lost
 }
 
-// isBelievable reports whether the file can be taken at its word about who is in the team.
-func (p *teamPlan) isBelievable() bool {
+// isComplete reports whether the file can be taken at its word about who is in the team.
+func (p *teamPlan) isComplete() bool {
 	switch {
 	case p.file.List == team.Unstated:
 		if len(p.file.Problems) == 0 && len(p.unlisted()) > 0 {
@@ -126,17 +126,17 @@ func (p *teamPlan) isCutOff() bool {
 	case end.Name == "" || (last.Flawed && !end.Whole):
 		return len(dropped) > 0 || anyLoss
 	default:
-		return len(dropped) > 0 && (end.Short || lost.Has(end.Last) || p.stopsShort(last, dropped))
+		return len(dropped) > 0 && (end.Short || lost.Has(end.Last) || p.isTruncated(last, dropped))
 	}
 }
 
 // fields returns those through which the user has got something.
-func (h holding) fields() (fields team.Access) {
+func (h grantedAccess) fields() (fields team.Access) {
 	return h.lostBy(team.Member{Keys: new([]keys.Public), Groups: new([]string), Active: new(true)})
 }
 
-// stopsShort reports whether one of the member's values is only the start of what it was.
-func (p *teamPlan) stopsShort(m team.Member, dropped []string) bool {
+// isTruncated reports whether one of the member's values is only the start of what it was.
+func (p *teamPlan) isTruncated(m team.Member, dropped []string) bool {
 	startOf := func(part, whole string) bool { return part != whole && strings.HasPrefix(whole, part) }
 	row := p.files.Passwd.Find(m.Name)
 	a := accountOf(row)

@@ -62,7 +62,7 @@ type teamPlan struct {
 	lostColumns          team.Access
 
 	inFile map[string]bool
-	held   map[string]holding
+	held   map[string]grantedAccess
 	// ownsFormer says that all the former source's users are this file's.
 	ownsFormer bool
 	// These have the names of users and of groups by their lower case.
@@ -85,11 +85,11 @@ func newTeamPlan(d *draft, input teamInput, scope scope) *teamPlan {
 		p.inFile[m.Name] = true
 	}
 	p.ownsFormer = p.wasLastAppliedAsFormer()
-	p.held = p.holdings()
+	p.held = p.grantsByUser()
 	return p
 }
 
-func (p *teamPlan) blame(name string, line int, err error) {
+func (p *teamPlan) addProblem(name string, line int, err error) {
 	if err != nil {
 		p.problems, p.failed[name] = append(p.problems, team.Problem{Line: line, Err: err}), true
 	}
@@ -103,7 +103,7 @@ func (p *teamPlan) plan() {
 	for _, warning := range p.file.Warnings {
 		p.warn("%s", warning)
 	}
-	if p.believed = p.isBelievable(); !p.believed || p.file.List == team.Unstated {
+	if p.believed = p.isComplete(); !p.believed || p.file.List == team.Unstated {
 		return
 	}
 	p.checkColumns()
@@ -137,10 +137,10 @@ func (p *teamPlan) planMembers() {
 			case !p.scope.has(grantScope) || (m.Flawed && p.inDaemon):
 				p.planSkipped(m)
 			case p.isInactive(m):
-				p.blame(m.Name, m.Line, p.planInactive(m))
+				p.addProblem(m.Name, m.Line, p.planInactive(m))
 			default:
 				entry, err := p.planUser(m)
-				p.blame(m.Name, m.Line, err)
+				p.addProblem(m.Name, m.Line, err)
 				entries[m.Name] = entry
 			}
 		}
@@ -226,7 +226,7 @@ func fold(table *accounts.Table) map[string]string {
 	return names
 }
 
-// checkNewName refuses what is more likely a slip than a new user or group.
+// checkNewName refuses what is more likely a mistake than a new user or group.
 func (p *teamPlan) checkNewName(what, name string, folded map[string]string) error {
 	if p.AllowBadNames {
 		return accounts.CheckNew(what, name, true)
@@ -272,7 +272,7 @@ func (p *teamPlan) ensureGroup(m team.Member, name string) bool {
 	if !tried {
 		err := p.checkNewGroup(name)
 		if isWrong = err != nil; isWrong {
-			p.blame(m.Name, m.GroupsLine, err)
+			p.addProblem(m.Name, m.GroupsLine, err)
 		} else if err := p.createGroup(name); err != nil {
 			p.object(m.GroupsLine, err)
 		}
@@ -294,7 +294,7 @@ func (p *teamPlan) checkNewGroup(name string) error {
 }
 
 func (p *teamPlan) createGroup(name string) (err error) {
-	if err := p.directory.checkUp(name); err != nil {
+	if err := p.directory.checkReachable(name); err != nil {
 		return err
 	}
 	gid, pinned := p.file.GroupIDs[name]

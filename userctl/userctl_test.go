@@ -156,7 +156,7 @@ func TestADirectoryThatFailsStopsTheChange(t *testing.T) {
 func TestSubordinateIDsFillTheFirstGap(t *testing.T) {
 	table := accounts.ParseTable("c:140:10\na:100:10\nb:115:10\n")
 	pool := subordinatePool{subordinateRule: subordinateRule{ids: idRange{100, 165}, count: 10}, table: table, users: idRange{1, 3}}
-	if got := fmt.Sprint(pool.give("x", 1), pool.give("y", 2), pool.give("z", 3)); got != "true true false" || !strings.HasSuffix(table.String(), "x:125:10\ny:150:10\n") {
+	if got := fmt.Sprint(pool.allocate("x", 1), pool.allocate("y", 2), pool.allocate("z", 3)); got != "true true false" || !strings.HasSuffix(table.String(), "x:125:10\ny:150:10\n") {
 		t.Errorf("got %s and\n%s", got, table)
 	}
 }

@@ -76,7 +76,7 @@ func (p *teamPlan) isInactive(m team.Member) bool {
 // withdraw plans the part of an entry that takes something away.
 func (p *teamPlan) withdraw(m team.Member, a Account, entry *ledgerEntry) {
 	if p.scope.has(lockScope) && p.isInactive(m) {
-		p.shutOut(m.Line, entry)
+		p.lockForSource(m.Line, entry)
 		entry.inactive = true
 	}
 	if p.scope.has(keyScope) {
@@ -87,8 +87,8 @@ func (p *teamPlan) withdraw(m team.Member, a Account, entry *ledgerEntry) {
 	}
 }
 
-// shutOut leaves an admin's lock the admin's, which no file lifts.
-func (p *teamPlan) shutOut(line int, entry *ledgerEntry) {
+// lockForSource leaves an admin's lock the admin's, which no file lifts.
+func (p *teamPlan) lockForSource(line int, entry *ledgerEntry) {
 	if isLocked(p.files, entry.name, p.today) {
 		return
 	} else if err := p.lock(entry); err != nil {
@@ -156,7 +156,7 @@ func (p *teamPlan) planDropped() {
 		default:
 			// A former source's user stays its own, so that another file of that name can still take them over.
 			if entry.standing, entry.inactive = cmp.Or(entry.standing, dropped), false; p.Prune {
-				p.shutOut(p.file.ListLine, &entry)
+				p.lockForSource(p.file.ListLine, &entry)
 			} else if isIn {
 				stillIn = append(stillIn, entry.name)
 			}

@@ -10,7 +10,7 @@ func TestBinding(t *testing.T) {
 	of := func(plugin, param, selection string) Result {
 		return judgeBinding(slurm.Settings{TaskPlugin: plugin, TaskPluginParam: param, SelectTypeParameters: selection})
 	}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{of("task/cgroup,task/affinity", "verbose,autobind=cores", "CR_CORE,CR_ONE_TASK_PER_CORE"), OK, "has Autobind"},
 		{of("task/affinity", "SlurmdSpecOverrideautobind=cores", "CR_ONE_TASK_PER_CORE"), OK, "has Autobind"},
 		{of("task/affinity", "autobind=threads", "CR_ONE_TASK_PER_CORE"), Failed, "lacks Autobind=Cores, so"},

@@ -10,7 +10,7 @@ import (
 
 func TestClock(t *testing.T) {
 	ahead := func(d time.Duration) Result { return clockFacts{met(status.OK), d, time.Minute, nil}.judge() }
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{ahead(-time.Second), OK, "agrees"},
 		{ahead(30 * time.Second), Warning, "30s ahead of"},
 		{ahead(-2 * time.Minute), Failed, "2m0s behind"},

@@ -40,7 +40,7 @@ func (n *node) askOthers(controllers []slurmauth.Address) status.Condition {
 	if controllers == nil {
 		return status.Condition{}
 	}
-	p := slurmauth.Knock(n.ctx, controllers)
+	p := slurmauth.Dial(n.ctx, controllers)
 	if p.Code != status.OK {
 		return p
 	}

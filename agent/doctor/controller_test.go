@@ -7,7 +7,7 @@ import (
 )
 
 func TestController(t *testing.T) {
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{met("").judge(), Failed, "--controller"},
 		{met(status.OK).judge(), OK, "is ok"},
 		{met(status.Refused).judge(), Failed, "is refused\nmend it"},

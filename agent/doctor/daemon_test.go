@@ -8,7 +8,7 @@ import (
 )
 
 func TestDaemon(t *testing.T) {
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{daemonFacts{err: os.ErrNotExist}.judge(), Skipped, "no sagent daemon"},
 		{daemonFacts{err: os.ErrDeadlineExceeded}.judge(), Failed, "does not answer"},
 		{daemonFacts{status: &status.Status{State: "ready"}}.judge(), OK, "is ready"},

@@ -8,7 +8,7 @@ import (
 
 func TestDNS(t *testing.T) {
 	unknown, found := met(status.NameNotFound).Condition, lookup{name: "ctl"}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{lookups{}.judge(), Skipped, "no name"},
 		{lookups{found, {name: "w", role: worker}}.judge(), OK, "ctl, w"},
 		{lookups{found, {"backup", givenController, unknown}}.judge(), Failed, "is name-not-found"},

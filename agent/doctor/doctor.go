@@ -43,7 +43,7 @@ type Result struct {
 // Report is what `sagent doctor --json` prints.
 type Report struct {
 	Schema int `json:"schema"`
-	// State is the gravest of the checks', and never "skipped".
+	// State is the worst of the checks', and never "skipped".
 	State  State    `json:"state"`
 	Checks []Result `json:"checks"`
 }

@@ -9,15 +9,15 @@ import (
 	"sagent/agent/status"
 )
 
-// verdict is a row of a check's table: what it made of some facts, and what it should have.
-type verdict struct {
+// expectation is a row of a check's table: what it made of some facts, and what it should have.
+type expectation struct {
 	got   Result
 	state State
 	// text is in the message or the fix.
 	text string
 }
 
-func expect(t *testing.T, table []verdict) {
+func expect(t *testing.T, table []expectation) {
 	t.Helper()
 	for i, v := range table {
 		fix := ""
@@ -31,7 +31,7 @@ func expect(t *testing.T, table []verdict) {
 }
 
 func met(code status.Code) contact {
-	return contact{Examination: slurmauth.Examination{Condition: status.Condition{Code: code, Message: "is " + string(code), Hint: "mend it"}}}
+	return contact{Examination: slurmauth.Examination{Condition: status.Condition{Code: code, Message: "is " + string(code), Hint: "fix it"}}}
 }
 
 func TestAHungCheckFailsAlone(t *testing.T) {
@@ -39,17 +39,17 @@ func TestAHungCheckFailsAlone(t *testing.T) {
 	hang := make(chan Result)
 	defer close(hang)
 	n := &node{look: func() {}}
-	quick := check{"quick", func(*node) Result { return warning("odd", "mend it") }}
+	quick := check{"quick", func(*node) Result { return warning("odd", "fix it") }}
 	if r := runAll(ctx, n, []check{quick}); r.State != Warning || r.Checks[0].Name != "quick" {
 		t.Errorf("got %+v", r)
 	}
 	r := runAll(ctx, n, []check{{"hung", func(*node) Result { giveUp(); return <-hang }}})
-	expect(t, []verdict{{r.Checks[0], r.State, "did not finish"}, {r.Checks[0], Failed, "hangs"}})
+	expect(t, []expectation{{r.Checks[0], r.State, "did not finish"}, {r.Checks[0], Failed, "hangs"}})
 }
 
 func TestAVolumeThatHangsFromTheStartFailsTheChecks(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	n := &node{look: func() { giveUp(); <-t.Context().Done() }}
 	r := runAll(ctx, n, []check{{"any", func(*node) Result { return ok("") }}})
-	expect(t, []verdict{{r.Checks[0], Failed, "did not finish"}})
+	expect(t, []expectation{{r.Checks[0], Failed, "did not finish"}})
 }

@@ -41,7 +41,7 @@ func (f homeFacts) judge() Result {
 	case f.fleeting:
 		return failed(f.dir+" is on no volume, so jobs cannot see it and it goes with the container", fix)
 	case !t.ranAsPerson():
-		return t.unproven("only a user's job shows whether the workers have the same " + f.dir)
+		return t.notTried("only a user's job shows whether the workers have the same " + f.dir)
 	case t.HomeErr != nil:
 		return failed(fmt.Sprintf("%s cannot write in %s: %v", t.user.Name, f.dir, t.HomeErr), "check that the home exists and is the user's, and that its volume is writable and has room")
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestHomes(t *testing.T) {
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{homeFacts{dir: "/home"}.judge(), Skipped, "--run-job"},
 		{homeFacts{dir: "/home", fleeting: true}.judge(), Failed, "/home is on no volume"},
 		{homeFacts{"/home/alice", true, ran(slurm.Trial{SeesHome: true}, nil)}.judge(), OK, "w0 has the same /home/alice"},

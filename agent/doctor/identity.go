@@ -50,7 +50,7 @@ func (f identityFacts) judge() Result {
 	case f.job.ranAsPerson():
 		return f.job.judgeName(nssFix)
 	case !clientIDs && (f.munge || !f.own):
-		return f.job.unproven("only a user's job shows whether the controller knows the users")
+		return f.job.notTried("only a user's job shows whether the controller knows the users")
 	case !clientIDs:
 		return failed("the accounts are this pod's own, and the controller lacks use_client_ids, so srun fails and batch jobs are held",
 			clientIDsFix+"; if it has these users itself, --run-job proves that")

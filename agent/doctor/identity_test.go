@@ -16,7 +16,7 @@ func TestIdentity(t *testing.T) {
 	ids := slurm.Settings{AuthInfo: "ttl=60,use_client_ids"}
 	both := slurm.Settings{AuthInfo: ids.AuthInfo, LaunchParameters: "enable_nss_slurm"}
 	unknown := ran(slurm.Trial{}, slurm.ErrUnknownUser)
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{identityFacts{settings: both, own: true}.judge(), OK, "from this node"},
 		{identityFacts{settings: ids}.judge(), OK, "from this node"},
 		{identityFacts{settings: ids, own: true}.judge(), Warning, "add enable_nss_slurm"},

@@ -17,7 +17,7 @@ func TestJail(t *testing.T) {
 		return with(func(f *jailFacts) { f.status = &status.Jail{State: state, Mounts: all} })
 	}
 	proc, hosts := status.Mount{Path: "/proc", Mounted: true}, status.Mount{Path: "/etc/hosts", Error: new("a directory")}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{mounts("ready", proc), OK, "its 1 mounts"},
 		{mounts("ready", proc, hosts, hosts), Failed, "/etc/hosts is not mounted (and 1 more): a directory"},
 		{mounts("preparing"), Failed, "--jail-hook"},

@@ -108,8 +108,8 @@ func lookUpUser(ctx context.Context, key string) (*slurm.User, error) {
 	return nil, hint.With(fmt.Errorf("the user %q was not found", key), "`sagent user list` shows the local users")
 }
 
-// unproven is a check that only a person's job can settle.
-func (t trial) unproven(message string) Result {
+// notTried is a check that only a person's job can settle.
+func (t trial) notTried(message string) Result {
 	if t.err != nil {
 		return unchecked(message+", and none ran: "+t.err.Error(), "see `sagent doctor srun --run-job`")
 	}

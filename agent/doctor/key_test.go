@@ -10,7 +10,7 @@ import (
 
 func TestKey(t *testing.T) {
 	good := met(status.OK)
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{keyFacts{path: "k", contact: good}.judge(), OK, "accepts k"},
 		{keyFacts{err: os.ErrNotExist}.judge(), Failed, "does not exist"},
 		{keyFacts{contact: met(status.KeyRejected), exposed: true}.judge(), Failed, "is key-rejected"},

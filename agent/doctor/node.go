@@ -40,7 +40,7 @@ type node struct {
 	slurm   slurm.Cluster
 	munge   bool
 	keyFile slurmauth.KeyFile
-	// keyOnTrial means that keyFile may not be the one in use, so that no other program's word speaks for it.
+	// keyOnTrial means that keyFile may not be the one in use, so the daemon's state says nothing about it.
 	keyOnTrial bool
 
 	scratch   func() (string, error)

@@ -13,7 +13,7 @@ func TestNVML(t *testing.T) {
 	failing := func(absent bool, reason string) Result {
 		return nvmlFacts{given: two, listing: gpu.Listing{Failure: &gpu.Failure{Absent: absent, Reason: reason, NoProbe: strings.Contains(reason, "probe"), Mismatch: strings.Contains(reason, "mismatch")}}}.judge()
 	}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{nvmlFacts{given: two, listing: gpu.Listing{Devices: two, Driver: "580"}}.judge(), OK, "2, with driver 580"},
 		{nvmlFacts{given: two, listing: gpu.Listing{Devices: two[:1]}}.judge(), Failed, "GPU at b"},
 		{nvmlFacts{err: context.DeadlineExceeded}.judge(), Failed, "Xid"},

@@ -7,7 +7,7 @@ import (
 
 func TestPodName(t *testing.T) {
 	const service = "login-0.slurm.svc.cluster.local"
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{podNameFacts{}.judge(), OK, "an address"},
 		{podNameFacts{name: "login-0", inContainer: true}.judge(), Failed, "login-0, which is not in DNS"},
 		{podNameFacts{name: "head"}.judge(), Warning, "/etc/hosts"},

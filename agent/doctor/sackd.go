@@ -69,7 +69,7 @@ func checkSackd(n *node) Result {
 func (f sackdFacts) judge() Result {
 	switch {
 	case f.silent && f.child != nil && f.child.State != "running" && !f.contact.answers():
-		return failed("it serves nothing until the controller accepts it", "mend the failure above; the daemon then starts it at once")
+		return failed("it serves nothing until the controller accepts it", "fix the failure above; the daemon then starts it at once")
 	case f.silent && f.child != nil:
 		return failed("it is "+f.child.State+", but does not answer on "+slurmauth.Socket, "see its lines in the daemon's log; the daemon restarts one that stays silent")
 	case f.silent:

@@ -10,7 +10,7 @@ import (
 
 func TestSackd(t *testing.T) {
 	good, starting := met(status.OK), &status.Child{State: "starting"}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{sackdFacts{contact: good, shadow: cacheConf}.judge(), OK, "commands work"},
 		{sackdFacts{contact: met(status.Refused), commandErr: errors.New("no")}.judge(), OK, "it answers on"},
 		{sackdFacts{silent: true}.judge(), Failed, "start `sagent daemon`"},

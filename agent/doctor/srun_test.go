@@ -18,7 +18,7 @@ func TestSrun(t *testing.T) {
 		c.worker.Node = "w1"
 		return srunFacts{[]callback{good, c, good}, portRange{60001, 60100}}.judge()
 	}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{after(callback{origin: nat, port: 60002, arrived: true}), OK, "w0, w1, w0 can"},
 		{after(callback{origin: plain, port: 60002}), Failed, "w1 cannot connect back to 10.1.0.5:60002"},
 		{after(callback{origin: nat, port: 60002}), Failed, "forward TCP ports 60001-60100"},

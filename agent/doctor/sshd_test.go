@@ -20,7 +20,7 @@ func TestSSHD(t *testing.T) {
 	const none, absent, damaged = "sshd: no hostkeys available -- exiting.", "Unable to load host key: /k", `Unable to load host key "/k": invalid format`
 	badLine, badKey := said(true, exited, "/c: line 2: Bad configuration option: x"), said(false, exited, damaged, none)
 	unreadable := sshdFacts{readErr: fmt.Errorf("%w: /k is not a regular file", sshd.ErrHostKey)}
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{said(true, nil, "/c line 1: Deprecated option x").judgeConfig(), OK, "accepts /c"},
 		{badLine.judgeConfig(), Failed, "line 2"},
 		{badLine.judgeKeys(), Skipped, "as far as"},

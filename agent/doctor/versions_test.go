@@ -10,7 +10,7 @@ import (
 
 func TestVersions(t *testing.T) {
 	of := func(here, there slurmrpc.Version) Result { return versionFacts{here: here, there: there}.judge() }
-	expect(t, []verdict{
+	expect(t, []expectation{
 		{of(slurmrpc.V2411, slurmrpc.V2511), OK, "24.11 here and 25.11 on"},
 		{of(slurmrpc.V2311, slurmrpc.V2505), Warning, "next release"},
 		{of(slurmrpc.V2311, slurmrpc.V2511), Failed, "three before it"},

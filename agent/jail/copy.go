@@ -109,12 +109,12 @@ func (c siteChanges) paths() []string {
 // source leaves out what is kept, with all that its symlinks lead to, and the files that are set apart.
 func (p *population) source(kind copyKind, kept, apart []string) treecopy.Source {
 	// An image that was made from a jail has these, and its marker would come too early.
-	skipped := slices.Concat([]string{journalDir, jailfs.OldMarker, keptSSHDConfigs}, spellings(p.From, jailfs.Marker), apart)
+	skipped := slices.Concat([]string{journalDir, jailfs.OldMarker, keptSSHDConfigs}, resolvedPaths(p.From, jailfs.Marker), apart)
 	for _, name := range kept {
-		skipped = append(skipped, slices.Concat(linksOnTheWay(p.To, name), spellings(p.To, name), spellings(p.From, name))...)
+		skipped = append(skipped, slices.Concat(linksOnTheWay(p.To, name), resolvedPaths(p.To, name), resolvedPaths(p.From, name))...)
 	}
 	if slices.Contains(kept, "etc/passwd") { // the image's ledger is not about the jail's accounts
-		skipped = slices.Concat(skipped, spellings(p.From, ledger), spellings(p.From, ledger+"-"))
+		skipped = slices.Concat(skipped, resolvedPaths(p.From, ledger), resolvedPaths(p.From, ledger+"-"))
 	}
 	if kind == refreshing { // or jobs would see the image's utilities for a moment
 		for _, name := range install.Paths(p.From, p.Names) {

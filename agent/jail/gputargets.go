@@ -24,7 +24,7 @@ const (
 	smallestLibrary = 64
 )
 
-func (p *population) upkeep() error {
+func (p *population) maintain() error {
 	if err := p.clearGPUTargets(); err != nil {
 		return err
 	}

@@ -104,9 +104,9 @@ func (j journal) write(jail string) error {
 	return writeRecord(jail, journalName, text, atomicfile.Options{Mode: 0o644})
 }
 
-// takeTurn waits for other runs. The lock ends with its holder, in whichever
+// lockVolume waits for other runs. The lock ends with its holder, in whichever
 // pod, so there is never a stale one to break.
-func (p *population) takeTurn(ctx context.Context) (*os.File, error) {
+func (p *population) lockVolume(ctx context.Context) (*os.File, error) {
 	if err := os.Mkdir(filepath.Join(p.To, journalDir), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func (p *population) homes(kind copyKind, begun []string) (homes, stillBegun []s
 		return nil, nil, err
 	}
 	image, _ := readUsers(p.From) // the copy reports a source that cannot be read
-	if slices.Contains(begun, "etc/passwd") && hasNewcomers(image, jail) {
+	if slices.Contains(begun, "etc/passwd") && hasAddedUsers(image, jail) {
 		p.warn("accounts were added after the fill was cut off, so the accounts and homes stay as they are")
 		begun = slices.DeleteFunc(slices.Clone(begun), func(name string) bool { return !slices.Contains(settingPaths, name) })
 	} else if slices.Contains(begun, "etc/passwd") {
@@ -125,8 +125,8 @@ func isDirIn(root, name string) bool {
 	return err == nil && info.IsDir()
 }
 
-// spellings returns name, and where its symlinks lead inside root.
-func spellings(root, name string) []string {
+// resolvedPaths returns name, and where its symlinks lead inside root.
+func resolvedPaths(root, name string) []string {
 	all := []string{name}
 	for _, resolve := range []func(root, name string) (string, error){lastLink, securejoin.SecureJoin} {
 		if at, err := resolve(root, name); err == nil {

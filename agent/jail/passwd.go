@@ -20,8 +20,8 @@ func readUsers(root string) ([]passwd.Entry, error) {
 	return passwd.Read(root)
 }
 
-// strayAccounts names the image's service accounts that the jail lacks or numbers otherwise.
-func strayAccounts(image, jail []passwd.Entry) (names []string) {
+// missingAccounts names the image's service accounts that the jail lacks or numbers otherwise.
+func missingAccounts(image, jail []passwd.Entry) (names []string) {
 	uids := make(map[string]int, len(jail))
 	for _, u := range jail {
 		uids[u.Name] = u.UID
@@ -34,8 +34,8 @@ func strayAccounts(image, jail []passwd.Entry) (names []string) {
 	return names
 }
 
-// hasNewcomers reports whether the jail has a person that the image did not bring.
-func hasNewcomers(image, jail []passwd.Entry) bool {
+// hasAddedUsers reports whether the jail has a person that the image did not bring.
+func hasAddedUsers(image, jail []passwd.Entry) bool {
 	return slices.ContainsFunc(jail, func(u passwd.Entry) bool {
 		return mayHaveFiles(u) && !slices.ContainsFunc(image, func(other passwd.Entry) bool { return other.Name == u.Name })
 	})

@@ -70,7 +70,7 @@ type population struct {
 }
 
 // Populate fills an empty jail, finishes a fill that was cut off, or gives a
-// filled jail its upkeep or a refresh. Runs on one jail take turns.
+// filled jail its maintenance or a refresh. Runs on one jail take turns.
 func Populate(ctx context.Context, opt PopulateOptions) (Populated, error) {
 	p := &population{PopulateOptions: opt}
 	if p.Progress == nil {
@@ -95,7 +95,7 @@ func (p *population) run(ctx context.Context) error {
 	}
 	// Upkeep alone takes no lock, and so leaves nothing of ours in Soperator's jail.
 	if !p.DryRun && (!filled || p.Overwrite != OverwriteNever) {
-		lock, err := p.takeTurn(ctx)
+		lock, err := p.lockVolume(ctx)
 		if err != nil {
 			return err
 		}
@@ -111,13 +111,13 @@ func (p *population) run(ctx context.Context) error {
 		return p.refresh(ctx)
 	}
 	p.Summary = p.To + " is already filled."
-	switch last, _ := readJournal(p.To); last.Unfinished { // upkeep must not depend on the journal
+	switch last, _ := readJournal(p.To); last.Unfinished { // maintain must not depend on the journal
 	case refreshing:
 		p.warn("a refresh was cut off, so some system files may be old and some new; run it again with --overwrite")
 	case filling:
 		p.warn("a fill was cut off, and something else wrote the marker, so files may be missing; run it again with --overwrite")
 	}
-	return p.upkeep()
+	return p.maintain()
 }
 
 // filled also knows the oldest jails, which have no marker.
@@ -167,7 +167,7 @@ func (p *population) refresh(ctx context.Context) error {
 	}
 	if p.Overwrite == OverwriteOnce && last.Image == image {
 		p.Summary = p.To + " already has this image. To refresh it once more, pass --overwrite."
-		return p.upkeep()
+		return p.maintain()
 	}
 	if err := p.checkDistribution(); err != nil {
 		return err
@@ -203,7 +203,7 @@ func (p *population) finish(image string) error {
 		return err
 	}
 	if !p.DryRun {
-		p.openTop()
+		p.fixRootMode()
 		if err := (journal{Image: image}).write(p.To); err != nil {
 			return err
 		}
@@ -216,7 +216,7 @@ func (p *population) warn(text string) { p.Warnings = append(p.Warnings, text) }
 func (p *population) changed(verb, name string) { p.Changes = append(p.Changes, verb+" /"+name) }
 
 func (p *population) explain(ctx context.Context, err error) error {
-	next := "mend that and run it again; it resumes"
+	next := "fix that and run it again; it resumes"
 	switch {
 	case hint.Of(err) != "":
 		return err

@@ -23,7 +23,7 @@ func TestASecondPopulateWaitsItsTurn(t *testing.T) {
 		t.Fatal(err)
 	}
 	first := &population{PopulateOptions: PopulateOptions{From: from, To: to, Progress: func(string) {}}}
-	lock, err := first.takeTurn(t.Context())
+	lock, err := first.lockVolume(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -113,7 +113,7 @@ func (p *population) describe(r treecopy.Result, kept, edited []string) {
 	if slices.Contains(kept, "etc/passwd") {
 		image, _ := readUsers(p.From) // this is only advice
 		jail, _ := readUsers(p.To)
-		if stray := strayAccounts(image, jail); len(stray) > 0 {
+		if stray := missingAccounts(image, jail); len(stray) > 0 {
 			p.warn("the jail keeps its accounts, and lacks these of the image or gives them other ids: " + strings.Join(stray, ", ") + "; add those that a program needs")
 		}
 	}

@@ -107,8 +107,8 @@ func within(dir, outer string, sameMount bool) bool {
 	return false
 }
 
-// openTop gives the jail's top the owner and mode that sshd demands of a ChrootDirectory.
-func (p *population) openTop() {
+// fixRootMode gives the jail's top the owner and mode that sshd demands of a ChrootDirectory.
+func (p *population) fixRootMode() {
 	var top unix.Stat_t
 	if unix.Stat(p.To, &top) == nil && top.Uid != 0 {
 		_ = os.Chown(p.To, 0, -1) // the copy has said so if owners are refused

@@ -34,11 +34,11 @@ func Stage(dir *os.Root, name string, data []byte, opt Options) (*Staged, error)
 	s := &Staged{dir: dir, temp: tempName(name), name: name, volatile: opt.Volatile}
 	f, err := dir.OpenFile(s.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return nil, s.blame(err)
+		return nil, s.withPath(err)
 	}
 	if err := errors.Join(fill(f, data, opt), f.Close()); err != nil {
 		s.Discard()
-		return nil, s.blame(err)
+		return nil, s.withPath(err)
 	}
 	return s, nil
 }
@@ -63,7 +63,7 @@ func fill(f *os.File, data []byte, opt Options) error {
 func (s *Staged) Commit() error {
 	if err := s.dir.Rename(s.temp, s.name); err != nil {
 		s.Discard()
-		return s.blame(err)
+		return s.withPath(err)
 	}
 	s.syncDir()
 	return nil
@@ -74,7 +74,7 @@ func (s *Staged) Commit() error {
 func (s *Staged) CommitNew() error {
 	defer s.Discard()
 	if err := s.dir.Link(s.temp, s.name); err != nil {
-		return s.blame(err)
+		return s.withPath(err)
 	}
 	s.syncDir()
 	return nil
@@ -96,8 +96,8 @@ func (s *Staged) syncDir() {
 	}
 }
 
-// blame names the target, since the temporary name means nothing to a reader.
-func (s *Staged) blame(err error) error {
+// withPath names the target, since the temporary name means nothing to a reader.
+func (s *Staged) withPath(err error) error {
 	return &fs.PathError{Op: "write", Path: filepath.Join(s.dir.Name(), s.name), Err: Cause(err)}
 }
 

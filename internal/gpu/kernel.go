@@ -45,7 +45,7 @@ func FromKernel(ctx context.Context, tree *sysroot.Tree) (devices []Device, err 
 	for i, address := range addresses {
 		files[i] = driverDir + "/gpus/" + address + "/information"
 	}
-	texts, err := tree.ReadRisky(ctx, files)
+	texts, err := tree.ReadInChild(ctx, files)
 	for i, text := range texts {
 		if d, ok := parseInformation(text, i); ok {
 			d.Address = strings.ToLower(addresses[i])

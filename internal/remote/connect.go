@@ -21,7 +21,7 @@ func (c *Client) connectTimeout(host sshconfig.Host) time.Duration {
 	return cmp.Or(c.ConnectTimeout, host.ConnectTimeout, DefaultConnectTimeout)
 }
 
-func (c *Client) attended(host sshconfig.Host) bool { return c.Attended && !host.BatchMode }
+func (c *Client) canPrompt(host sshconfig.Host) bool { return c.Attended && !host.BatchMode }
 
 // connect settles all that it can before it dials, since sshd penalises an
 // address whose connections end without a login.

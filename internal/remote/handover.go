@@ -73,7 +73,7 @@ func connectInput(ssh *exec.Cmd, cmd Command, end context.CancelCauseFunc) error
 		if err != nil {
 			return err
 		}
-		go feed(pipe, cmd.Stdin, end)
+		go copyInput(pipe, cmd.Stdin, end)
 	}
 	return nil
 }

@@ -17,14 +17,14 @@ import (
 // login is one attempt to authenticate. It asks for ssh only where that has
 // something more to try, since failures add up to a ban of the whole login pod.
 type login struct {
-	host     sshconfig.Host
-	attended bool
-	asRoot   bool // the caller is root
-	signers  []ssh.Signer
-	files    []keySource // of the keys that are not only in the agent
-	problems []string
-	sshMay   bool // ssh has a key or a method that this client lacks
-	tried    bool
+	host      sshconfig.Host
+	canPrompt bool
+	asRoot    bool // the caller is root
+	signers   []ssh.Signer
+	files     []keySource // of the keys that are not only in the agent
+	problems  []string
+	sshMay    bool // ssh has a key or a method that this client lacks
+	tried     bool
 }
 
 // keySource says which file a key came from.
@@ -37,7 +37,7 @@ type keySource struct {
 // agent has, the agent's others, and then the files. Certificates go before their keys.
 func (c *Client) loginFor(host sshconfig.Host) *login {
 	// From OpenSSH 10.4 a config can turn on ML-DSA keys, which the library lacks.
-	l := &login{host: host, attended: c.attended(host), asRoot: c.config.UID == 0, sshMay: strings.Contains(host.KeyAlgorithms, "mldsa")}
+	l := &login{host: host, canPrompt: c.canPrompt(host), asRoot: c.config.UID == 0, sshMay: strings.Contains(host.KeyAlgorithms, "mldsa")}
 	inAgent := c.agents.get(host.Agent, askAgent)
 	var named, fromFiles []ssh.Signer
 	var certs []*ssh.Certificate
@@ -59,7 +59,7 @@ func (c *Client) loginFor(host sshconfig.Host) *login {
 			fromFiles, l.files = append(fromFiles, k.signer), append(l.files, keySource{k.public, path})
 		} else if k.problem != nil && len(named) == before {
 			l.problems = append(l.problems, k.problem.Error())
-			l.sshMay = l.sshMay || k.foreign || (k.locked && l.attended)
+			l.sshMay = l.sshMay || k.foreign || (k.locked && l.canPrompt)
 		}
 	}
 	if !host.IdentitiesOnly {
@@ -124,7 +124,7 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	}
 	l.tried = true
 	l.sshMay = l.sshMay || len(state.PartialSuccessMethods) > 0 || (l.host.GSSAPI && offers("gssapi-with-mic")) ||
-		(l.attended && (offers("password") || offers("keyboard-interactive")))
+		(l.canPrompt && (offers("password") || offers("keyboard-interactive")))
 	return nil, errors.New("no method is left")
 }
 
@@ -172,6 +172,6 @@ func (l *login) offers(key ssh.PublicKey) bool {
 }
 
 func (l *login) noKey() error {
-	l.sshMay = l.sshMay || l.attended || l.host.GSSAPI
+	l.sshMay = l.sshMay || l.canPrompt || l.host.GSSAPI
 	return l.failure("you have no SSH key", "make a key with ssh-keygen, and add its .pub file to authorized_keys on the workers")
 }

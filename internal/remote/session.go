@@ -73,7 +73,7 @@ func (c *Client) run(conn *ssh.Client, host sshconfig.Host, cmd Command, end con
 	if err := s.Start(cmd.Line); err != nil {
 		return err
 	}
-	go feed(stdin, input, end)
+	go copyInput(stdin, input, end)
 	var copies sync.WaitGroup
 	for _, stream := range []struct {
 		to   io.Writer
@@ -89,8 +89,8 @@ func (c *Client) run(conn *ssh.Client, host sshconfig.Host, cmd Command, end con
 	return s.Wait()
 }
 
-// feed closes to only at the real end of from, which may be nil.
-func feed(to io.WriteCloser, from io.Reader, end context.CancelCauseFunc) {
+// copyInput closes to only at the real end of from, which may be nil.
+func copyInput(to io.WriteCloser, from io.Reader, end context.CancelCauseFunc) {
 	for buffer := make([]byte, 32<<10); from != nil; {
 		n, err := from.Read(buffer)
 		if n > 0 {

@@ -88,7 +88,7 @@ func (t *trust) mayLearn() error {
 	}
 	err := hint.With(errors.New("its host key is not known"),
 		"add it to known_hosts (in the chart, workerSsh.knownHosts); or trust each node's first key, at a terminal or with -o StrictHostKeyChecking=accept-new")
-	if t.host.Strictness == sshconfig.Ask && t.client.attended(t.host) {
+	if t.host.Strictness == sshconfig.Ask && t.client.canPrompt(t.host) {
 		return forSSH{err}
 	}
 	return err

@@ -135,7 +135,7 @@ func (c *Config) readFile(s source) (string, error) {
 	if !s.needed && (errors.Is(err, fs.ErrNotExist) || (s.depth == 0 && errors.Is(err, fs.ErrPermission))) {
 		return "", nil
 	} else if err != nil {
-		return "", hint.With(fmt.Errorf("cannot read the ssh config: %w", textfile.Plain(err)), "mend that, or do without any config with -F none")
+		return "", hint.With(fmt.Errorf("cannot read the ssh config: %w", textfile.Plain(err)), "fix that, or do without any config with -F none")
 	}
 	return text, nil
 }

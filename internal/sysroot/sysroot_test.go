@@ -25,7 +25,7 @@ func check(t *testing.T, err error) {
 func TestReadRisky(t *testing.T) {
 	dir := t.TempDir()
 	check(t, errors.Join(os.WriteFile(dir+"/a", []byte("one\n"), 0o644), os.WriteFile(dir+"/b", []byte("two"), 0o644)))
-	got, err := Open("/").ReadRisky(t.Context(), []string{dir + "/a", dir + "/none", dir, dir + "/b"})
+	got, err := Open("/").ReadInChild(t.Context(), []string{dir + "/a", dir + "/none", dir, dir + "/b"})
 	if want := []string{"one\n", "", "", "two"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
@@ -39,7 +39,7 @@ func TestAStuckReadHoldsNothingOfOurs(t *testing.T) {
 	defer giveUp()
 	ended := make(chan error, 1)
 	go func() {
-		_, err := Open("/").ReadRisky(ctx, []string{stuck})
+		_, err := Open("/").ReadInChild(ctx, []string{stuck})
 		ended <- err
 	}()
 	writer, err := os.OpenFile(stuck, os.O_WRONLY, 0)

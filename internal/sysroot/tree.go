@@ -58,8 +58,8 @@ func (t *Tree) Number(name string) (int, bool) {
 	return n, err == nil
 }
 
-// ReadRisky is Read for files behind which a driver may hang.
-func (t *Tree) ReadRisky(ctx context.Context, names []string) (texts []string, err error) {
+// ReadInChild is Read for files behind which a driver may hang.
+func (t *Tree) ReadInChild(ctx context.Context, names []string) (texts []string, err error) {
 	if !t.Live() {
 		for _, name := range names {
 			texts = append(texts, t.Read(name))
@@ -70,7 +70,7 @@ func (t *Tree) ReadRisky(ctx context.Context, names []string) (texts []string, e
 	for i, name := range names {
 		paths[i] = t.Path(name)
 	}
-	texts, err = readApart(ctx, paths)
+	texts, err = readInChild(ctx, paths)
 	for i, text := range texts {
 		t.Keep(names[i], text)
 	}

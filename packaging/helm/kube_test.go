@@ -155,8 +155,8 @@ func testMissingVolumes(t *testing.T, r release) {
 	r.becomeReady(1)
 	contains(t, r.apply(least), "WARNING: The Secret slurm-key has no key slurm.key. Its keys: other.key.")
 
-	const mended = "slurmKeyRef: {key: other.key}"
-	if notes := r.apply(least, mended); strings.Contains(notes, "WARNING") {
+	const fixed = "slurmKeyRef: {key: other.key}"
+	if notes := r.apply(least, fixed); strings.Contains(notes, "WARNING") {
 		t.Errorf("nothing is missing, but:\n%s", notes)
 	}
 	sets := r.get("statefulsets", generations)
@@ -168,15 +168,15 @@ func testMissingVolumes(t *testing.T, r release) {
 		login("teamFileRef: {name: team}"):              "has no ConfigMap team",
 		login("hostKeys: {existingSecret: slurm-key}"):  "has no key ssh_host_ed25519_key or",
 	} {
-		_, err := r.upgrade(least, mended, values)
+		_, err := r.upgrade(least, fixed, values)
 		refused(t, err, says, "pods of demo-login with ones that cannot start")
 	}
 	equal(t, "after the refusals", r.get("statefulsets", generations), sets)
 
-	r.apply(least, mended, login(`sssd: {conf: "[sssd]"}, volumes: [{name: extra, secret: {secretName: later, optional: true}}]`))
-	contains(t, r.apply(least, mended, login("homes: {existingClaim: nfs}, updateStrategy: {type: OnDelete}")),
+	r.apply(least, fixed, login(`sssd: {conf: "[sssd]"}, volumes: [{name: extra, secret: {secretName: later, optional: true}}]`))
+	contains(t, r.apply(least, fixed, login("homes: {existingClaim: nfs}, updateStrategy: {type: OnDelete}")),
 		"The homes were on the claim demo-login-homes, and are now on nfs")
-	contains(t, r.apply(least, mended, login("state: {existingClaim: kept}, updateStrategy: {type: OnDelete}")),
+	contains(t, r.apply(least, fixed, login("state: {existingClaim: kept}, updateStrategy: {type: OnDelete}")),
 		"The accounts and the host key were on the claim demo-login-state, and are now on kept")
 }
 

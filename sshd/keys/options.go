@@ -17,10 +17,10 @@ var (
 	valueOptions     = []string{"command", "environment", "expiry-time", "from", "permitlisten", "permitopen", "principals", "tunnel"}
 )
 
-// doubt is a fault with which sshd may still let somebody in.
-type doubt struct{ error }
+// softError is a fault with which sshd may still let somebody in.
+type softError struct{ error }
 
-func (d doubt) Unwrap() error { return d.error }
+func (d softError) Unwrap() error { return d.error }
 
 // cutOptions splits a line after its options, which end at the first blank outside quotes.
 func cutOptions(line string) (options []string, rest string, err error) {
@@ -45,7 +45,7 @@ func checkOptions(options []string) (doubted error) {
 	times := map[string]int{}
 	for _, option := range options {
 		name, err := checkOption(option)
-		if errors.As(err, new(doubt)) {
+		if errors.As(err, new(softError)) {
 			doubted = err
 		} else if err != nil {
 			return err

@@ -23,5 +23,5 @@ func Stored(line string) (key *Public, usable bool) {
 			err = checkOptions(options)
 		}
 	}
-	return key, (err == nil || errors.As(err, new(doubt))) && strings.HasPrefix(strings.TrimLeft(line, " \t"), parsed.Type()) && checkUsable(parsed) == nil
+	return key, (err == nil || errors.As(err, new(softError))) && strings.HasPrefix(strings.TrimLeft(line, " \t"), parsed.Type()) && checkUsable(parsed) == nil
 }

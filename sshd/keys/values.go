@@ -70,7 +70,7 @@ func checkPermission(name, value string) error {
 	if number, err := strconv.ParseUint(strings.TrimLeft(port, " +"), 10, 16); port == "*" || (err == nil && number > 0) {
 		return nil
 	} else if port[0] >= 'a' && port[0] <= 'z' { // sshd looks it up in its own /etc/services, if it has one
-		return doubt{hint.With(fmt.Errorf("the option %s has a name for a port, which sshd may not know", name), "give the port's number")}
+		return softError{hint.With(fmt.Errorf("the option %s has a name for a port, which sshd may not know", name), "give the port's number")}
 	}
 	return bad
 }
@@ -87,7 +87,7 @@ func checkOrigins(list string) (doubted error) {
 		case pattern == "":
 			return badValue("from", form)
 		case strings.ContainsAny(pattern, " \t;"), isNetwork && (addressErr != nil || lengthErr != nil):
-			doubted = doubt{hint.With(fmt.Errorf("%.60q in the option from matches no host", entry), form)}
+			doubted = softError{hint.With(fmt.Errorf("%.60q in the option from matches no host", entry), form)}
 		case isNetwork && err != nil:
 			return badValue("from", fmt.Sprintf("a network's length is at most /%d", address.BitLen()))
 		case isNetwork && network.Addr() != address:

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	rbind   = unix.MS_BIND | unix.MS_REC
-	noPower = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	rbind         = unix.MS_BIND | unix.MS_REC
+	noSuidDevExec = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 )
 
 // attach mounts m in the jail at dir, and returns where that is.
@@ -34,10 +34,10 @@ func (m Mount) attach(dir string) (point string, err error) {
 	case bind:
 		err = unix.Mount(m.Source, t.link(), "", rbind, "")
 	case cover:
-		err = unix.Mount("sagent", t.link(), "tmpfs", noPower, "mode=755,size=1m")
+		err = unix.Mount("sagent", t.link(), "tmpfs", noSuidDevExec, "mode=755,size=1m")
 	case proc:
 		// A pod in a user namespace may have only the /proc that it was given.
-		if err = unix.Mount("proc", t.link(), "proc", noPower, ""); errors.Is(err, unix.EPERM) {
+		if err = unix.Mount("proc", t.link(), "proc", noSuidDevExec, ""); errors.Is(err, unix.EPERM) {
 			err = unix.Mount("/proc", t.link(), "", rbind, "")
 		}
 	}
@@ -45,7 +45,7 @@ func (m Mount) attach(dir string) (point string, err error) {
 		return "", err
 	}
 	if m.ReadOnly {
-		if err := seal(dir, m.Target, wantDir, unix.AT_RECURSIVE); err != nil {
+		if err := makeReadOnly(dir, m.Target, wantDir, unix.AT_RECURSIVE); err != nil {
 			_ = unix.Unmount(t.link(), unix.MNT_DETACH)
 			return "", err
 		}
@@ -53,8 +53,8 @@ func (m Mount) attach(dir string) (point string, err error) {
 	return t.path, nil
 }
 
-// seal makes the mount at name read-only.
-func seal(dir, name string, isDir bool, flags uint) error {
+// makeReadOnly makes the mount at name read-only.
+func makeReadOnly(dir, name string, isDir bool, flags uint) error {
 	t, err := openTarget(dir, name, isDir)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func seal(dir, name string, isDir bool, flags uint) error {
 	// Before Linux 5.12 there is only a remount, which drops the flags that it does not repeat.
 	var stat unix.Statfs_t
 	if err = unix.Fstatfs(int(t.Fd()), &stat); err == nil {
-		err = unix.Mount("", t.link(), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|uintptr(stat.Flags)&noPower, "")
+		err = unix.Mount("", t.link(), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|uintptr(stat.Flags)&noSuidDevExec, "")
 	}
 	if err != nil {
 		return fmt.Errorf("cannot make it read-only: %w", err)

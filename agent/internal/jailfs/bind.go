@@ -26,7 +26,7 @@ func ParseBind(text string) (Mount, error) {
 }
 
 func parseBind(parts []string) (Mount, error) {
-	m := Mount{vital: true}
+	m := Mount{required: true}
 	if mode := strings.ToLower(parts[len(parts)-1]); len(parts) > 1 && (mode == "ro" || mode == "rw") {
 		m.ReadOnly, parts = mode == "ro", parts[:len(parts)-1]
 	}

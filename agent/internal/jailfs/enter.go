@@ -60,7 +60,7 @@ func EnterView(dir, viewDir string) error {
 		}
 	}
 	// A program that renamed a file over one of the links would cut sshd off from the jail's.
-	if err := seal(filepath.Dir(viewDir), filepath.Base(viewDir), true, 0); err != nil {
+	if err := makeReadOnly(filepath.Dir(viewDir), filepath.Base(viewDir), true, 0); err != nil {
 		return denied(fmt.Errorf("cannot protect %s: %w", viewDir, err))
 	}
 	if err := pivot(viewDir); err != nil {

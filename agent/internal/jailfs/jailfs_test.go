@@ -63,7 +63,7 @@ func TestParseBind(t *testing.T) {
 func TestBindsReadBackAsWritten(t *testing.T) {
 	paths := rapid.StringMatching(`(/[a-z ,é]{0,5}[a-z]){1,4}`)
 	proptest.Check(t, func(t *rapid.T) {
-		want := Mount{Source: paths.Draw(t, "source"), Target: paths.Draw(t, "target"), ReadOnly: rapid.Bool().Draw(t, "ro"), vital: true}
+		want := Mount{Source: paths.Draw(t, "source"), Target: paths.Draw(t, "target"), ReadOnly: rapid.Bool().Draw(t, "ro"), required: true}
 		if got, err := ParseBind(want.Source + ":" + want.Target + map[bool]string{true: ":ro"}[want.ReadOnly]); got != want {
 			t.Fatalf("got %+v, %v", got, err)
 		}
@@ -159,12 +159,12 @@ func TestPlaceholderIsNoStubAndReplacesNothing(t *testing.T) {
 func TestOnlyMissingLibrariesAreLent(t *testing.T) {
 	libs := newLibraries(tree(t, "usr/lib/libc.so.6"))
 	libs.neededBy("/bin/sh")
-	if !slices.ContainsFunc(libs.lent, func(m Mount) bool { return path.Base(m.Target) == "libc.so.6" && isELF(m.Source) }) {
-		t.Errorf("a jail with a placeholder for libc got %+v", libs.lent)
+	if !slices.ContainsFunc(libs.fromContainer, func(m Mount) bool { return path.Base(m.Target) == "libc.so.6" && isELF(m.Source) }) {
+		t.Errorf("a jail with a placeholder for libc got %+v", libs.fromContainer)
 	}
 	libs = newLibraries("/")
-	if libs.neededBy("/bin/sh"); len(libs.lent) > 0 {
-		t.Errorf("a jail with everything got %+v", libs.lent)
+	if libs.neededBy("/bin/sh"); len(libs.fromContainer) > 0 {
+		t.Errorf("a jail with everything got %+v", libs.fromContainer)
 	}
 }
 
@@ -234,7 +234,7 @@ func TestALentLibraryIsOutOfDpkgsWay(t *testing.T) {
 		if err := os.WriteFile(jail+library, []byte(has), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if got := lentPath(jail, library); got != want || got != library && !isELF(jail+library) {
+		if got := pathInJail(jail, library); got != want || got != library && !isELF(jail+library) {
 			t.Errorf("with %q in the jail, got %s", has, got)
 		}
 	}

@@ -49,8 +49,8 @@ type Mount struct {
 	ReadOnly       bool
 
 	kind kind
-	// vital is true if the jail is unsafe without it. Any other can fail, and people still get in.
-	vital bool
+	// required is true if the jail is unsafe without it. Any other can fail, and people still get in.
+	required bool
 }
 
 // layout returns the mounts in the order of mounting.
@@ -111,7 +111,7 @@ func upperVolumes(upper string, table []*mountinfo.Info) (all []Mount) {
 			return outer.Mountpoint != e.Mountpoint && within(outer.Mountpoint, e.Mountpoint)
 		}) {
 			target, _ := paths.Below(upper, e.Mountpoint)
-			all = append(all, Mount{Source: e.Mountpoint, Target: target, vital: true})
+			all = append(all, Mount{Source: e.Mountpoint, Target: target, required: true})
 		}
 	}
 	return all

@@ -17,10 +17,10 @@ import (
 
 // libraries finds the shared libraries that the container's programs need and a jail lacks.
 type libraries struct {
-	jail    string
-	plugins string // a directory that is bound in whole
-	seen    map[string]bool
-	lent    []Mount
+	jail          string
+	plugins       string // a directory that is bound in whole
+	seen          map[string]bool
+	fromContainer []Mount
 }
 
 func newLibraries(jail string) *libraries { return &libraries{jail: jail, seen: map[string]bool{}} }
@@ -53,16 +53,16 @@ func (l *libraries) need(name string, runPath []string) {
 		if !isELF(source) {
 			continue
 		}
-		l.lent = append(l.lent, Mount{Source: source, Target: lentPath(l.jail, source), ReadOnly: true})
+		l.fromContainer = append(l.fromContainer, Mount{Source: source, Target: pathInJail(l.jail, source), ReadOnly: true})
 		l.neededBy(source)
 		return
 	}
 }
 
-// lentPath is where the jail gets one of the container's libraries. The linker
+// pathInJail is where the jail gets one of the container's libraries. The linker
 // searches /usr/lib last, and no package wants that path: dpkg, which cannot
 // replace a mount point, can still install the library, and that then comes first.
-func lentPath(jail, library string) string {
+func pathInJail(jail, library string) string {
 	if !strings.HasSuffix(filepath.Dir(library), "-linux-gnu") {
 		return library
 	}

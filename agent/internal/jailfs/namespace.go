@@ -73,7 +73,7 @@ func (n *Namespace) build(s Spec) error {
 	}
 	n.attachAll(n.states, func(State) bool { return true })
 	for _, state := range n.states {
-		if state.Fault.Message != "" && state.vital {
+		if state.Fault.Message != "" && state.required {
 			return state.Fault.Err()
 		}
 	}
@@ -133,7 +133,7 @@ func (n *Namespace) attachAll(states []State, wanted func(State) bool) {
 	}
 	// Only now, since other mounts needed their points in them. Nothing is lost if it fails.
 	for _, c := range covers {
-		_ = seal(n.Dir, c.Target, true, 0)
+		_ = makeReadOnly(n.Dir, c.Target, true, 0)
 	}
 }
 

@@ -23,9 +23,9 @@ func resolveSecrets(files []string) (all []string) {
 // hide covers each secret that m would show.
 func hide(secrets []string, m Mount) (covers []Mount) {
 	for _, secret := range secrets {
-		c := Mount{Source: os.DevNull, vital: true}
+		c := Mount{Source: os.DevNull, required: true}
 		if isDir(secret) {
-			c = Mount{kind: cover, vital: true}
+			c = Mount{kind: cover, required: true}
 		}
 		if rest, ok := paths.Below(resolved(m.Source), secret); ok && m.kind == bind {
 			c.Target = m.Target + rest

@@ -44,7 +44,7 @@ func slurm(dir string, find func(string) string) (all []Mount) {
 		all = append(all, present(false, "/var/spool/slurmd", "/var/lib/slurm/slurmd")...)
 	}
 	all = append(all, present(true, "/etc/enroot", "/usr/share/enroot", "/usr/lib/enroot")...)
-	return append(all, libs.lent...)
+	return append(all, libs.fromContainer...)
 }
 
 // pluginDir is where Slurm's programs find libslurmfull, which is installed among the plugins.
@@ -63,7 +63,7 @@ func pluginDir(programs ...string) string {
 func slurmLibraries(jail, plugins string) []Mount {
 	all := present(true, plugins)
 	for _, library := range matches(filepath.Dir(plugins), "libslurm.so.*", "libnss_slurm.so.*") {
-		all = append(all, Mount{Source: library, Target: lentPath(jail, library), ReadOnly: true})
+		all = append(all, Mount{Source: library, Target: pathInJail(jail, library), ReadOnly: true})
 	}
 	if plugins == spankDir {
 		return all

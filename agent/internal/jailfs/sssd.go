@@ -25,7 +25,7 @@ func (s Spec) sssd() []Mount {
 	}
 	libs := newLibraries(s.Dir)
 	libs.need("libnss_sss.so.2", nil)
-	return append(all, libs.lent...)
+	return append(all, libs.fromContainer...)
 }
 
 func asksSSSD(nsswitch string) bool {

@@ -37,8 +37,8 @@ const HoldHelper = "hold-jail"
 
 const (
 	viewDir = rundir.Dir + "/view"
-	// lentSFTP is the container's sftp-server in a jail that has none.
-	lentSFTP = rundir.Dir + "/sftp-server"
+	// containerSFTP is the container's sftp-server in a jail that has none.
+	containerSFTP = rundir.Dir + "/sftp-server"
 )
 
 type holderConfig struct {
@@ -154,7 +154,7 @@ func (h *holder) mount() (err error) {
 	}
 	spec.Public = []jailfs.Mount{{Source: status.Socket, Target: status.Socket}}
 	if server := sftpServerFor(spec.Dir); server != "" && h.WithSSHD {
-		spec.Public, h.report.SFTPServer = append(spec.Public, jailfs.Mount{Source: server, Target: lentSFTP, ReadOnly: true}), lentSFTP
+		spec.Public, h.report.SFTPServer = append(spec.Public, jailfs.Mount{Source: server, Target: containerSFTP, ReadOnly: true}), containerSFTP
 	}
 	spec.SSSDConf = sssd.ConfForJail()
 	if h.ns, err = jailfs.Open(spec); err == nil {

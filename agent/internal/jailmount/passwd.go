@@ -25,7 +25,7 @@ func checkPasswd(jail, name string) error {
 	}
 	if sign := halfWritten(texts[0], texts[1], name); sign != "" {
 		return hint.With(fmt.Errorf("the jail's /etc/passwd %s, so the daemon leaves it alone", sign),
-			"if nothing is writing it, restore it, as from /etc/passwd-, or mend it with pwck")
+			"if nothing is writing it, restore it, as from /etc/passwd-, or fix it with pwck")
 	}
 	return nil
 }

@@ -18,8 +18,8 @@ const nobody = 65534
 // other ways. Each attempt leaves errors in the controller's log, so the
 // caller keeps the answer for a while.
 func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p status.Condition) status.Condition {
-	// The survey's time may have gone on a backup that hangs.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), surveyTimeout)
+	// The poll's time may have gone on a backup that hangs.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pollTimeout)
 	defer cancel()
 	client.Address, client.Key = a.String(), key.signer
 	client.UID, client.GID = nobody, nobody
@@ -41,7 +41,7 @@ func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p
 			"the controller also needs AuthType=auth/slurm"
 		return p
 	}
-	for _, s := range slips(key.content) {
+	for _, s := range keyVariants(key.content) {
 		client.Key.Secret = s.intended
 		if _, err := client.Role(ctx); err == nil {
 			p.Message += ": " + s.what
@@ -52,23 +52,23 @@ func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p
 	return p
 }
 
-// slip is a common way to damage a key, and the key that was then meant.
-type slip struct {
+// keyVariant is a common way to damage a key, and the key that was then meant.
+type keyVariant struct {
 	what     string
 	intended []byte
 }
 
-func slips(key []byte) []slip {
-	var all []slip
+func keyVariants(key []byte) []keyVariant {
+	var all []keyVariant
 	for _, end := range []string{"\n", "\r\n"} {
 		if trimmed, ok := bytes.CutSuffix(key, []byte(end)); ok {
-			all = append(all, slip{"it has a stray final newline, and is accepted without it", trimmed})
+			all = append(all, keyVariant{"it has a stray final newline, and is accepted without it", trimmed})
 		}
 	}
 	if decoded, err := base64.StdEncoding.DecodeString(string(key)); err == nil {
-		all = append(all, slip{"it has a second base64 encoding, and is accepted once decoded", decoded})
+		all = append(all, keyVariant{"it has a second base64 encoding, and is accepted once decoded", decoded})
 	}
-	return append(all, slip{"it lacks the final newline that the controller's has", append(bytes.Clone(key), '\n')})
+	return append(all, keyVariant{"it lacks the final newline that the controller's has", append(bytes.Clone(key), '\n')})
 }
 
 // findVersion returns the controller's release, which is the newest protocol

@@ -35,9 +35,9 @@ type Examination struct {
 
 // Examine asks the controllers once. It subscribes to nothing and writes nothing.
 func Examine(ctx context.Context, controllers []Address, key Key, local slurmrpc.Version) Examination {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	s := survey{client: key.Client(local), keys: []Key{key}, newest: key}
+	s := poll{client: key.Client(local), keys: []Key{key}, newest: key}
 	for _, a := range controllers {
 		s.controllers = append(s.controllers, controller{Address: a})
 	}
@@ -45,10 +45,10 @@ func Examine(ctx context.Context, controllers []Address, key Key, local slurmrpc
 	return Examination{cmp.Or(f.problem, answering(f.controller.Address)), f.files, f.clockAhead}
 }
 
-// Knock needs no key: it only tries whether one of the controllers takes a connection.
-func Knock(ctx context.Context, controllers []Address) (first status.Condition) {
+// Dial needs no key: it only tries whether one of the controllers takes a connection.
+func Dial(ctx context.Context, controllers []Address) (first status.Condition) {
 	for _, a := range controllers {
-		conn, err := (&net.Dialer{Timeout: surveyTimeout}).DialContext(ctx, "tcp", a.String())
+		conn, err := (&net.Dialer{Timeout: pollTimeout}).DialContext(ctx, "tcp", a.String())
 		if err == nil {
 			_ = conn.Close()
 			return status.Condition{Code: status.OK, Message: "the controller at " + a.String() + " takes connections"}

@@ -26,9 +26,9 @@ func (r *keyring) newest() Key {
 	return r.inUse
 }
 
-// harmless reports whether the waiting key can go in untried: it is a JWKS
+// canSwitchNow reports whether the waiting key can go in untried: it is a JWKS
 // that signs as the present one does.
-func (r *keyring) harmless() bool {
+func (r *keyring) canSwitchNow() bool {
 	return r.waiting != nil && r.waiting.signsLike(r.inUse)
 }
 
@@ -44,8 +44,8 @@ func (r *keyring) candidates() []Key {
 	return []Key{r.inUse, *r.waiting}
 }
 
-// due reports whether the controller's acceptance of k calls for the switch.
-func (r *keyring) due(accepted Key) bool {
+// shouldSwitch reports whether the controller's acceptance of k calls for the switch.
+func (r *keyring) shouldSwitch(accepted Key) bool {
 	return r.waiting != nil && r.waiting.equal(accepted)
 }
 

@@ -32,7 +32,7 @@ func ParseOptions(words []string, getenv func(string) string) (Options, error) {
 	for i := 0; i < len(words); i++ {
 		first := i
 		name, value, hasValue := strings.Cut(words[i], "=")
-		name = spellOut(name)
+		name = expandAbbreviation(name)
 		if longOptions[name] && !hasValue {
 			if i++; i == len(words) {
 				return o, hint.With(fmt.Errorf("the sackd option %s has no value", name),
@@ -78,8 +78,8 @@ func (o *Options) keep(words []string) {
 	o.rest = append(o.rest, words...)
 }
 
-// spellOut expands a unique abbreviation, as getopt_long does.
-func spellOut(name string) string {
+// expandAbbreviation expands a unique abbreviation, as getopt_long does.
+func expandAbbreviation(name string) string {
 	var matches []string
 	for option := range longOptions {
 		if len(name) > 2 && strings.HasPrefix(option, name) {

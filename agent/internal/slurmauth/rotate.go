@@ -21,7 +21,7 @@ func (w *watch) readKey() {
 				"file", w.cfg.KeyFile.Path)
 		}
 	}
-	if w.keys.harmless() || (w.keys.waiting != nil && w.whyUnwatched() != "") {
+	if w.keys.canSwitchNow() || (w.keys.waiting != nil && w.whyUnwatched() != "") {
 		w.switchKey()
 	} else if !w.keyStuck || w.keys.waiting == nil {
 		w.reportKey(nil)
@@ -35,7 +35,7 @@ func (w *watch) switchKey() {
 		return
 	}
 	w.keys.switchOver()
-	w.nurse.keyChanged()
+	w.sackdHealth.keyChanged()
 	w.reportKey(nil)
 	w.Log.Info("switched to the new key")
 }

@@ -58,8 +58,8 @@ type Sackd struct {
 	wake       chan struct{}
 
 	reloadAsked atomic.Bool
-	// asleep means that this run of sackd has failed to fetch its config, and waits to try again.
-	asleep atomic.Bool
+	// awaitsRetry means that this run of sackd has failed to fetch its config, and waits to try again.
+	awaitsRetry atomic.Bool
 
 	keyFault, cacheFault, sackdFault lifecycle.Fault
 
@@ -119,13 +119,13 @@ func (s *Sackd) Run(ctx context.Context, ready func()) error {
 	becomeUsable, filter := sync.OnceFunc(func() {
 		s.configFetched()
 		close(s.usable)
-	}), newChatter()
+	}), newLogFilter()
 	spec.Command.Env, spec.Command.User = s.environment(), s.cfg.User.credential()
 	spec.Prepare, spec.NotifySocket, spec.StopSignal, spec.KillGroup = s.prepare, filepath.Join(s.cfg.StateDir, "notify"), syscall.SIGINT, true
 	spec.OnReady = func() { becomeUsable(); lifecycle.Wake(s.wake) }
 	spec.Level = func(line string) slog.Level {
 		if strings.Contains(line, fetchFailed) {
-			s.asleep.Store(true)
+			s.awaitsRetry.Store(true)
 		}
 		return filter.level(line)
 	}
@@ -138,7 +138,7 @@ func (s *Sackd) Run(ctx context.Context, ready func()) error {
 
 // prepare runs before each start, so a restart also repairs a cleared /run.
 func (s *Sackd) prepare() error {
-	s.asleep.Store(false)
+	s.awaitsRetry.Store(false)
 	if err := os.MkdirAll(s.cfg.StateDir, 0o755); err != nil {
 		return err
 	}

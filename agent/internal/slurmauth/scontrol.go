@@ -33,7 +33,7 @@ func (s *Sackd) scontrol(ctx context.Context, conf string, args ...string) strin
 	if s.cfg.Scontrol == "" {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	output, err := s.Reaper.Output(ctx, supervise.Command{
 		Argv: append([]string{s.cfg.Scontrol}, args...),

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// A survey starts each calmInterval, whether or not the last has timed out yet.
-	calmInterval  = 2 * time.Second
-	surveyTimeout = 5 * time.Second
-	// thoroughInterval is how often a round is more than a glance.
-	thoroughInterval = 10 * time.Second
+	// A poll starts each pollInterval, whether or not the last has timed out yet.
+	pollInterval = 2 * time.Second
+	pollTimeout  = 5 * time.Second
+	// fullCheckInterval is how often a round is a check of every controller and of sackd.
+	fullCheckInterval = 10 * time.Second
 	// refreshInterval renews the subscription, which one failed push ends.
 	refreshInterval = time.Minute
 	diagnosisLasts  = 30 * time.Second
@@ -37,19 +37,19 @@ type watch struct {
 	version  slurmrpc.Version // of the local Slurm; 0 if unknown
 	client   slurmrpc.Client
 
-	surveys, lastFinding int
-	// answered is the controller that answered the latest survey, if one has.
-	answered     *controller
-	lastThorough time.Time
-	diagnosed    diagnosis
-	reported     map[status.Code]bool // in this outage
+	polls, lastResult int
+	// answered is the controller that answered the latest poll, if one has.
+	answered      *controller
+	lastFullCheck time.Time
+	diagnosed     diagnosis
+	reported      map[status.Code]bool // in this outage
 
 	synced     lastSync
 	skew, user status.Condition
 	userAsOf   int64 // the InChargeSince for which the Slurm user was looked up
 	users      chan slurmUser
 
-	nurse nurse
+	sackdHealth sackdHealth
 }
 
 // lastSync records the last config that reached the cache.
@@ -89,8 +89,8 @@ func (w *watch) run(ctx context.Context) {
 		w.Log.Error(err.Error(), "hint", hint.Of(err))
 	}
 
-	findings := make(chan finding)
-	ticker := time.NewTicker(calmInterval)
+	findings := make(chan pollResult)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	lifecycle.Wake(w.wake)
 	for {
@@ -105,17 +105,17 @@ func (w *watch) run(ctx context.Context) {
 			continue
 		case <-ticker.C:
 		case <-w.wake:
-			ticker.Reset(calmInterval)
+			ticker.Reset(pollInterval)
 			w.answered = nil
 		}
 		if w.reloadAsked.Swap(false) {
-			w.synced, w.nurse.reload = lastSync{}, true
+			w.synced, w.sackdHealth.reload = lastSync{}, true
 		}
 		w.readKey()
-		controllers := w.glance()
+		controllers := w.lastGoodController()
 		if controllers == nil {
-			w.lastThorough = time.Now()
-			w.tend(ctx)
+			w.lastFullCheck = time.Now()
+			w.checkSackd(ctx)
 			for _, a := range w.cfg.Controllers {
 				controllers = append(controllers, controller{Address: a})
 			}
@@ -126,20 +126,20 @@ func (w *watch) run(ctx context.Context) {
 	}
 }
 
-// glance returns the one controller to ask while all is well, which spares the
-// name server, the backups and sackd. It returns nil when a thorough round is
-// due, as it is when the last survey has not come back.
-func (w *watch) glance() []controller {
+// lastGoodController returns the one controller to ask while all is well, which spares the
+// name server, the backups and sackd. It returns nil when a full check is
+// due, as it is when the last poll has not come back.
+func (w *watch) lastGoodController() []controller {
 	answered := w.answered
 	w.answered = nil
-	if answered == nil || w.nurse.worried() || w.Service().Status().State != supervise.Running || time.Since(w.lastThorough) >= thoroughInterval {
+	if answered == nil || w.sackdHealth.needsCheck() || w.Service().Status().State != supervise.Running || time.Since(w.lastFullCheck) >= fullCheckInterval {
 		return nil
 	}
 	return []controller{*answered}
 }
 
-func deliver(ctx context.Context, s survey, findings chan<- finding) {
-	limited, cancel := context.WithTimeout(ctx, surveyTimeout)
+func deliver(ctx context.Context, s poll, findings chan<- pollResult) {
+	limited, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	select {
 	case findings <- s.run(limited):
@@ -169,10 +169,10 @@ func tooOld(local slurmrpc.Version, cfg Config) error {
 	return nil
 }
 
-func (w *watch) plan(controllers []controller) survey {
-	w.surveys++
-	s := survey{
-		number: w.surveys, controllers: controllers, client: w.client,
+func (w *watch) plan(controllers []controller) poll {
+	w.polls++
+	s := poll{
+		number: w.polls, controllers: controllers, client: w.client,
 		keys: w.keys.candidates(), newest: w.keys.newest(),
 	}
 	if w.synced.settled && time.Since(w.synced.at) < refreshInterval && w.skew.Code == "" {
@@ -188,31 +188,31 @@ func (w *watch) plan(controllers []controller) survey {
 	return s
 }
 
-func (w *watch) apply(ctx context.Context, f finding) {
-	if f.number < w.lastFinding {
+func (w *watch) apply(ctx context.Context, f pollResult) {
+	if f.number < w.lastResult {
 		return
 	}
-	w.lastFinding, w.diagnosed = f.number, f.diagnosis
+	w.lastResult, w.diagnosed = f.number, f.diagnosis
 	if f.problem.Code != "" {
 		w.synced = lastSync{}
-		w.nurse.controllerAway()
+		w.sackdHealth.controllerWasDown()
 		w.report(f.problem)
 		return
 	}
-	if f.number == w.surveys {
+	if f.number == w.polls {
 		w.answered = &f.controller
 	}
-	if w.keys.due(f.accepted) {
+	if w.keys.shouldSwitch(f.accepted) {
 		w.switchKey()
 	}
 	if f.fetched {
 		w.takeConfig(ctx, f)
 	}
-	w.tendWithController(ctx)
+	w.restartIfNeeded(ctx)
 	w.report(cmp.Or(w.skew, w.user, answering(f.controller.Address)))
 }
 
-func (w *watch) takeConfig(ctx context.Context, f finding) {
+func (w *watch) takeConfig(ctx context.Context, f pollResult) {
 	w.client.Lifetime, w.skew = f.files.Lifetime(), status.Condition{}
 	if f.clockAhead.Abs() > w.client.Lifetime {
 		w.skew = clockProblem(f.controller.Address, f.clockAhead)
@@ -231,7 +231,7 @@ func (w *watch) takeConfig(ctx context.Context, f finding) {
 	changed, err := updateCache(RunDir, f.files, w.cfg.User.owner())
 	if changed {
 		w.Log.Info("fetched a config that no push had delivered")
-		w.nurse.reload = true
+		w.sackdHealth.reload = true
 	}
 	if err == nil {
 		w.synced = lastSync{f.inChargeSince, time.Now(), f.inChargeSince == w.synced.inChargeSince}

@@ -39,7 +39,7 @@ func TestAWorkingKeyIsNeverGivenUp(t *testing.T) {
 			worked := ring.inUse.equal(plain(controller))
 			ring.offer(plain(file))
 			for _, key := range ring.candidates() {
-				if key.equal(plain(controller)) && ring.due(key) {
+				if key.equal(plain(controller)) && ring.shouldSwitch(key) {
 					ring.switchOver()
 				}
 			}
@@ -158,17 +158,17 @@ func TestWhatTheOldestSlurmLacks(t *testing.T) {
 	}
 }
 
-func TestOnlyAHinderedSackdIsHurried(t *testing.T) {
+func TestOnlyASackdThatMayHaveFailedIsRestarted(t *testing.T) {
 	slow := supervise.Status{State: supervise.Starting, Since: time.Now().Add(-time.Minute)}
-	var n nurse
-	expect := func(what string, seen supervise.Status, asleep, want bool) {
+	var n sackdHealth
+	expect := func(what string, seen supervise.Status, awaitsRetry, want bool) {
 		t.Helper()
-		if got := n.hurries(seen, asleep); got != want {
+		if got := n.shouldRestart(seen, awaitsRetry); got != want {
 			t.Errorf("%s: got %v", what, got)
 		}
 	}
 	expect("a slow first fetch", slow, false, false)
-	n.controllerAway()
+	n.controllerWasDown()
 	expect("one that has just begun", supervise.Status{State: supervise.Starting, Since: time.Now().Add(time.Minute)}, false, false)
 	expect("one from an outage", slow, false, true)
 	expect("a slow successor", slow, false, false)

@@ -108,7 +108,7 @@ func (c Client) receive(ctx context.Context, l net.Listener, token string, arriv
 			return
 		}
 		stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
-		frame, _ := readFrame(conn) // a stranger's connection is passed over
+		frame, _ := readFrame(conn) // a connection from anything else is ignored
 		ours := bytes.Contains(frame, []byte(token))
 		if ours {
 			close(arrived)

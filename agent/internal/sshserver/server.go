@@ -230,7 +230,7 @@ func (s *Server) stage(ctx context.Context, config *sshd.Config) (stagedConfig, 
 	return stagedConfig{config, dir, sshd.Listeners(output)}, nil
 }
 
-// refusal is a verdict on a config, which trying again would not change.
+// refusal is an error in the config itself, which trying again would not change.
 type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }

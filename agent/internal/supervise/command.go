@@ -78,7 +78,7 @@ func (f forkRequest) fork(stdio [3]*os.File) (int, error) {
 		defer syscall.Umask(syscall.Umask(*f.Umask))
 	}
 	if f.OOMScore != nil {
-		defer lendOOMScore(*f.OOMScore)()
+		defer withOOMScore(*f.OOMScore)()
 	}
 	return syscall.ForkExec(cmp.Or(f.Path, f.Argv[0]), f.Argv, &syscall.ProcAttr{
 		Dir: f.Dir, Env: f.Env, Files: []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd()},
@@ -88,9 +88,9 @@ func (f forkRequest) fork(stdio [3]*os.File) (int, error) {
 	})
 }
 
-// lendOOMScore takes on a score for the length of a fork. Setting the child's
+// withOOMScore takes on a score for the length of a fork. Setting the child's
 // afterwards would be too late for sshd, which notes its first one for its sessions.
-func lendOOMScore(score int) (restore func()) {
+func withOOMScore(score int) (restore func()) {
 	const file = "/proc/self/oom_score_adj"
 	own, err := os.ReadFile(file)
 	if err != nil || os.WriteFile(file, []byte(strconv.Itoa(score)), 0) != nil {

@@ -114,7 +114,7 @@ func (r *Reaper) Run(ctx context.Context, c Command, emit func(line string)) err
 	if err != nil {
 		return err
 	}
-	t := transcribe(output, emit)
+	t := followOutput(output, emit)
 	select {
 	case <-p.done:
 	case <-ctx.Done():
@@ -122,7 +122,7 @@ func (r *Reaper) Run(ctx context.Context, c Command, emit func(line string)) err
 		return ctx.Err()
 	}
 	if lines, exit := t.final(), p.Wait(); exit.Code() != 0 {
-		return errors.New(c.Argv[0] + " " + exit.String() + lastWords(lines))
+		return errors.New(c.Argv[0] + " " + exit.String() + quoteLastLines(lines))
 	}
 	return nil
 }

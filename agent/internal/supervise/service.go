@@ -157,12 +157,12 @@ func (s *Service) runOnce(alreadyLogged []string) failure {
 	}
 	// Only a quick exit is explained by the last lines; later ones are about other things.
 	if f.output = t.final(); time.Since(began) < stableAfter {
-		f.reason += lastWords(f.output)
+		f.reason += quoteLastLines(f.output)
 	}
 	return f
 }
 
-func (s *Service) launch(alreadyLogged []string) (*transcript, error) {
+func (s *Service) launch(alreadyLogged []string) (*outputTail, error) {
 	if s.spec.Prepare != nil {
 		if err := s.spec.Prepare(); err != nil {
 			return nil, err
@@ -185,7 +185,7 @@ func (s *Service) launch(alreadyLogged []string) (*transcript, error) {
 		s.enter(Running)
 	}
 	began := time.Now()
-	return transcribe(output, func(line string) {
+	return followOutput(output, func(line string) {
 		level := slog.LevelInfo
 		if slices.Contains(alreadyLogged, line) && time.Since(began) < stableAfter {
 			level = slog.LevelDebug

@@ -3,6 +3,7 @@ package teamsync
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"sagent/agent/internal/helper"
@@ -38,7 +39,13 @@ func Do(r Request) error {
 }
 
 func (w *Watch) run(ctx context.Context, onlyRecover bool) runReport {
-	r, err := helper.Call[runReport](ctx, w.Reaper, helper.Command(Helper, Request{w.Settings, w.root, w.pod, onlyRecover}, w.Env.ForChildren()))
+	request := Request{w.Settings, w.root, w.pod, onlyRecover}
+	for _, path := range []*string{&request.File, &request.Fallback} {
+		if abs, err := filepath.Abs(*path); err == nil && *path != "" { // the helper runs in /
+			*path = abs
+		}
+	}
+	r, err := helper.Call[runReport](ctx, w.Reaper, helper.Command(Helper, request, w.Env.ForChildren()))
 	if err != nil {
 		r = runReport{Failure: status.Of(fmt.Errorf("cannot change the accounts: %w", err))}
 	}

@@ -49,14 +49,10 @@ type Watch struct {
 
 // New takes the path to the accounts, and the way to wait for a directory service that is starting.
 func New(d lifecycle.Deps, s Settings, root string, pod userctl.Pod, awaitDirectory func(context.Context)) *Watch {
-	for _, path := range []*string{&s.File, &s.Fallback} {
-		if abs, err := filepath.Abs(*path); err == nil && *path != "" {
-			*path = abs
-		}
-	}
+	file, _ := filepath.Abs(s.File) // for the status, which is read from elsewhere
 	return &Watch{
 		Deps: d, Settings: s, root: root, pod: pod, awaitDirectory: awaitDirectory,
-		status: status.Users{File: s.File, State: "applying", Problems: []string{}, Warnings: []string{}},
+		status: status.Users{File: file, State: "applying", Problems: []string{}, Warnings: []string{}},
 	}
 }
 

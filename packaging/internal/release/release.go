@@ -59,7 +59,7 @@ func Run(ctx context.Context, s Settings, progress io.Writer) error {
 	fmt.Fprintln(progress, "Running the tests.")
 	// With CI set none may be left out. MAKEFLAGS could tell make to ignore a failure.
 	if err := child.Command(ctx, []string{"CI=true", "MAKEFLAGS=", "GNUMAKEFLAGS="}, "make", "test").Run(); err != nil {
-		return hint.With(fmt.Errorf("the tests failed: %w", err), "nothing was built or published; mend them, commit, and run it again")
+		return hint.With(fmt.Errorf("the tests failed: %w", err), "nothing was built or published; fix them, commit, and run it again")
 	}
 	if b.work, err = os.MkdirTemp("", "sagent-release"); err != nil {
 		return err

@@ -74,11 +74,11 @@ func (p *process) granted(devices []gpu.Device) (files []string, known bool) {
 	for _, d := range inUse {
 		count += max(1, len(d.Instances))
 	}
-	if count > 0 && (count == named || p.nameless) && gpu.Resolve(inUse, p.env.text("CUDA_VISIBLE_DEVICES"), "").Dropped == "" {
+	if count > 0 && (count == named || p.lostVariables) && gpu.Resolve(inUse, p.env.text("CUDA_VISIBLE_DEVICES"), "").Dropped == "" {
 		return open, true
 	}
 	// For a task with GPUs of its own, Slurm names the right number but always the step's first ones.
-	return files, ordered && named == binding.Value(p.env.number("SLURM_GPUS_ON_NODE")) && !p.nameless
+	return files, ordered && named == binding.Value(p.env.number("SLURM_GPUS_ON_NODE")) && !p.lostVariables
 }
 
 // openFiles returns the driver's device files that the process has open.

@@ -17,7 +17,7 @@ import (
 // RunningTasks returns the tasks that a job has on this node, from the processes that the caller may read.
 func RunningTasks(ctx context.Context, job int) (tasks []binding.Task, err error) {
 	g, _ := newGatherer(Subject{GPUSource: binding.FromKernel}) // the live system always opens
-	members := g.members()
+	members := g.liveProcesses()
 	if members == nil {
 		return nil, hint.With(errors.New("cannot list the processes: /proc is empty"), "mount /proc where the job's tasks run")
 	}
@@ -30,8 +30,8 @@ func RunningTasks(ctx context.Context, job int) (tasks []binding.Task, err error
 }
 
 // runningTask is false for a script that only waits for srun.
-func (g *gatherer) runningTask(ctx context.Context, root *member) (binding.Task, bool) {
-	family, workers := root.family(), slices.DeleteFunc(root.workers(), (*member).runsSrun)
+func (g *gatherer) runningTask(ctx context.Context, root *treeProcess) (binding.Task, bool) {
+	family, workers := root.withDescendants(), slices.DeleteFunc(root.workers(), (*treeProcess).runsSrun)
 	if step := binding.Value(stepName(root.env)); len(workers) == 0 && (step == "batch" || step == "interactive") && root.runsSrun() {
 		return binding.Task{}, false
 	}
@@ -62,13 +62,13 @@ func (g *gatherer) runningTask(ctx context.Context, root *member) (binding.Task,
 
 // program reports on what a process really runs. A launcher keeps its own binding
 // while its child, under taskset or with other variables, does the work.
-func (g *gatherer) program(ctx context.Context, m *member) binding.Task {
-	all := m.family()
+func (g *gatherer) program(ctx context.Context, m *treeProcess) binding.Task {
+	all := m.withDescendants()
 	for m.isLauncher() {
-		m = slices.MaxFunc(m.children, func(a, b *member) int { return cmp.Compare(a.work(), b.work()) })
+		m = slices.MaxFunc(m.children, func(a, b *treeProcess) int { return cmp.Compare(a.work(), b.work()) })
 	}
 	var cpus cpuset.Set
-	for _, relative := range m.family() {
+	for _, relative := range m.withDescendants() {
 		cpus = cpus.Union(relative.cpus)
 	}
 	t := g.task(ctx, m.process, cpus)
@@ -76,12 +76,12 @@ func (g *gatherer) program(ctx context.Context, m *member) binding.Task {
 	return t
 }
 
-func (m *member) runsSrun() bool {
-	return slices.ContainsFunc(m.family(), func(m *member) bool { return m.command == "srun" })
+func (m *treeProcess) runsSrun() bool {
+	return slices.ContainsFunc(m.withDescendants(), func(m *treeProcess) bool { return m.command == "srun" })
 }
 
 // isLauncher reports whether the process only waits for its children: it is a shell, or has hardly run.
-func (m *member) isLauncher() bool {
+func (m *treeProcess) isLauncher() bool {
 	const idleSeconds = 2
 	if len(m.children) == 0 || m.cpuSeconds < idleSeconds {
 		return len(m.children) > 0
@@ -91,8 +91,8 @@ func (m *member) isLauncher() bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "busybox"}, filepath.Base(program))
 }
 
-func (m *member) work() (seconds float64) {
-	for _, relative := range m.family() {
+func (m *treeProcess) work() (seconds float64) {
+	for _, relative := range m.withDescendants() {
 		seconds += relative.cpuSeconds
 	}
 	return seconds
@@ -100,14 +100,14 @@ func (m *member) work() (seconds float64) {
 
 // workers returns the processes that torchrun or mpirun gave a rank, or else
 // several that a script gave GPUs or CPUs of their own.
-func (m *member) workers() []*member {
-	if ranked := m.setApart(workerRank); len(ranked) > 0 {
+func (m *treeProcess) workers() []*treeProcess {
+	if ranked := m.highestWith(workerRank); len(ranked) > 0 {
 		return ranked
 	}
-	found := m.setApart(func(m *member) string { return m.env.value("CUDA_VISIBLE_DEVICES") })
+	found := m.highestWith(func(m *treeProcess) string { return m.env.value("CUDA_VISIBLE_DEVICES") })
 	if len(found) < 2 {
 		// A program that works itself may pin its helpers as it likes.
-		found = slices.DeleteFunc(m.setApart(func(m *member) string { return m.cpus.String() }), func(m *member) bool { return !m.parent.isLauncher() })
+		found = slices.DeleteFunc(m.highestWith(func(m *treeProcess) string { return m.cpus.String() }), func(m *treeProcess) bool { return !m.parent.isLauncher() })
 	}
 	if len(found) < 2 {
 		return nil
@@ -115,8 +115,8 @@ func (m *member) workers() []*member {
 	return found
 }
 
-// setApart returns the highest processes below m that have a mark, and not their parent's.
-func (m *member) setApart(mark func(*member) string) (found []*member) {
+// highestWith returns the highest processes below m that have a mark, and not their parent's.
+func (m *treeProcess) highestWith(mark func(*treeProcess) string) (found []*treeProcess) {
 	for queue := slices.Clone(m.children); len(queue) > 0; queue = queue[1:] {
 		if child := queue[0]; mark(child) != "" && mark(child) != mark(child.parent) {
 			found = append(found, child)
@@ -127,6 +127,6 @@ func (m *member) setApart(mark func(*member) string) (found []*member) {
 	return found
 }
 
-func workerRank(m *member) string {
+func workerRank(m *treeProcess) string {
 	return cmp.Or(m.env.value("LOCAL_RANK"), m.env.value("OMPI_COMM_WORLD_LOCAL_RANK"), m.env.value("MPI_LOCALRANKID"))
 }

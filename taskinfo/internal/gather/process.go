@@ -23,10 +23,10 @@ type process struct {
 	pid  int // 0 in a saved tree's proc/self
 	// other says that it is live, and not the process that reads it.
 	other bool
-	// nameless says that Slurm's variables are gone from it.
-	nameless bool
-	env      *environment
-	cpus     cpuset.Set
+	// lostVariables says that Slurm's variables are gone from it.
+	lostVariables bool
+	env           *environment
+	cpus          cpuset.Set
 	// statusText is read once, and "" until then.
 	statusText string
 }

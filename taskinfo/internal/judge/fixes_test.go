@@ -76,13 +76,13 @@ func TestEveryFixFits(t *testing.T) {
 			Mpirun: between("mpirun", 0, 3) == 3, Overcommit: rapid.Bool().Draw(r, "overcommit"),
 		}
 		var findings []binding.Finding
-		var seats []Seat
+		var allocations []Allocation
 		for rank := range tasks {
 			cpus := cpuset.Of(rapid.SliceOfN(rapid.IntRange(0, n.cpus()-1), 1, 12).Draw(r, "CPUs")...)
 			task := on(m, common, rank, cpus, between("GPU", 0, len(m.GPUs)))
-			findings, seats = append(findings, Task(task)...), append(seats, Seats(task)...)
+			findings, allocations = append(findings, Task(task)...), append(allocations, Allocations(task)...)
 		}
-		for _, f := range append(findings, Node(m, seats)...) {
+		for _, f := range append(findings, Node(m, allocations)...) {
 			seen[f.Code] = true
 			cpus, gpus, lowered := flag(f.Fix, "--cpus-per-task"), flag(f.Fix, "--gpus-per-task"), flag(f.Fix, "--ntasks-per-node")
 			count := tasks

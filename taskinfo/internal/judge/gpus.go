@@ -81,14 +81,14 @@ func orderUncertain(t *binding.Task) *binding.Finding {
 		"Set `CUDA_DEVICE_ORDER=PCI_BUS_ID`."))
 }
 
-// bystander reports whether the task sees GPUs only because nothing hides them.
-func bystander(t *binding.Task) bool {
+// seesGPUsUnasked reports whether the task sees GPUs only because nothing hides them.
+func seesGPUsUnasked(t *binding.Task) bool {
 	return t.CUDAVisibleDevices == nil && (t.GPUSource == "" || t.GPUsRequested != nil && !*t.GPUsRequested)
 }
 
 func gpuFar(t *binding.Task) *binding.Finding {
 	visible := t.Visible()
-	if t.Machine == nil || len(visible) == 0 || len(t.NUMANodes) == 0 || t.CUDAUnresolved || orderUnknown(t) || bystander(t) {
+	if t.Machine == nil || len(visible) == 0 || len(t.NUMANodes) == 0 || t.CUDAUnresolved || orderUnknown(t) || seesGPUsUnasked(t) {
 		return nil
 	}
 	// A task that sees all of the step's GPUs picks its own later.

@@ -62,7 +62,7 @@ func Task(t *binding.Task) (findings []binding.Finding) {
 
 // Alone returns all that can be said of a task without the other ranks.
 func Alone(t *binding.Task) []binding.Finding {
-	return append(append([]binding.Finding{}, Task(t)...), Node(t.Machine, Seats(t))...)
+	return append(append([]binding.Finding{}, Task(t)...), Node(t.Machine, Allocations(t))...)
 }
 
 // programs returns a task's workers, or the task itself.

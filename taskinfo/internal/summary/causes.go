@@ -9,17 +9,17 @@ import (
 	"sagent/taskinfo/internal/binding"
 )
 
-// verdict is a finding without whom it concerns.
-type verdict struct{ code, severity, message, fix string }
+// advice is a finding without whom it concerns.
+type advice struct{ code, severity, message, fix string }
 
-func verdictOf(f binding.Finding) verdict { return verdict{f.Code, f.Severity, f.Message, f.Fix} }
+func adviceOf(f binding.Finding) advice { return advice{f.Code, f.Severity, f.Message, f.Fix} }
 
-// cause is what the verdicts have in common that differ only in their numbers and quoted values.
+// cause is what the pieces of advice have in common that differ only in their numbers and quoted values.
 type cause struct{ code, severity, message string }
 
-// judged is a verdict with its cause, and the numbers in its fix.
-type judged struct {
-	verdict
+// classified is a advice with its cause, and the numbers in its fix.
+type classified struct {
+	advice
 	cause cause
 	asks  []int
 }
@@ -30,15 +30,15 @@ var (
 	numbers = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9]{1,9}`) })
 )
 
-// verdicts keeps one copy of what many ranks are told.
-type verdicts map[verdict]*judged
+// adviceCache keeps one copy of what many ranks are told.
+type adviceCache map[advice]*classified
 
-func (known verdicts) intern(v verdict) *judged {
+func (known adviceCache) intern(v advice) *classified {
 	if known[v] == nil {
 		if len(known) >= mostInterned {
 			clear(known)
 		}
-		j := &judged{verdict: v, cause: cause{v.code, v.severity, values().ReplaceAllString(v.message, "")}}
+		j := &classified{advice: v, cause: cause{v.code, v.severity, values().ReplaceAllString(v.message, "")}}
 		for _, digits := range numbers().FindAllString(v.fix, -1) {
 			n, _ := strconv.Atoi(digits)
 			j.asks = append(j.asks, n)
@@ -51,14 +51,14 @@ func (known verdicts) intern(v verdict) *judged {
 // causes makes one finding of each cause in a step.
 type causes struct {
 	tally[cause]
-	// shown is the verdict whose fix asks for the least, and so suits all. varied says that there are others.
-	shown  map[cause]*judged
+	// shown is the advice whose fix asks for the least, and so suits all. varied says that there are others.
+	shown  map[cause]*classified
 	varied map[cause]bool
 }
 
-func newCauses() *causes { return &causes{shown: map[cause]*judged{}, varied: map[cause]bool{}} }
+func newCauses() *causes { return &causes{shown: map[cause]*classified{}, varied: map[cause]bool{}} }
 
-func (c *causes) add(j *judged, node string, ranks ...int) {
+func (c *causes) add(j *classified, node string, ranks ...int) {
 	c.at(j.cause).add(node, ranks...)
 	shown := c.shown[j.cause]
 	if shown != nil && shown.message != j.message {
@@ -70,7 +70,7 @@ func (c *causes) add(j *judged, node string, ranks ...int) {
 }
 
 func (c *causes) finding(of cause) binding.Finding {
-	v := c.shown[of].verdict
+	v := c.shown[of].advice
 	if c.varied[of] {
 		v.message += " That is one example; the numbers differ among these ranks."
 	}

@@ -40,10 +40,10 @@ func decodeFirst[T any](text []byte, into *T) error {
 	return err
 }
 
-// gap collects what stands in a member's place.
-type gap []byte
+// rawMember collects what stands in a member's place.
+type rawMember []byte
 
-func (g *gap) UnmarshalJSON(text []byte) error {
+func (g *rawMember) UnmarshalJSON(text []byte) error {
 	*g = append(*g, text...)
 	return nil
 }
@@ -74,8 +74,8 @@ func (d *decoder) withRepeats(text []byte) *binding.Task {
 	// The gaps show that what was cut was the task's own, and not a worker's.
 	var record struct {
 		binding.Task
-		GPUs    gap `json:"gpus"`
-		Machine gap `json:"machine"`
+		GPUs    rawMember `json:"gpus"`
+		Machine rawMember `json:"machine"`
 	}
 	if decodeFirst(d.rest, &record) != nil || string(record.GPUs) != standIn || string(record.Machine) != standIn {
 		return nil

@@ -15,22 +15,22 @@ import (
 // entry is the little of a record that a summary needs.
 type entry struct {
 	slot
-	node      string
-	stepTasks int
-	machine   *machine
-	rows      []Row
-	seats     []judge.Seat
-	verdicts  []*judged
+	node        string
+	stepTasks   int
+	machine     *machine
+	rows        []Row
+	allocations []judge.Allocation
+	adviceCache []*classified
 }
 
 // slot is a task's place in its step. What is not known is -1.
 type slot struct{ part, rank int }
 
-func newEntry(t *binding.Task, m *machine, known verdicts) *entry {
+func newEntry(t *binding.Task, m *machine, known adviceCache) *entry {
 	t.Machine = m.Machine
 	e := &entry{
 		slot: slot{*cmp.Or(t.Part, new(-1)), *cmp.Or(t.Rank, new(-1))}, node: strings.Clone(binding.Value(t.Node)),
-		stepTasks: binding.Value(t.StepTasks), machine: m, rows: []Row{rowOf(t)}, seats: judge.Seats(t),
+		stepTasks: binding.Value(t.StepTasks), machine: m, rows: []Row{rowOf(t)}, allocations: judge.Allocations(t),
 	}
 	for _, w := range t.Workers {
 		w.Machine = t.Machine
@@ -52,7 +52,7 @@ func newEntry(t *binding.Task, m *machine, known verdicts) *entry {
 		if dropped && f.Code == judge.NoGPU {
 			continue
 		}
-		e.verdicts = append(e.verdicts, known.intern(verdictOf(f)))
+		e.adviceCache = append(e.adviceCache, known.intern(adviceOf(f)))
 	}
 	return e
 }

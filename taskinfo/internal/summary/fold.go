@@ -24,10 +24,10 @@ func digestOf(text []byte) digest { return sha256.Sum256(text) }
 // folder keeps one of each step that differs.
 type folder struct {
 	Options
-	steps   []*foldedStep
-	byLook  map[digest]*foldedStep
-	unnamed int
-	known   verdicts
+	steps    []*foldedStep
+	byLayout map[digest]*foldedStep
+	unnamed  int
+	known    adviceCache
 }
 
 type foldedStep struct {
@@ -36,22 +36,22 @@ type foldedStep struct {
 	order    int
 	missing  []span
 	// nodes is where any of the steps ran, and troubled where each finding was made.
-	nodes    map[string]bool
-	troubled []map[string]bool
+	nodes        map[string]bool
+	findingNodes []map[string]bool
 }
 
 func (f *folder) add(st *step) error {
 	folded, look := f.fold(st)
-	first := f.byLook[look]
+	first := f.byLayout[look]
 	if first == nil {
 		if len(f.steps) >= mostSteps {
 			return tooMany(mostSteps, "steps that differ")
 		}
-		first, f.byLook[look], f.steps = folded, folded, append(f.steps, folded)
+		first, f.byLayout[look], f.steps = folded, folded, append(f.steps, folded)
 	}
 	maps.Copy(first.nodes, folded.nodes)
-	for i, nodes := range folded.troubled {
-		maps.Copy(first.troubled[i], nodes)
+	for i, nodes := range folded.findingNodes {
+		maps.Copy(first.findingNodes[i], nodes)
 	}
 	name := st.name
 	if name == "" {
@@ -72,10 +72,10 @@ func (f *folder) result() (steps []Step, findings []binding.Finding) {
 		folded.Nodes = slurm.FoldHosts(slices.Collect(maps.Keys(folded.nodes)))
 		steps = append(steps, folded.Step)
 		for i, finding := range folded.Findings {
-			if finding.Step = folded.Names[0]; i < len(folded.troubled) {
-				finding.Nodes = slurm.FoldHosts(slices.Collect(maps.Keys(folded.troubled[i])))
+			if finding.Step = folded.Names[0]; i < len(folded.findingNodes) {
+				finding.Nodes = slurm.FoldHosts(slices.Collect(maps.Keys(folded.findingNodes[i])))
 			}
-			if i >= len(folded.troubled) { // only the missing ranks are on no node
+			if i >= len(folded.findingNodes) { // only the missing ranks are on no node
 				finding.Ranks = listMissing(folded.missing, min(room, mostMissingInStep))
 				room -= len(finding.Ranks)
 			}
@@ -85,13 +85,13 @@ func (f *folder) result() (steps []Step, findings []binding.Finding) {
 	return steps, findings
 }
 
-// concerned is the nodes and ranks that have something in common.
-type concerned struct {
+// nodesAndRanks is the nodes and ranks that have something in common.
+type nodesAndRanks struct {
 	nodes []string
 	ranks []int
 }
 
-func (c *concerned) add(node string, ranks ...int) {
+func (c *nodesAndRanks) add(node string, ranks ...int) {
 	if len(c.nodes) == 0 || c.nodes[len(c.nodes)-1] != node {
 		c.nodes = append(c.nodes, node)
 	}
@@ -102,7 +102,7 @@ func (c *concerned) add(node string, ranks ...int) {
 	}
 }
 
-func (c *concerned) sortedRanks() []int {
+func (c *nodesAndRanks) sortedRanks() []int {
 	slices.Sort(c.ranks)
 	return append([]int{}, slices.Compact(c.ranks)...)
 }
@@ -110,15 +110,15 @@ func (c *concerned) sortedRanks() []int {
 // tally groups nodes by a key, in the order of first sight.
 type tally[K comparable] struct {
 	keys []K
-	of   map[K]*concerned
+	of   map[K]*nodesAndRanks
 }
 
-func (t *tally[K]) at(key K) *concerned {
+func (t *tally[K]) at(key K) *nodesAndRanks {
 	if t.of == nil {
-		t.of = map[K]*concerned{}
+		t.of = map[K]*nodesAndRanks{}
 	}
 	if t.of[key] == nil {
-		t.keys, t.of[key] = append(t.keys, key), &concerned{}
+		t.keys, t.of[key] = append(t.keys, key), &nodesAndRanks{}
 	}
 	return t.of[key]
 }
@@ -134,7 +134,7 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 	told := newCauses()
 	var looks tally[digest]
 	for _, node := range nodes {
-		look := lookOf(node, f.judgeNode(node, told))
+		look := layoutDigest(node, f.judgeNode(node, told))
 		whole, folded.nodes[node[0].node] = append(whole, look[:]...), true
 		if looks.of[look] == nil {
 			folded.Kinds = append(folded.Kinds, kindOf(node))
@@ -158,7 +158,7 @@ func (f *folder) fold(st *step) (*foldedStep, digest) {
 		for _, node := range c.nodes {
 			troubled[node] = true
 		}
-		folded.troubled = append(folded.troubled, troubled)
+		folded.findingNodes = append(folded.findingNodes, troubled)
 	}
 	if st.repeat == 0 && !f.OnePart && entries[0].rank >= 0 {
 		f.addMissing(folded, entries)
@@ -191,24 +191,24 @@ func machineOf(node []*entry) *machine {
 
 // judgeNode tallies a node's findings, and returns their codes.
 func (f *folder) judgeNode(node []*entry, told *causes) (codes []string) {
-	seats := make([]judge.Seat, 0, len(node))
+	allocations := make([]judge.Allocation, 0, len(node))
 	for _, e := range node {
-		seats = append(seats, e.seats...)
-		for _, v := range e.verdicts {
+		allocations = append(allocations, e.allocations...)
+		for _, v := range e.adviceCache {
 			told.add(v, e.node, e.rank)
 			codes = append(codes, v.code)
 		}
 	}
-	for _, finding := range judge.Node(machineOf(node).Machine, seats) {
-		told.add(f.known.intern(verdictOf(finding)), node[0].node, finding.Ranks...)
+	for _, finding := range judge.Node(machineOf(node).Machine, allocations) {
+		told.add(f.known.intern(adviceOf(finding)), node[0].node, finding.Ranks...)
 		codes = append(codes, finding.Code)
 	}
 	return codes
 }
 
-// lookOf is the same for nodes that differ only in their names, ranks and passing processes.
-func lookOf(node []*entry, codes []string) digest {
-	text := append(make([]byte, 0, 512), machineOf(node).look[:]...)
+// layoutDigest is the same for nodes that differ only in their names, ranks and passing processes.
+func layoutDigest(node []*entry, codes []string) digest {
+	text := append(make([]byte, 0, 512), machineOf(node).layout[:]...)
 	text = fmt.Appendf(text, "%d %s\n", node[0].part, strings.Join(codes, " "))
 	for _, e := range node {
 		for _, row := range e.rows {

@@ -10,8 +10,8 @@ import (
 // machine is a node's hardware. Machine is nil for five-field lines and incomplete records.
 type machine struct {
 	*binding.Machine
-	// look leaves out the devices' names, which may differ from node to node.
-	look digest
+	// layout leaves out the devices' names, which may differ from node to node.
+	layout digest
 }
 
 // machines keeps one copy of each machine, and of each layout of CPUs.

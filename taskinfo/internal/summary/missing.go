@@ -26,7 +26,7 @@ func listMissing(spans []span, most int) []int {
 
 // addMissing takes time by the ranks that are there, not by those that are not.
 func (f *folder) addMissing(folded *foldedStep, entries []*entry) {
-	var present concerned
+	var present nodesAndRanks
 	total := 0
 	for _, e := range entries {
 		present.add("", e.rank)

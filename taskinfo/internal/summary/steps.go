@@ -50,7 +50,7 @@ func (s *sorter) add(key stepKey, e *entry) error {
 	}
 	current := s.open[key]
 	if current == nil || !named && current.slots[e.slot] > 0 {
-		if err := s.settle(current); err != nil {
+		if err := s.splitFromPrevious(current); err != nil {
 			return err
 		}
 		s.started++
@@ -83,22 +83,22 @@ func (s *sorter) close(which func(*step) bool) error {
 	slices.SortFunc(steps, func(a, b *step) int { return a.order - b.order })
 	for _, st := range steps {
 		delete(s.open, st.stepKey)
-		if err := cmp.Or(s.settle(st), s.hand(st)); err != nil {
+		if err := cmp.Or(s.splitFromPrevious(st), s.emit(st)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *sorter) hand(st *step) error {
+func (s *sorter) emit(st *step) error {
 	s.held -= len(st.entries)
 	return s.done(st)
 }
 
-// settle hands over the step before a complete one. A step that is larger than
+// splitFromPrevious hands over the step before a complete one. A step that is larger than
 // the one before may print some new ranks before it repeats one; those move to
 // it if that leaves fewer ranks missing.
-func (s *sorter) settle(st *step) error {
+func (s *sorter) splitFromPrevious(st *step) error {
 	if st == nil || st.before == nil {
 		return nil
 	}
@@ -117,5 +117,5 @@ func (s *sorter) settle(st *step) error {
 	}
 	before := st.before
 	st.before, st.entries, before.entries = nil, slices.Concat(earlier[cut:], st.entries), earlier[:cut]
-	return s.hand(before)
+	return s.emit(before)
 }

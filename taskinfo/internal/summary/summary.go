@@ -26,7 +26,7 @@ const (
 const (
 	mostRanks    = 1_000_000 // of one step
 	mostSteps    = 10_000    // that differ
-	mostInterned = 20_000    // machines, verdicts
+	mostInterned = 20_000    // machines, pieces of advice
 	mostListed   = 100       // step names, damaged lines
 )
 
@@ -116,7 +116,7 @@ type Options struct {
 func NewBuilder(o Options) *Builder {
 	b := &Builder{
 		machines: machines{exact: map[digest]*machine{}, layouts: map[digest]*binding.Machine{}},
-		folded:   folder{Options: o, known: verdicts{}, byLook: map[digest]*foldedStep{}},
+		folded:   folder{Options: o, known: adviceCache{}, byLayout: map[digest]*foldedStep{}},
 	}
 	b.steps = sorter{open: map[stepKey]*step{}, done: b.folded.add}
 	return b

@@ -129,9 +129,9 @@ func commonPrefix(a, b []byte) (n int) {
 	return n
 }
 
-// Mend puts the old content back into each mounted file whose overwriting was
+// RepairTorn puts the old content back into each mounted file whose overwriting was
 // cut off. The files must be read again afterwards.
-func (f *Files) Mend() error {
+func (f *Files) RepairTorn() error {
 	for _, s := range f.stored {
 		next, _, nextErr := s.dir.Read(disk.Staged(s.name), maxFileSize)
 		old, _, oldErr := s.dir.Read(backup(s.name), maxFileSize)

@@ -74,7 +74,7 @@ func TestEveryCutOfAnOverwriteIsMended(t *testing.T) {
 		for cut := 0; cut <= len(full); cut += 5 {
 			torn := full[:cut] + old[min(cut, len(old)):]
 			files, etc := open(t, map[string]string{"passwd": torn, "passwd-": old, disk.Staged("passwd"): next})
-			check(t, files.Mend())
+			check(t, files.RepairTorn())
 			if got, _ := os.ReadFile(etc + "/passwd"); string(got) != old && string(got) != next {
 				t.Fatalf("%q became %q", torn, got)
 			}

@@ -41,8 +41,8 @@ func (f *Files) table(kind string) *Table {
 	return &Table{}
 }
 
-// Admit reports whether the names and ids that the edits add are still theirs to take.
-func (f *Files) Admit(edits []Edit) bool {
+// StillFree reports whether the names and ids that the edits add are still theirs to take.
+func (f *Files) StillFree(edits []Edit) bool {
 	return !slices.ContainsFunc(edits, func(e Edit) bool {
 		if (e.File != "passwd" && e.File != "group") || len(e.Before) > 0 {
 			return false

@@ -44,7 +44,7 @@ func CheckName(what, name string) error {
 }
 
 // CheckNew refuses a valid name that shadow's tools would not make, and unless
-// unusual is allowed, one that is more likely a slip than meant.
+// unusual is allowed, one that is more likely a mistake than meant.
 func CheckNew(what, name string, unusual bool) error {
 	if strings.ContainsAny(name, "#;") {
 		return hint.With(fmt.Errorf("the %s name %q has a # or a semicolon, which shadow's tools refuse", what, name), "leave that out")

@@ -40,8 +40,8 @@ func (f *Files) LinkLocks() LinkLocks {
 	return LinkLocks{slices.DeleteFunc(slices.Clone(f.stored), func(s *storedFile) bool { return s.kind == ledgerName }), abandonedAfter}
 }
 
-// sighting is another's lock, and when it was first seen.
-type sighting struct {
+// observedLock is another's lock, and when it was first seen.
+type observedLock struct {
 	lock  disk.Info
 	since time.Time
 }
@@ -49,7 +49,7 @@ type sighting struct {
 // Take waits until it has them all. It never judges a lock by its process id,
 // which means nothing across pods. Release them also after an error.
 func (l LinkLocks) Take(ctx context.Context) error {
-	seen := map[*storedFile]sighting{}
+	seen := map[*storedFile]observedLock{}
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(lockPoll) {
 		blocker, err := l.watch(seen)
 		if err == nil && blocker == "" {
@@ -70,14 +70,14 @@ func (l LinkLocks) Take(ctx context.Context) error {
 }
 
 // watch removes abandoned locks, and names one that may be alive.
-func (l LinkLocks) watch(seen map[*storedFile]sighting) (blocker string, err error) {
+func (l LinkLocks) watch(seen map[*storedFile]observedLock) (blocker string, err error) {
 	for _, s := range l.files {
 		lock, err := s.dir.Stat(s.name + lockSuffix)
 		if err != nil || s.isLockOurs() {
 			continue
 		}
 		if !seen[s].lock.Is(lock) {
-			seen[s] = sighting{lock, time.Now()}
+			seen[s] = observedLock{lock, time.Now()}
 		}
 		if time.Since(seen[s].since) < l.patience && s.age(lock) < abandonedAge {
 			blocker = s.dir.Path(s.name + lockSuffix)

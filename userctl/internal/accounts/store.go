@@ -127,7 +127,7 @@ func (s *Store) Pull(f *Files) (dropped []string, err error) {
 	}
 	isDropped := map[string]bool{}
 	for _, e := range local {
-		if name := string(e.Name); !isDropped[name] && !f.table(e.File).isAsIn(e) && !f.Admit([]Edit{e}) && s.gaveOut(e) {
+		if name := string(e.Name); !isDropped[name] && !f.table(e.File).isAsIn(e) && !f.StillFree([]Edit{e}) && s.allocatedElsewhere(e) {
 			dropped, isDropped[name] = append(dropped, name), true
 		}
 	}
@@ -141,9 +141,9 @@ func (s *Store) Pull(f *Files) (dropped []string, err error) {
 
 func (t *Table) isAsIn(e Edit) bool { return t.text(string(e.Name)) == string(e.After) }
 
-// gaveOut reports whether another replica has used the name or id of a new entry since
+// allocatedElsewhere reports whether another replica has used the name or id of a new entry since
 // this pod's last Push. An id that this pod knew of was shared on purpose, as by useradd -o.
-func (s *Store) gaveOut(e Edit) bool {
+func (s *Store) allocatedElsewhere(e Edit) bool {
 	id := parseRow(string(e.After)).ID(IDField)
 	for key, text := range s.stored.entries {
 		if key.file == e.File && text != "" && text != s.synced[key] && (key.name == string(e.Name) || parseRow(text).ID(IDField) == id) {
@@ -157,8 +157,8 @@ func (s *Store) isLocal(key entryKey) bool {
 	return key.name == s.localUser && (key.file == "passwd" || key.file == "shadow")
 }
 
-// damagedFiles are empty or have lost root, as after a slip with an editor.
-// They are restored, or the slip would remove every account from every replica.
+// damagedFiles are empty or have lost root, as after a mistake with an editor.
+// They are restored, or the mistake would remove every account from every replica.
 func (s *Store) damagedFiles(f *Files) map[string]bool {
 	damaged := map[string]bool{}
 	for _, file := range f.stored {

@@ -85,7 +85,7 @@ func (d *Dir) Close() {
 // Path names an entry in messages.
 func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }
 
-func (d *Dir) blame(name string, err error) error {
+func (d *Dir) withPath(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -105,10 +105,10 @@ func retry(call func() error) error {
 func (d *Dir) change(op, name string, call func() error) error {
 	if d.fault != nil {
 		if err := d.fault(op, d.Path(name)); err != nil {
-			return d.blame(name, err)
+			return d.withPath(name, err)
 		}
 	}
-	return d.blame(name, retry(call))
+	return d.withPath(name, retry(call))
 }
 
 func (d *Dir) open(name string, flags int) (fd int, err error) {
@@ -122,7 +122,7 @@ func (d *Dir) open(name string, flags int) (fd int, err error) {
 func (d *Dir) sub(name string, flags int) (*Dir, error) {
 	fd, err := d.open(name, flags|unix.O_DIRECTORY)
 	if err != nil {
-		return nil, d.blame(name, err)
+		return nil, d.withPath(name, err)
 	}
 	return &Dir{fd: fd, path: d.Path(name), fault: d.fault}, nil
 }
@@ -143,7 +143,7 @@ func (d *Dir) Enter(name string) (*Dir, error) {
 func (d *Dir) Stat(name string) (Info, error) {
 	var stat unix.Stat_t
 	err := retry(func() error { return unix.Fstatat(d.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) })
-	return infoOf(&stat), d.blame(name, err)
+	return infoOf(&stat), d.withPath(name, err)
 }
 
 // Has reports whether an entry is there.
@@ -156,7 +156,7 @@ func (d *Dir) Has(name string) bool {
 func (d *Dir) Names() ([]string, error) {
 	fd, err := d.open(".", unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
-		return nil, d.blame("", err)
+		return nil, d.withPath("", err)
 	}
 	f := os.NewFile(uintptr(fd), d.path)
 	defer f.Close()
@@ -167,7 +167,7 @@ func (d *Dir) Names() ([]string, error) {
 func (d *Dir) Readlink(name string) (string, error) {
 	buffer := make([]byte, unix.PathMax)
 	n, err := unix.Readlinkat(d.fd, name, buffer)
-	return string(buffer[:max(n, 0)]), d.blame(name, err)
+	return string(buffer[:max(n, 0)]), d.withPath(name, err)
 }
 
 // Mkdir makes a directory that only the caller can enter, and opens it.
@@ -182,7 +182,7 @@ func (d *Dir) Mkdir(name string) (*Dir, error) {
 func (d *Dir) Own(attr Attr) error {
 	err := d.own("", d.fd, attr)
 	if errors.Is(err, unix.EBADF) { // Enter could not open it for reading
-		return d.blame("", unix.EACCES)
+		return d.withPath("", unix.EACCES)
 	}
 	return err
 }

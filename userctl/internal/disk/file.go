@@ -52,7 +52,7 @@ func (d *Dir) Create(name string, content []byte, attr Attr, durability Durabili
 		err = d.flush(name, fd)
 	}
 	// NFS reports a full disk as late as this.
-	if err = cmp.Or(err, d.blame(name, unix.Close(fd))); err != nil {
+	if err = cmp.Or(err, d.withPath(name, unix.Close(fd))); err != nil {
 		_ = d.Remove(name)
 	}
 	return err
@@ -98,7 +98,7 @@ func (d *Dir) Replace(name string, content []byte, attr Attr) error {
 func (d *Dir) Overwrite(name string, content []byte, offset, size int) error {
 	fd, err := d.open(name, unix.O_WRONLY)
 	if err != nil {
-		return d.blame(name, err)
+		return d.withPath(name, err)
 	}
 	defer unix.Close(fd) //nolint:errcheck // the flush has reported what it could
 	// A full disk should show before the first byte is written.
@@ -121,7 +121,7 @@ func (d *Dir) Overwrite(name string, content []byte, offset, size int) error {
 func (d *Dir) OpenLock(name string) (*os.File, error) {
 	fd, err := d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_NONBLOCK)
 	if err != nil {
-		return nil, d.blame(name, err)
+		return nil, d.withPath(name, err)
 	}
 	return os.NewFile(uintptr(fd), d.Path(name)), nil
 }

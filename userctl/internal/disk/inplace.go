@@ -27,10 +27,10 @@ func (d *Dir) OpenFile(name string) (*File, error) { return d.openFile(name, uni
 func (d *Dir) openFile(name string, access int) (*File, error) {
 	fd, err := d.open(name, access|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
-		return nil, d.blame(name, err)
+		return nil, d.withPath(name, err)
 	}
 	var stat unix.Stat_t
-	err = d.blame(name, unix.Fstat(fd, &stat))
+	err = d.withPath(name, unix.Fstat(fd, &stat))
 	f := &File{infoOf(&stat), stat.Size, fd, d, name}
 	if err == nil && !f.IsFile() {
 		err = fmt.Errorf("%s %w", f.Path(), textfile.ErrNotRegular)
@@ -84,7 +84,7 @@ func (f *File) ReadSome(offset int64, p []byte) (n int, err error) {
 		n, err = unix.Pread(f.fd, p, offset)
 		return err
 	})
-	return max(n, 0), f.dir.blame(f.name, err)
+	return max(n, 0), f.dir.withPath(f.name, err)
 }
 
 // SkipHole returns the first offset, from this one on, that is not in a hole.

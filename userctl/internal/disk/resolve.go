@@ -54,7 +54,7 @@ func (d *Dir) resolve(name string, follow func(Location, Info) (string, error)) 
 			return l, err
 		case info.IsLink():
 			if links++; links > maxLinks {
-				return l, d.blame(name, unix.ELOOP)
+				return l, d.withPath(name, unix.ELOOP)
 			}
 			target, err := follow(l, info)
 			if err != nil {

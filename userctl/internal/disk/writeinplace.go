@@ -7,7 +7,7 @@ import "golang.org/x/sys/unix"
 func (d *Dir) WriteInPlace(name string, content []byte, offset int) error {
 	fd, err := d.open(name, unix.O_WRONLY)
 	if err != nil {
-		return d.blame(name, err)
+		return d.withPath(name, err)
 	}
 	defer unix.Close(fd) //nolint:errcheck // the flush has reported what it could
 	if err := d.writeAt(name, fd, content, offset); err != nil {

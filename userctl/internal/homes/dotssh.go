@@ -66,12 +66,12 @@ func (a access) openSSH(home *disk.Dir) (s dotSSH, err error) {
 		return s, err
 	}
 	if s.info, err = s.Stat(""); err == nil {
-		err = s.vet()
+		err = s.validate()
 	}
 	return s, err
 }
 
-func (s *dotSSH) vet() error {
+func (s *dotSSH) validate() error {
 	switch {
 	case s.info.UID == s.uid:
 		return nil
@@ -134,7 +134,7 @@ func (s dotSSH) open(name string) (f keyFile, err error) {
 	if f.File, err = f.dir.OpenFile(f.name); err != nil {
 		return f, err
 	}
-	return f, f.vet(s.access)
+	return f, f.validate(s.access)
 }
 
 func (f *keyFile) follow(a access) (disk.Info, error) {
@@ -150,8 +150,8 @@ func (f *keyFile) follow(a access) (disk.Info, error) {
 	return f.dir.Stat(f.name)
 }
 
-// vet judges the file that is open, which the user can no longer swap.
-func (f *keyFile) vet(a access) error {
+// validate judges the file that is open, which the user can no longer swap.
+func (f *keyFile) validate(a access) error {
 	switch {
 	case f.linked && f.IsInProc():
 		return unsafeForRoot(f.Path(), "is in /proc")
@@ -207,7 +207,7 @@ func (a access) setUpSSH(home *disk.Dir, t Task, write writer) error {
 	defer f.close()
 	if err = cmp.Or(err, f.unwritable); err != nil {
 		return err
-	} else if err := ssh.handOver(t); err != nil {
+	} else if err := ssh.chownToUser(t); err != nil {
 		return err
 	}
 	if t.Pair != "" {
@@ -222,8 +222,8 @@ func (a access) setUpSSH(home *disk.Dir, t Task, write writer) error {
 	return f.edit(t, write)
 }
 
-// handOver makes ~/.ssh the user's alone. One that a link leads to may serve for more, and keeps its mode.
-func (s dotSSH) handOver(t Task) error {
+// chownToUser makes ~/.ssh the user's alone. One that a link leads to may serve for more, and keeps its mode.
+func (s dotSSH) chownToUser(t Task) error {
 	if s.linked || s.info.Attr == t.attr(0o700) {
 		return nil
 	}

@@ -82,8 +82,8 @@ func (b *Builder) makeParents(t Task) error {
 	return err
 }
 
-// beside runs do with the directory that holds the home, and the home's name there.
-func (b *Builder) beside(t Task, do func(parent *disk.Dir, name string) error) error {
+// inParent runs do with the directory that holds the home, and the home's name there.
+func (b *Builder) inParent(t Task, do func(parent *disk.Dir, name string) error) error {
 	parent, name, err := b.Root.Locate(t.Path)
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (b *Builder) beside(t Task, do func(parent *disk.Dir, name string) error) e
 
 // besideAsEither tries again as the home's owner, whom a volume that squashes root may let do more.
 func (b *Builder) besideAsEither(t Task, do func(parent *disk.Dir, name string) error) error {
-	return b.beside(t, func(parent *disk.Dir, name string) error {
+	return b.inParent(t, func(parent *disk.Dir, name string) error {
 		return b.asEither(t, func() error { return do(parent, name) })
 	})
 }
@@ -115,7 +115,7 @@ func (b *Builder) eachParent(tasks []Task, do func(*disk.Dir) error) error {
 	for _, t := range tasks {
 		if dir := path.Dir(t.Path); !seen[dir] {
 			seen[dir] = true
-			if err := b.beside(t, func(parent *disk.Dir, _ string) error { return do(parent) }); err != nil {
+			if err := b.inParent(t, func(parent *disk.Dir, _ string) error { return do(parent) }); err != nil {
 				return err
 			}
 		}
@@ -134,7 +134,7 @@ func (b *Builder) stage(ctx context.Context, parent *disk.Dir, name string, t Ta
 		return err
 	}
 	defer home.Close()
-	if err = b.furnish(access{uid: t.UID}, home, t, write); errors.Is(err, fs.ErrPermission) {
+	if err = b.fillHome(access{uid: t.UID}, home, t, write); errors.Is(err, fs.ErrPermission) {
 		_ = parent.RemoveTree(ctx, disk.Staged(name)) // the owner, who tries next, could not
 	}
 	return err

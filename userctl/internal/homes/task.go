@@ -130,7 +130,7 @@ func (b *Builder) update(a access, t Task) error {
 			return err
 		}
 	}
-	return b.furnish(a, home, t, (*disk.Dir).Replace)
+	return b.fillHome(a, home, t, (*disk.Dir).Replace)
 }
 
 // blank takes the dropped keys out of one file in ~/.ssh, in place.
@@ -163,8 +163,8 @@ func (b *Builder) blank(t Task, name string) error {
 // writer puts a file into a directory.
 type writer func(dir *disk.Dir, name string, content []byte, attr disk.Attr) error
 
-// furnish hands the home over last, so that one which is still root's is known to be unfinished.
-func (b *Builder) furnish(a access, home *disk.Dir, t Task, write writer) error {
+// fillHome hands the home over last, so that one which is still root's is known to be unfinished.
+func (b *Builder) fillHome(a access, home *disk.Dir, t Task, write writer) error {
 	if t.Fill == nil {
 		return a.setUpSSH(home, t, write)
 	}

@@ -11,18 +11,18 @@ import (
 )
 
 // onlyRevokes reports whether a change lets nobody in and deletes no file.
-func onlyRevokes(edits []accounts.Edit, newHomes, chores []homes.Task) bool {
-	return len(newHomes) == 0 && accounts.OnlyRevoke(edits) && !slices.ContainsFunc(chores, func(t homes.Task) bool {
+func onlyRevokes(edits []accounts.Edit, newHomes, tasks []homes.Task) bool {
+	return len(newHomes) == 0 && accounts.OnlyRevoke(edits) && !slices.ContainsFunc(tasks, func(t homes.Task) bool {
 		return len(t.Add) > 0 || t.Pair != "" || t.Fill != nil || t.Delete
 	})
 }
 
 // revokeInPlace makes such a change on a volume that has no room for a journal. It is not all or
 // nothing, but each step is safe alone. The ledger is last, so that a second run still finds what is left to do.
-func (w *Writer) revokeInPlace(chores []homes.Task) error {
+func (w *Writer) revokeInPlace(tasks []homes.Task) error {
 	hadLock := slices.ContainsFunc(w.Files.Edits(), func(e accounts.Edit) bool { return e.File == "shadow" })
 	err := cmp.Or(w.Files.LockInPlace(), w.Files.OverwriteGroups())
-	for _, t := range chores {
+	for _, t := range tasks {
 		err = cmp.Or(err, w.builder.Update(t))
 	}
 	if err == nil {

@@ -23,7 +23,7 @@ import (
 const (
 	stagingFile   = ".sagent-staging"
 	committedFile = ".sagent-committed"
-	choresFile    = ".sagent-chores"
+	homeTasksFile = ".sagent-chores"
 
 	version = 1
 	maxSize = 1 << 30
@@ -31,10 +31,10 @@ const (
 
 // record is the content of each of the three files.
 type record struct {
-	Version  int             `json:"version"`
-	Edits    []accounts.Edit `json:"edits,omitempty"`
-	NewHomes []homes.Task    `json:"new_homes,omitempty"`
-	Chores   []homes.Task    `json:"chores,omitempty"`
+	Version   int             `json:"version"`
+	Edits     []accounts.Edit `json:"edits,omitempty"`
+	NewHomes  []homes.Task    `json:"new_homes,omitempty"`
+	HomeTasks []homes.Task    `json:"chores,omitempty"`
 }
 
 var errDamaged = errors.New("is damaged")
@@ -72,7 +72,7 @@ func decode(text []byte, path string) (*record, error) {
 }
 
 func hasJournal(dir *disk.Dir) bool {
-	return dir.Has(stagingFile) || dir.Has(committedFile) || dir.Has(choresFile)
+	return dir.Has(stagingFile) || dir.Has(committedFile) || dir.Has(homeTasksFile)
 }
 
 // Unfinished reports whether a change is under way, or was cut off.

@@ -28,7 +28,7 @@ func (w *Writer) recover(ctx context.Context) error {
 	if err := w.Files.LinkLocks().Release(); err != nil {
 		return err
 	}
-	return w.resumeChores(ctx)
+	return w.resumeHomeTasks(ctx)
 }
 
 func (w *Writer) discardStaged() error {
@@ -55,12 +55,12 @@ func (w *Writer) finishCommitted(ctx context.Context) error {
 	for _, step := range []func() error{
 		func() error { return w.Files.LinkLocks().Take(ctx) },
 		w.reread,
-		func() error { return w.Files.Mend() },
+		func() error { return w.Files.RepairTorn() },
 		w.reread,
 		func() error { return w.replay(r) },
 		func() error { return w.Files.Stage() },
 		func() error { return w.Files.Replace() },
-		func() error { return w.conclude(r.Chores) },
+		func() error { return w.complete(r.HomeTasks) },
 		w.reread,
 	} {
 		if err := step(); err != nil {
@@ -72,18 +72,18 @@ func (w *Writer) finishCommitted(ctx context.Context) error {
 
 // replay goes forward, unless somebody has removed our locks and taken a name or an id since.
 func (w *Writer) replay(r *record) error {
-	if !w.Files.Admit(r.Edits) {
+	if !w.Files.StillFree(r.Edits) {
 		w.Notes = append(w.Notes, "an earlier run was cut off, and its change is taken back, since a name or id in it is now another's")
 		w.Files.Revert(r.Edits)
-		waiting, err := load(w.dir, choresFile)
-		if r.Chores = nil; waiting != nil {
-			r.Chores = waiting.Chores
+		waiting, err := load(w.dir, homeTasksFile)
+		if r.HomeTasks = nil; waiting != nil {
+			r.HomeTasks = waiting.HomeTasks
 		}
 		return errors.Join(err, w.builder.Discard(r.NewHomes))
 	}
 	w.Notes = append(w.Notes, "an earlier run was cut off, and its change is now finished")
 	w.Files.Replay(r.Edits)
 	overtaken, _, err := w.builder.Place(r.NewHomes)
-	r.Chores = slices.Concat(r.Chores, overtaken)
+	r.HomeTasks = slices.Concat(r.HomeTasks, overtaken)
 	return err
 }

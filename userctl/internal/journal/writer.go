@@ -22,11 +22,11 @@ type Writer struct {
 	// Progress, if set, is called for each home that is done, from several goroutines.
 	Progress func()
 
-	root    *disk.Dir
-	dir     *disk.Dir
-	lock    accounts.Lock
-	builder *homes.Builder
-	chores  []homes.Task // those that wait in the file
+	root             *disk.Dir
+	dir              *disk.Dir
+	lock             accounts.Lock
+	builder          *homes.Builder
+	pendingHomeTasks []homes.Task // those that wait in the file
 	// stuck keeps shadow's tools out of files that are half changed, until the next run.
 	stuck bool
 	// store is nil unless replicas share the accounts. stored says that Commit has changed it.
@@ -109,7 +109,7 @@ func (w *Writer) reread() error {
 }
 
 // Plan changes the writer's tables, and returns the work on homes that goes with that.
-type Plan func() (newHomes, chores []homes.Task, err error)
+type Plan func() (newHomes, tasks []homes.Task, err error)
 
 var errOvertaken = errors.New("another program changed the account files without their locks")
 
@@ -118,12 +118,12 @@ var errOvertaken = errors.New("another program changed the account files without
 // renames. If somebody gets in before that, the second try holds them throughout.
 func (w *Writer) Commit(ctx context.Context, plan Plan) error {
 	before := w.Generation()
-	err := w.commit(ctx, func() (newHomes, chores []homes.Task, err error) {
-		newHomes, chores, err = plan()
-		if err == nil && w.store != nil && !onlyRevokes(w.Files.Edits(), newHomes, chores) {
+	err := w.commit(ctx, func() (newHomes, tasks []homes.Task, err error) {
+		newHomes, tasks, err = plan()
+		if err == nil && w.store != nil && !onlyRevokes(w.Files.Edits(), newHomes, tasks) {
 			err = w.store.CheckRoom(w.Files)
 		}
-		return newHomes, chores, err
+		return newHomes, tasks, err
 	})
 	w.stored = w.stored || w.Generation() != before
 	return err
@@ -141,20 +141,20 @@ func (w *Writer) commit(ctx context.Context, plan Plan) error {
 }
 
 func (w *Writer) try(ctx context.Context, plan Plan) error {
-	newHomes, chores, err := plan()
+	newHomes, tasks, err := plan()
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	r := record{Edits: w.Files.Edits(), NewHomes: newHomes, Chores: enqueue(w.chores, chores)}
-	if len(r.Edits)+len(newHomes)+len(chores) == 0 {
+	r := record{Edits: w.Files.Edits(), NewHomes: newHomes, HomeTasks: enqueue(w.pendingHomeTasks, tasks)}
+	if len(r.Edits)+len(newHomes)+len(tasks) == 0 {
 		return nil
-	} else if len(r.Edits)+len(newHomes)+len(w.chores) == 0 && len(chores) == 1 {
-		return w.builder.Update(chores[0]) // one rename needs no journal
+	} else if len(r.Edits)+len(newHomes)+len(w.pendingHomeTasks) == 0 && len(tasks) == 1 {
+		return w.builder.Update(tasks[0]) // one rename needs no journal
 	}
 	if err := w.stage(ctx, r); err != nil {
 		_ = w.discard(r) // or else the next run does
-		if accounts.IsFull(err) && onlyRevokes(r.Edits, newHomes, chores) {
-			return w.revokeInPlace(chores)
+		if accounts.IsFull(err) && onlyRevokes(r.Edits, newHomes, tasks) {
+			return w.revokeInPlace(tasks)
 		}
 		return err
 	}
@@ -162,18 +162,18 @@ func (w *Writer) try(ctx context.Context, plan Plan) error {
 		return err
 	}
 	// The other replicas must not wait for a slow home.
-	if err := cmp.Or(w.push(), w.finishOwn(ctx, chores)); err != nil {
+	if err := cmp.Or(w.push(), w.finishOwn(ctx, tasks)); err != nil {
 		return unfinished(err)
 	}
 	return nil
 }
 
-// finishOwn does all chores, but fails only for those of this change.
+// finishOwn does all tasks, but fails only for those of this change.
 func (w *Writer) finishOwn(ctx context.Context, own []homes.Task) error {
-	failed, err := w.doChores(ctx)
+	failed, err := w.runHomeTasks(ctx)
 	for _, t := range own {
 		if t.Delete && err == nil {
-			if err = w.Sweep(ctx, t.Path); err == nil && w.IsDoomed(t.Path) {
+			if err = w.DeleteHomes(ctx, t.Path); err == nil && w.IsBeingDeleted(t.Path) {
 				err = fmt.Errorf("%s is not wholly deleted", t.Path)
 			}
 		} else if failed[t.User] != nil {
@@ -187,7 +187,7 @@ func (w *Writer) finishOwn(ctx context.Context, own []homes.Task) error {
 var ErrUnfinished = errors.New("the change is recorded, but unfinished")
 
 func unfinished(err error) error {
-	return hint.With(fmt.Errorf("%w: %w", ErrUnfinished, err), "mend that, then run `sagent user recover`; any other change finishes it too")
+	return hint.With(fmt.Errorf("%w: %w", ErrUnfinished, err), "fix that, then run `sagent user recover`; any other change finishes it too")
 }
 
 // stage ends with the commit. Until then nothing is visible.
@@ -234,7 +234,7 @@ func (w *Writer) publish(r record) error {
 		err = w.Files.Replace()
 	}
 	if err == nil {
-		if err := w.conclude(slices.Concat(r.Chores, overtaken)); err != nil {
+		if err := w.complete(slices.Concat(r.HomeTasks, overtaken)); err != nil {
 			return unfinished(err)
 		}
 		return nil
@@ -247,9 +247,9 @@ func (w *Writer) publish(r record) error {
 	return err
 }
 
-// conclude ends a change whose account files are all written.
-func (w *Writer) conclude(chores []homes.Task) error {
-	if err := w.saveChores(chores); err != nil {
+// complete ends a change whose account files are all written.
+func (w *Writer) complete(tasks []homes.Task) error {
+	if err := w.saveHomeTasks(tasks); err != nil {
 		return err
 	}
 	if err := w.Files.Discard(); err != nil {

@@ -47,9 +47,9 @@ func (r *reader) readCSV(text string) error {
 	flawed := len(r.file.Problems) > 0
 	err := r.readRows(s, text[h.end:])
 	if flawed { // a second column may hold more keys or groups
-		r.flawAll(Keys | Groups)
+		r.markAllFlawed(Keys | Groups)
 	} else if r.quotes != nil && len(r.file.Problems) > 0 { // a private key's lines may pass for rows
-		r.flawAll(0)
+		r.markAllFlawed(0)
 	}
 	return err
 }
@@ -87,7 +87,7 @@ func (r *reader) readRows(s sheet, text string) error {
 		case s.isAnother(row, slices.Index(s.fields, nameField)):
 			r.refuse(s.lineOf(0), "a second header starts here, with other columns", "put all users under one header")
 			r.mentionNameless(text[start:], Member{})
-			r.flawAll(0) // the first may be a title, and the rows below it no users
+			r.markAllFlawed(0) // the first may be a title, and the rows below it no users
 			return nil
 		default:
 			if err := r.readRow(s, row, raw); err != nil {
@@ -136,7 +136,7 @@ func (r *reader) cellsOf(s sheet, row []string) (cells []cell, unsure Access) {
 		switch line := s.lineOf(i); {
 		case i < len(s.fields) && s.fields[i] != "":
 			isNull := s.fields[i] != nameField && (text == nullCell || text == "NULL")
-			cells = append(cells, cell{s.fields[i], line, []value{{unguard(text), line}}, isNull})
+			cells = append(cells, cell{s.fields[i], line, []value{{unescapeFormula(text), line}}, isNull})
 		case i < len(s.fields) && clean(s.labels[i]) != "":
 			r.ok(line, checkIgnored(s.labels[i], text))
 		case clean(text) != "" && i > slices.Index(s.fields, nameField):
@@ -157,6 +157,6 @@ func (r *reader) cellsOf(s sheet, row []string) (cells []cell, unsure Access) {
 func (r *reader) refuseTotal() {
 	if n := len(r.file.Members); n > 1 && slices.Contains([]string{"Total", "TOTAL", "Totals", "Sum", "SUM"}, r.file.Members[n-1].Name) {
 		r.refuse(r.file.Members[n-1].Line, "the last row is a total, not a user", "delete that row")
-		r.file.Members[n-1].flaw(allAccess)
+		r.file.Members[n-1].markFlawed(allAccess)
 	}
 }

@@ -50,8 +50,8 @@ func (f field) access() Access {
 	return 0
 }
 
-// squeeze makes "SSH Keys", "ssh-keys" and "sshKeys" the same.
-func squeeze(label string) string {
+// normalizeLabel makes "SSH Keys", "ssh-keys" and "sshKeys" the same.
+func normalizeLabel(label string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || r == '_' || r == '-' {
 			return -1
@@ -65,9 +65,9 @@ func fieldOf(label string, known []field) field {
 	if slices.Contains(known, field(label)) {
 		return field(label)
 	}
-	label = squeeze(label)
+	label = normalizeLabel(label)
 	for _, f := range known {
-		if squeeze(string(f)) == label {
+		if normalizeLabel(string(f)) == label {
 			return f
 		}
 	}
@@ -82,9 +82,9 @@ func likelyField(label string, known []field) field {
 	if f := synonymOf(label, known); f != "" {
 		return f
 	}
-	label = squeeze(label)
+	label = normalizeLabel(label)
 	for _, f := range known {
-		if spelling.Typos(label, squeeze(string(f))) <= 1 || slices.Contains(strings.Fields(nearNames(f)), label) {
+		if spelling.Typos(label, normalizeLabel(string(f))) <= 1 || slices.Contains(strings.Fields(nearNames(f)), label) {
 			return f
 		}
 	}
@@ -133,7 +133,7 @@ func nearNames(f field) string {
 
 // synonymOf returns "" for a label that is no synonym of one of known.
 func synonymOf(label string, known []field) field {
-	label = squeeze(label)
+	label = normalizeLabel(label)
 	for _, f := range known {
 		if isOneOf(label, synonyms(f)) || (f == nameField && isUsername(label)) {
 			return f

@@ -36,18 +36,18 @@ func (m *Member) keep(fields Access) {
 	m.Omits &^= fields
 }
 
-// flaw also keeps what the member omits, since the flaw may hide it.
-func (m *Member) flaw(unsure Access) {
+// markFlawed also keeps what the member omits, since the flaw may hide it.
+func (m *Member) markFlawed(unsure Access) {
 	m.Flawed = true
 	if m.keep(unsure | m.Omits); unsure == allAccess {
 		m.InternalSSH = nil
 	}
 }
 
-// absorb joins a second entry of the same name. What either grants stays, and either puts the user out.
-func (m *Member) absorb(other Member) {
-	m.flaw(0)
-	other.flaw(0)
+// mergeDuplicate joins a second entry of the same name. What either grants stays, and either puts the user out.
+func (m *Member) mergeDuplicate(other Member) {
+	m.markFlawed(0)
+	other.markFlawed(0)
 	m.Keys, m.Groups, m.InternalSSH = union(m.Keys, other.Keys), union(m.Groups, other.Groups), nil
 	if other.IsInactive() {
 		m.Active = other.Active
@@ -107,9 +107,9 @@ func garbled(name string) string {
 	return strings.Join(parts, "?")
 }
 
-// flawAll is for a problem outside the entries, which may bear on each of them.
-func (r *reader) flawAll(unsure Access) {
+// markAllFlawed is for a problem outside the entries, which may bear on each of them.
+func (r *reader) markAllFlawed(unsure Access) {
 	for i := range r.file.Members {
-		r.file.Members[i].flaw(unsure)
+		r.file.Members[i].markFlawed(unsure)
 	}
 }

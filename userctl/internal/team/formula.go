@@ -26,10 +26,10 @@ func eachCellStart(text string, change func(string) string) string {
 	return out.String()
 }
 
-func guard(text string) string {
+func escapeFormula(text string) string {
 	return eachCellStart(text, func(part string) string { return "'" + part })
 }
 
-func unguard(text string) string {
+func unescapeFormula(text string) string {
 	return eachCellStart(text, func(part string) string { return strings.TrimPrefix(part, "'") })
 }

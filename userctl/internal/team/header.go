@@ -81,7 +81,7 @@ func (h header) isAnother(row []string, name int) bool {
 }
 
 func isUsername(label string) bool {
-	label = squeeze(clean(label))
+	label = normalizeLabel(clean(label))
 	for _, noun := range []string{"username", "loginname"} {
 		// A GitHub or Slack username is none.
 		if qualifier, ok := strings.CutSuffix(label, noun); ok {
@@ -97,7 +97,7 @@ func sameLabel(a, b string) bool {
 }
 
 // readHeader returns "" for each column that is not read. Sheets have columns
-// of their own, but one that looks like a slip would silently grant nothing.
+// of their own, but one that looks like a mistake would silently grant nothing.
 // It returns nil if it is not certain which column has the names.
 func (r *reader) readHeader(h header, content []column) []field {
 	certain := true
@@ -137,7 +137,7 @@ func (r *reader) readOtherLabels(h header, content []column, fields, missing []f
 		case content[i].holdsKeys(label):
 			fields[i] = r.readKeyColumn(h.line, label, content[i])
 		case label == "":
-		case squeeze(label) == "id" && !content[i].mayHoldIDs:
+		case normalizeLabel(label) == "id" && !content[i].mayHoldIDs:
 			r.file.Warnings = append(r.file.Warnings, fmt.Sprintf("the column %q has row numbers, and is ignored", label))
 		case statusOf(label) != "":
 			fields[i] = statusOf(label)
@@ -145,7 +145,7 @@ func (r *reader) readOtherLabels(h header, content []column, fields, missing []f
 			r.ok(h.line, unknownField(label, missing))
 		case likelyStatus(label) != "":
 			r.ok(h.line, unknownField(label, []field{likelyStatus(label)}))
-		case isUsername(label), squeeze(label) == "login", squeeze(label) == "user" && hasSynonym:
+		case isUsername(label), normalizeLabel(label) == "login", normalizeLabel(label) == "user" && hasSynonym:
 			r.refuse(h.line, fmt.Sprintf("%q and another column both look like the login name", label), "call the column of login names name, and that of full names gecos")
 			certain = false
 		default:

@@ -93,11 +93,11 @@ func (r *reader) add(e entry) (string, error) {
 	}
 	first, doubled := r.checkUnique(&m)
 	if len(r.file.Problems) > e.problems {
-		m.flaw(e.unsure)
+		m.markFlawed(e.unsure)
 		r.mention(e.text(), "")
 	}
 	if doubled {
-		r.file.Members[first].absorb(m)
+		r.file.Members[first].mergeDuplicate(m)
 	} else {
 		r.file.Members = append(r.file.Members, m)
 	}

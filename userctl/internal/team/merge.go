@@ -24,7 +24,7 @@ func (f File) Over(last File, applied bool) File {
 		case applied && !m.Flawed:
 			next.Members = append(next.Members, m.filledFrom(old, f.NoColumn))
 		case known:
-			next.carry(old.narrowedTo(m), last.GroupIDs)
+			next.keepMember(old.narrowedTo(m), last.GroupIDs)
 		}
 	}
 	for _, m := range last.Members {
@@ -33,14 +33,14 @@ func (f File) Over(last File, applied bool) File {
 			uid = *m.UID
 		}
 		if _, unlisted := before[m.Name]; unlisted && f.Mentions(m.Name, uid, m.Fingerprints()) {
-			next.carry(m, last.GroupIDs)
+			next.keepMember(m, last.GroupIDs)
 		}
 	}
 	return next
 }
 
-// carry adds an earlier member, with the gids that their groups had.
-func (f *File) carry(m Member, groupIDs map[string]int) {
+// keepMember adds an earlier member, with the gids that their groups had.
+func (f *File) keepMember(m Member, groupIDs map[string]int) {
 	f.Members = append(f.Members, m)
 	for name, gid := range groupIDs {
 		if slices.Contains(list(m.Groups), name) || (m.GID != nil && *m.GID == gid) {

@@ -45,7 +45,7 @@ func (f field) isNegated() bool { return isOneOf(string(f), negatedStatus) }
 
 // statusOf returns "" for a label that names no status field.
 func statusOf(label string) field {
-	label = strings.TrimRight(squeeze(label), "?:")
+	label = strings.TrimRight(normalizeLabel(label), "?:")
 	for _, qualifier := range append(strings.Fields(qualifiers), "") {
 		if rest, ok := strings.CutPrefix(label, qualifier); ok && field(rest).isStatus() {
 			return field(rest)
@@ -54,10 +54,10 @@ func statusOf(label string) field {
 	return ""
 }
 
-// likelyStatus returns the status field that a label is one slip away from, or "".
+// likelyStatus returns the status field that a label is one typo away from, or "".
 func likelyStatus(label string) field {
 	all := []field{activeField, plainStatus, "enabled", "inactive", "disabled", "suspended"}
-	if i := slices.IndexFunc(all, func(f field) bool { return spelling.Typos(squeeze(label), string(f)) <= 1 }); i >= 0 {
+	if i := slices.IndexFunc(all, func(f field) bool { return spelling.Typos(normalizeLabel(label), string(f)) <= 1 }); i >= 0 {
 		return all[i]
 	}
 	return ""
@@ -65,7 +65,7 @@ func likelyStatus(label string) field {
 
 // parseStatus reports whether the user may log in.
 func parseStatus(f field, text string) (bool, error) {
-	word := squeeze(text)
+	word := normalizeLabel(text)
 	switch {
 	case isOneOf(word, inWords):
 		return true, nil
@@ -91,9 +91,9 @@ func parseStatus(f field, text string) (bool, error) {
 
 // checkIgnored refuses a cell that puts its user out, in a column that is not read but sounds like a status.
 func checkIgnored(label, text string) error {
-	if squeezed := squeeze(label); !strings.Contains(squeezed, "stat") && !strings.Contains(squeezed, "activ") {
+	if squeezed := normalizeLabel(label); !strings.Contains(squeezed, "stat") && !strings.Contains(squeezed, "activ") {
 		return nil
-	} else if word := squeeze(text); !isOneOf(word, outWords) && (word != "no" || strings.Contains(squeezed, "stat")) {
+	} else if word := normalizeLabel(text); !isOneOf(word, outWords) && (word != "no" || strings.Contains(squeezed, "stat")) {
 		return nil
 	}
 	return hint.With(fmt.Errorf("the column %.40q says %q, but is not read", clean(label), clean(text)),

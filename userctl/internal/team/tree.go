@@ -111,7 +111,7 @@ func (r *reader) readTree(top *yaml.Node) error {
 	flawed := len(r.file.Problems) > 0
 	err := r.readUsers(users)
 	if flawed {
-		r.flawAll(0)
+		r.markAllFlawed(0)
 		// A wrong indentation may have moved users out of the list.
 		r.mention(textOf(slices.DeleteFunc(slices.Clone(top.Content), func(n *yaml.Node) bool { return n == users })...), "")
 	}

@@ -135,7 +135,7 @@ func (d document) writeCSV(w io.Writer) error {
 			listCell(u.Keys, "\n"), plainText(u.InternalSSH), strings.Join(ids, " "),
 		}
 		for i := range row {
-			row[i] = guard(row[i])
+			row[i] = escapeFormula(row[i])
 		}
 		if row = row[:len(head)]; hasStatus {
 			row = append(row, strconv.FormatBool(u.Active == nil))

@@ -45,9 +45,9 @@ func Enter(proc string) (*Host, error) {
 // Close ends the thread.
 func (h *Host) Close() { close(h.work) }
 
-// there runs f on the thread, so that the paths that it opens are the host's,
+// onHost runs f on the thread, so that the paths that it opens are the host's,
 // and so are the namespaces of the children that it starts.
-func there[T any](h *Host, f func() (T, error)) (value T, err error) {
+func onHost[T any](h *Host, f func() (T, error)) (value T, err error) {
 	done := make(chan struct{})
 	h.work <- func() {
 		defer close(done)

@@ -41,7 +41,7 @@ func (h *Host) record(e Entry) error {
 }
 
 func (h *Host) send(socket string, datagram []byte) error {
-	conn, err := there(h, func() (*net.UnixConn, error) {
+	conn, err := onHost(h, func() (*net.UnixConn, error) {
 		return net.DialUnix("unixgram", nil, &net.UnixAddr{Name: socket, Net: "unixgram"})
 	})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 // runPlainly starts the program as a child, which stays in the pod's cgroup and PID namespace.
 func (h *Host) runPlainly(ctx context.Context, p program) (int, error) {
-	child, err := there(h, func() (*os.Process, error) {
+	child, err := onHost(h, func() (*os.Process, error) {
 		return os.StartProcess(p.path, p.argv, &os.ProcAttr{
 			Dir: p.dir, Env: p.env, Files: p.stdio[:],
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: p.terminal},
@@ -50,7 +50,7 @@ func (h *Host) runPlainly(ctx context.Context, p program) (int, error) {
 }
 
 // sessionOf goes by session, since job control and timeout(1) make process groups of their own.
-func sessionOf(leader int) family {
+func sessionOf(leader int) processTree {
 	members := func() (pids []int) {
 		all, _ := procfs.AllProcs() // the pod's /proc was readable a moment ago
 		for _, p := range all {
@@ -60,7 +60,7 @@ func sessionOf(leader int) family {
 		}
 		return pids
 	}
-	return family{"/proc", members, func(sig syscall.Signal) {
+	return processTree{"/proc", members, func(sig syscall.Signal) {
 		for _, pid := range members() {
 			_ = syscall.Kill(pid, sig) // it may just have ended
 		}

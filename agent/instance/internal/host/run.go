@@ -30,7 +30,7 @@ func (h *Host) Run(ctx context.Context, e Entry) (int, error) {
 	if err := h.record(e); err != nil {
 		e.Warn(fmt.Errorf("the host's journal did not record this entry: %w", err))
 	}
-	p, err := there(h, func() (program, error) { return resolve(e) })
+	p, err := onHost(h, func() (program, error) { return resolve(e) })
 	if err != nil {
 		return 0, err
 	}

@@ -27,8 +27,8 @@ func (m *manager) newUnits() units {
 	return u
 }
 
-// lastResort is what the lifeline runs when this process has gone.
-func (u units) lastResort() string {
+// stopScript is what the lifeline runs when this process has gone.
+func (u units) stopScript() string {
 	if u.holder == u.service {
 		return "systemctl kill " + u.service
 	}

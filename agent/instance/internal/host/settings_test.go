@@ -16,8 +16,8 @@ func TestSettingsSuitTheRelease(t *testing.T) {
 				got = append(got, s.Name)
 			}
 		}
-		if strings.Join(got, " ") != want || !strings.Contains(u.lastResort(), "kill "+u.holder) {
-			t.Errorf("systemd %d gets %q, and its lifeline runs %s", version, got, u.lastResort())
+		if strings.Join(got, " ") != want || !strings.Contains(u.stopScript(), "kill "+u.holder) {
+			t.Errorf("systemd %d gets %q, and its lifeline runs %s", version, got, u.stopScript())
 		}
 	}
 }

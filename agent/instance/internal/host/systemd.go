@@ -44,7 +44,7 @@ type manager struct {
 }
 
 func (h *Host) connect(ctx context.Context) (*manager, error) {
-	if _, err := there(h, func() (fs.FileInfo, error) { return os.Stat("/run/systemd/system") }); err != nil {
+	if _, err := onHost(h, func() (fs.FileInfo, error) { return os.Stat("/run/systemd/system") }); err != nil {
 		return nil, errNoSystemd
 	}
 	m := &manager{host: h}
@@ -60,7 +60,7 @@ func (m *manager) dial(ctx context.Context) error {
 }
 
 func (m *manager) dialAt(ctx context.Context, path string) error {
-	socket, err := there(m.host, func() (*net.UnixConn, error) {
+	socket, err := onHost(m.host, func() (*net.UnixConn, error) {
 		return net.DialUnix("unix", nil, &net.UnixAddr{Name: path, Net: "unix"})
 	})
 	if err != nil {
@@ -98,7 +98,7 @@ func (m *manager) dialAt(ctx context.Context, path string) error {
 	return nil
 }
 
-// reconnect mends the connection, which a restart of the bus or of systemd ends.
+// reconnect repairs the connection, which a restart of the bus or of systemd ends.
 func (m *manager) reconnect(ctx context.Context) error {
 	if m.Connected() {
 		return nil

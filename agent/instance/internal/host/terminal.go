@@ -41,7 +41,7 @@ func openTerminal() (*relay, error) {
 }
 
 func (h *Host) relayTerminal(in, out *os.File) (*relay, error) {
-	r, err := there(h, openTerminal)
+	r, err := onHost(h, openTerminal)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,8 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	}
 	defer theirs.Close()
 	defer lifeline.Close()
-	if sh, err := there(m.host, func() (string, error) { return lookPath("sh") }); err == nil {
-		argv := []string{"sh", "-c", "read -r line || " + u.lastResort()}
+	if sh, err := onHost(m.host, func() (string, error) { return lookPath("sh") }); err == nil {
+		argv := []string{"sh", "-c", "read -r line || " + u.stopScript()}
 		others = append(others, systemd.PropertyCollection{Name: u.lifeline, Properties: service("Lifeline of "+unit, sh, argv, theirs)})
 		settings = append(settings, systemd.PropBindsTo(u.lifeline))
 	}
@@ -47,7 +47,7 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	if err := m.start(ctx, unit, settings, others); err != nil {
 		return 0, err
 	}
-	all := m.familyOf(u.holder)
+	all := m.processTreeOf(u.holder)
 	status, err := m.await(ctx, unit)
 	if err == nil {
 		err = all.awaitOutput(ctx, p)
@@ -132,7 +132,7 @@ func (m *manager) status(unit string) (status int, ended bool) {
 	return 128 + int(number), true
 }
 
-func (m *manager) familyOf(unit string) family {
+func (m *manager) processTreeOf(unit string) processTree {
 	// Errors here mean that no process is left.
 	members := func() (pids []int) {
 		processes, _ := ask[[]struct {
@@ -145,7 +145,7 @@ func (m *manager) familyOf(unit string) family {
 		}
 		return pids
 	}
-	return family{m.host.Proc, members, func(sig syscall.Signal) {
+	return processTree{m.host.Proc, members, func(sig syscall.Signal) {
 		ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
 		defer cancel()
 		_ = m.KillUnitWithTarget(ctx, unit, systemd.All, int32(sig))

@@ -11,7 +11,7 @@ import (
 
 // file is the copying of one entry that is not a directory.
 type file struct {
-	*folder
+	*targetDir
 	*entry
 	source int    // open for a regular file, or negative
 	target string // of a symlink
@@ -22,9 +22,9 @@ type file struct {
 	uncounted int64
 }
 
-func (f *folder) visit(e *entry) error {
+func (f *targetDir) visit(e *entry) error {
 	if !f.Live || e.kind() != unix.S_IFLNK {
-		return f.bring(e)
+		return f.copyEntry(e)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -32,22 +32,22 @@ func (f *folder) visit(e *entry) error {
 	return nil
 }
 
-func (f *folder) bring(e *entry) (err error) {
+func (f *targetDir) copyEntry(e *entry) (err error) {
 	f.count(e)
-	job := file{folder: f, entry: e, source: -1, uncounted: e.dataSize()}
+	job := file{targetDir: f, entry: e, source: -1, uncounted: e.dataSize()}
 	defer func() { f.Done.Bytes.Add(job.uncounted) }()
 	job.old, job.exists, err = f.lookUp(e)
 	switch {
 	case err != nil:
 	case job.exists && e.mounted:
 	case job.exists && (job.old.kind() == unix.S_IFDIR || job.old.mounted):
-		f.ledger.note(InTheWay, e.path)
+		f.recorder.note(InTheWay, e.path)
 	case e.links > 1:
 		err = job.joinGroup()
 	default:
 		_, err = job.copy()
 	}
-	return f.blame(e.path, err)
+	return f.withPath(e.path, err)
 }
 
 func (e *entry) dataSize() int64 {
@@ -78,7 +78,7 @@ func (f *file) copy() (stayed bool, err error) {
 		}
 	}
 	if err = f.place(f.create); errors.Is(err, errNoDevices) {
-		f.ledger.note(LostDevice, f.entry.path)
+		f.recorder.note(LostDevice, f.entry.path)
 		return false, nil
 	}
 	return false, err
@@ -114,12 +114,12 @@ func (f *file) reuse() (bool, error) {
 		return have.matches(f.want), nil
 	}
 	if !have.matches(f.want) {
-		f.ledger.note(Adjusted, f.entry.path)
+		f.recorder.note(Adjusted, f.entry.path)
 	}
 	if f.DryRun {
 		return true, nil
 	}
-	return true, f.dress(h, f.entry.path, have, f.want)
+	return true, f.setMetadata(h, f.entry.path, have, f.want)
 }
 
 // place has create make the file, under its own name or one that is then renamed.
@@ -150,9 +150,9 @@ func (f *file) place(create func(name string) error) (err error) {
 		}
 	}
 	if err == nil && f.exists {
-		f.ledger.note(Replaced, f.entry.path)
+		f.recorder.note(Replaced, f.entry.path)
 	} else if err == nil {
-		f.ledger.note(Added, f.entry.path)
+		f.recorder.note(Added, f.entry.path)
 	}
 	return err
 }
@@ -182,7 +182,7 @@ func (f *file) create(name string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.dressNew(handle{fd: -1, dir: f.fd, name: name})
+	return f.setNewMetadata(handle{fd: -1, dir: f.fd, name: name})
 }
 
 func (f *file) createRegular(name string) error {
@@ -196,7 +196,7 @@ func (f *file) createRegular(name string) error {
 		return err
 	}
 	if err = f.copyData(fd); err == nil {
-		err = f.dressNew(handle{fd: fd})
+		err = f.setNewMetadata(handle{fd: fd})
 	}
 	if err == nil && f.Live {
 		err = again(func() error { return unix.Fsync(fd) })
@@ -208,7 +208,7 @@ func (f *file) createRegular(name string) error {
 	return err
 }
 
-func (f *file) dressNew(h handle) (err error) {
+func (f *file) setNewMetadata(h handle) (err error) {
 	var have metadata
 	if f.inherits {
 		have, err = h.metadata()
@@ -218,5 +218,5 @@ func (f *file) dressNew(h handle) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.dress(h, f.entry.path, have, f.want)
+	return f.setMetadata(h, f.entry.path, have, f.want)
 }

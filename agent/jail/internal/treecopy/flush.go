@@ -32,6 +32,6 @@ func (c *copier) flushing(early bool, run func() error) error {
 	}
 }
 
-func (c *copier) flush() error { return c.blame(".", flushVolume(c.top)) }
+func (c *copier) flush() error { return c.withPath(".", flushVolume(c.top)) }
 
 func flushVolume(dir int) error { return again(func() error { return unix.Syncfs(dir) }) }

@@ -33,7 +33,7 @@ func (f *file) joinGroup() error {
 	if !known {
 		defer close(group.copied)
 		stayed, err := f.copy()
-		if group.err = f.blame(f.entry.path, err); stayed {
+		if group.err = f.withPath(f.entry.path, err); stayed {
 			group.stayed = new(f.old.inode)
 		}
 		return err
@@ -44,7 +44,7 @@ func (f *file) joinGroup() error {
 	}
 	err := f.place(func(name string) error { return f.link(group.first, name) })
 	if refused(err) || isAny(err, unix.EXDEV, unix.EMLINK, unix.ENOENT) {
-		f.ledger.note(LostHardLink, f.entry.path)
+		f.recorder.note(LostHardLink, f.entry.path)
 		_, err = f.copy()
 	}
 	return err
@@ -52,7 +52,7 @@ func (f *file) joinGroup() error {
 
 func (f *file) link(first, name string) error {
 	dir := f.fd
-	if path.Dir(first) != f.folder.path {
+	if path.Dir(first) != f.targetDir.path {
 		dir = f.top
 		for part := range strings.SplitSeq(path.Dir(first), "/") {
 			next, err := openAt(dir, part, unix.O_PATH|unix.O_DIRECTORY, 0)

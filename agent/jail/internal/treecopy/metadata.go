@@ -23,10 +23,10 @@ func (h handle) metadata() (m metadata, err error) {
 func (m metadata) matches(want metadata) bool {
 	lacking := func(a attribute) bool { return !slices.Contains(m.attributes, a) }
 	return m.mode == want.mode && m.uid == want.uid && m.gid == want.gid &&
-		!slices.ContainsFunc(want.attributes, lacking) && len(m.surplus(want)) == 0
+		!slices.ContainsFunc(want.attributes, lacking) && len(m.extraAttributes(want)) == 0
 }
 
-func (m metadata) surplus(want metadata) (names []string) {
+func (m metadata) extraAttributes(want metadata) (names []string) {
 	for _, a := range m.attributes {
 		if grantsRights(a.name) && !hasAttribute(want.attributes, a.name) {
 			names = append(names, a.name)
@@ -40,14 +40,14 @@ func refused(err error) bool {
 	return isAny(err, unix.EPERM, unix.EACCES, unix.EINVAL, unix.ENOTSUP, unix.ENOSYS)
 }
 
-// dress makes only the calls that take h from have to want. The owner comes
+// setMetadata makes only the calls that take h from have to want. The owner comes
 // first, since a new one costs a file its setuid bit and its capabilities.
-func (c *copier) dress(h handle, path string, have, want metadata) error {
+func (c *copier) setMetadata(h handle, path string, have, want metadata) error {
 	mode := want.permissions()
 	if have.uid != want.uid || have.gid != want.gid {
 		switch err := h.chown(want.uid, want.gid); {
 		case refused(err):
-			c.ledger.note(LostOwner, path)
+			c.recorder.note(LostOwner, path)
 			if want.kind() != unix.S_IFDIR {
 				mode &^= unix.S_ISUID | unix.S_ISGID // it would run as the wrong user
 			}
@@ -58,14 +58,14 @@ func (c *copier) dress(h handle, path string, have, want metadata) error {
 			have.attributes = slices.DeleteFunc(have.attributes, func(a attribute) bool { return a.name == capability })
 		}
 	}
-	mode, err := c.dressAttributes(h, path, have, want, mode)
+	mode, err := c.setAttributes(h, path, have, want, mode)
 	if err != nil {
 		return err
 	}
 	// An ACL brings a mode with it.
 	if want.kind() != unix.S_IFLNK && (have.mode != want.kind()|mode || len(have.attributes)+len(want.attributes) > 0) {
 		if err := h.chmod(mode); refused(err) {
-			c.ledger.note(LostMode, path)
+			c.recorder.note(LostMode, path)
 		} else if err != nil {
 			return err
 		}
@@ -78,9 +78,9 @@ func (c *copier) dress(h handle, path string, have, want metadata) error {
 	return nil
 }
 
-// dressAttributes returns the mode that is safe with those that could be stored.
-func (c *copier) dressAttributes(h handle, path string, have, want metadata, mode uint32) (uint32, error) {
-	for _, name := range have.surplus(want) {
+// setAttributes returns the mode that is safe with those that could be stored.
+func (c *copier) setAttributes(h handle, path string, have, want metadata, mode uint32) (uint32, error) {
+	for _, name := range have.extraAttributes(want) {
 		if err := h.removeAttribute(name); err != nil && !refused(err) && !isAny(err, unix.ENODATA) {
 			return 0, err
 		}
@@ -101,7 +101,7 @@ func (c *copier) dressAttributes(h handle, path string, have, want metadata, mod
 		}
 	}
 	if lost {
-		c.ledger.note(LostAttributes, path)
+		c.recorder.note(LostAttributes, path)
 	}
 	return mode, nil
 }

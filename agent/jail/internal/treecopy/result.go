@@ -45,13 +45,13 @@ type Result struct {
 	Mounts []string
 }
 
-type ledger struct {
+type recorder struct {
 	mu     sync.Mutex
 	list   bool
 	result Result
 }
 
-func (l *ledger) note(event Event, path string) {
+func (l *recorder) note(event Event, path string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	count := &l.result.Counts[event]
@@ -63,13 +63,13 @@ func (l *ledger) note(event Event, path string) {
 	}
 }
 
-func (l *ledger) noteMount(path string) {
+func (l *recorder) noteMount(path string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.result.Mounts = append(l.result.Mounts, path)
 }
 
-func (l *ledger) close() Result {
+func (l *recorder) close() Result {
 	slices.Sort(l.result.Mounts)
 	slices.SortFunc(l.result.Changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
 	return l.result

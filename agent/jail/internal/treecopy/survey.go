@@ -55,14 +55,14 @@ func (d *digester) add(e *entry) error {
 		return nil
 	}
 	own := sha256.New()
-	err := e.spell(d.ctx, own)
+	err := e.writeDigest(d.ctx, own)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	subtle.XORBytes(d.sum[:], d.sum[:], own.Sum(nil)) // in any order, and no two entries are alike
 	return err
 }
 
-func (e *entry) spell(ctx context.Context, to io.Writer) error {
+func (e *entry) writeDigest(ctx context.Context, to io.Writer) error {
 	attributes, err := e.attributes(-1)
 	if err != nil {
 		return err
@@ -77,13 +77,13 @@ func (e *entry) spell(ctx context.Context, to io.Writer) error {
 		fmt.Fprint(to, target)
 		return err
 	case unix.S_IFREG:
-		return e.spellData(ctx, to)
+		return e.writeDataDigest(ctx, to)
 	}
 	return nil
 }
 
-// spellData leaves out each block of zeros, so that it does not matter which of them are holes.
-func (e *entry) spellData(ctx context.Context, to io.Writer) error {
+// writeDataDigest leaves out each block of zeros, so that it does not matter which of them are holes.
+func (e *entry) writeDataDigest(ctx context.Context, to io.Writer) error {
 	fd, err := e.open()
 	if err != nil {
 		return err

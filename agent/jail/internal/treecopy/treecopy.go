@@ -50,7 +50,7 @@ func Copy(ctx context.Context, from Source, to string, opt Options) (Result, err
 	}
 	defer closeFD(top)
 	c := &copier{Options: opt, ctx: ctx, to: to, top: top, groups: map[inode]*linkGroup{}}
-	c.ledger.list = opt.DryRun
+	c.recorder.list = opt.DryRun
 	c.Done = cmp.Or(c.Done, new(Tally))
 	jobs, local := networkJobs, isLocal(top)
 	if local {
@@ -63,5 +63,5 @@ func Copy(ctx context.Context, from Source, to string, opt Options) (Result, err
 		// A network volume is written to at each close, and a live copy flushes each file.
 		err = c.flushing(local && !opt.Live, run)
 	}
-	return c.ledger.close(), err
+	return c.recorder.close(), err
 }

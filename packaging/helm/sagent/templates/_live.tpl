@@ -25,7 +25,7 @@ The pods keep running. Connections through the Service may drop, and a load bala
 
 {{/*
 A StatefulSet ends a pod before it starts the next, and a kubelet starts none whose volume it cannot find.
-A volume that the pods have already is let through, or nothing could be changed until it is mended.
+A volume that the pods have already is let through, or nothing could be changed until it is fixed.
 Takes (list $ SET).
 */}}
 {{- define "sagent.checkVolumes" -}}

@@ -110,7 +110,7 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The daemon exits on an address block with bits after its prefix, which may be a slip for one address. */}}
+{{/* The daemon exits on an address block with bits after its prefix, which may be a mistake for one address. */}}
 {{- define "sagent.checkBlocks" -}}
 {{- range $block := .internalFrom -}}
   {{- if not (contains ":" $block) -}}

@@ -14,14 +14,14 @@ import (
 	"sagent/userctl/internal/homes"
 )
 
-func (w *Writer) saveChores(chores []homes.Task) (err error) {
-	if len(chores) > 0 {
-		err = w.dir.Replace(choresFile, record{Chores: chores}.encode(), private())
-	} else if w.dir.Has(choresFile) {
-		err = w.dir.Remove(choresFile)
+func (w *Writer) saveHomeTasks(tasks []homes.Task) (err error) {
+	if len(tasks) > 0 {
+		err = w.dir.Replace(homeTasksFile, record{HomeTasks: tasks}.encode(), private())
+	} else if w.dir.Has(homeTasksFile) {
+		err = w.dir.Remove(homeTasksFile)
 	}
 	if err == nil {
-		w.chores = chores
+		w.pendingHomeTasks = tasks
 	}
 	return err
 }
@@ -35,17 +35,17 @@ func enqueue(waiting, tasks []homes.Task) []homes.Task {
 	return slices.Concat(waiting, slices.DeleteFunc(slices.Clone(tasks), func(t homes.Task) bool { return reflect.DeepEqual(t, last[t.User]) }))
 }
 
-func (w *Writer) resumeChores(ctx context.Context) error {
-	if w.dir.Has(disk.Staged(choresFile)) {
-		_ = w.dir.Remove(disk.Staged(choresFile)) // it is in nobody's way
+func (w *Writer) resumeHomeTasks(ctx context.Context) error {
+	if w.dir.Has(disk.Staged(homeTasksFile)) {
+		_ = w.dir.Remove(disk.Staged(homeTasksFile)) // it is in nobody's way
 	}
-	r, err := load(w.dir, choresFile)
-	if w.chores = nil; r == nil {
+	r, err := load(w.dir, homeTasksFile)
+	if w.pendingHomeTasks = nil; r == nil {
 		return err
 	}
-	w.chores = r.Chores
-	failed, err := w.doChores(ctx)
-	for _, t := range w.chores {
+	w.pendingHomeTasks = r.HomeTasks
+	failed, err := w.runHomeTasks(ctx)
+	for _, t := range w.pendingHomeTasks {
 		if !t.Delete && failed[t.User] != nil {
 			w.Notes = append(w.Notes, fmt.Sprintf("an earlier change to the home of '%s' still waits: %v", t.User, failed[t.User]))
 		}
@@ -53,10 +53,10 @@ func (w *Writer) resumeChores(ctx context.Context) error {
 	return err
 }
 
-// doChores does the updates, and returns the errors by user. What fails stays in the file.
-func (w *Writer) doChores(ctx context.Context) (failed map[string]error, err error) {
+// runHomeTasks does the updates, and returns the errors by user. What fails stays in the file.
+func (w *Writer) runHomeTasks(ctx context.Context) (failed map[string]error, err error) {
 	var left, updates []homes.Task
-	for _, t := range w.chores {
+	for _, t := range w.pendingHomeTasks {
 		switch {
 		case !w.stillApplies(t):
 		case t.Delete:
@@ -71,10 +71,10 @@ func (w *Writer) doChores(ctx context.Context) (failed map[string]error, err err
 			failed[updates[i].User], left = err, append(left, updates[i])
 		}
 	}
-	if len(left) == len(w.chores) {
+	if len(left) == len(w.pendingHomeTasks) {
 		return failed, nil
 	}
-	return failed, w.saveChores(left)
+	return failed, w.saveHomeTasks(left)
 }
 
 func (w *Writer) updateAll(ctx context.Context, tasks []homes.Task, done func()) []error {
@@ -87,9 +87,9 @@ func (w *Writer) UpdateNow(ctx context.Context, tasks []homes.Task) []error {
 	return w.updateAll(ctx, tasks, func() {})
 }
 
-// HasChores reports whether work on the user's home waits from an earlier change.
-func (w *Writer) HasChores(user string) bool {
-	return slices.ContainsFunc(w.chores, func(t homes.Task) bool { return t.User == user })
+// HasHomeTasks reports whether work on the user's home waits from an earlier change.
+func (w *Writer) HasHomeTasks(user string) bool {
+	return slices.ContainsFunc(w.pendingHomeTasks, func(t homes.Task) bool { return t.User == user })
 }
 
 // Reread drops what a plan has changed in Files.
@@ -107,48 +107,48 @@ func (w *Writer) Record(ctx context.Context, tasks []homes.Task) {
 // stillApplies guards against what others have done to the accounts since the task was planned.
 func (w *Writer) stillApplies(t homes.Task) bool {
 	if t.Delete {
-		return Resident(w.root, w.Files, t.Path) == ""
+		return UserWithHomeIn(w.root, w.Files, t.Path) == ""
 	}
 	row := w.Files.Passwd.Find(t.User)
 	return row.ID(accounts.IDField) == t.UID && path.Clean(row.Field(accounts.HomeField)) == t.Path
 }
 
-// Resident names a user whose home is dir or is below it, by whatever links, or returns "".
-func Resident(root *disk.Dir, files *accounts.Files, dir string) string {
+// UserWithHomeIn names a user whose home is dir or is below it, by whatever links, or returns "".
+func UserWithHomeIn(root *disk.Dir, files *accounts.Files, dir string) string {
 	target := func(name string) string {
 		if at, err := root.Resolve(name); err == nil {
 			return at.String() + "/"
 		}
 		return path.Clean(name) + "/"
 	}
-	doomed := target(dir)
+	beingDeleted := target(dir)
 	for row := range files.Passwd.Rows() {
-		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), doomed) {
+		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), beingDeleted) {
 			return row[0]
 		}
 	}
 	return ""
 }
 
-// IsDoomed reports whether a home waits to be deleted.
-func (w *Writer) IsDoomed(home string) bool {
-	return slices.ContainsFunc(w.chores, func(t homes.Task) bool { return t.Delete && strings.HasPrefix(home+"/", t.Path+"/") })
+// IsBeingDeleted reports whether a home waits to be deleted.
+func (w *Writer) IsBeingDeleted(home string) bool {
+	return slices.ContainsFunc(w.pendingHomeTasks, func(t homes.Task) bool { return t.Delete && strings.HasPrefix(home+"/", t.Path+"/") })
 }
 
 // NoteWaitingDeletions is for a change that leaves them alone, since one can take hours.
 func (w *Writer) NoteWaitingDeletions() {
-	for _, t := range w.chores {
+	for _, t := range w.pendingHomeTasks {
 		if t.Delete {
 			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' is not wholly deleted; unless that is still running, finish it with `sagent user recover`", t.User))
 		}
 	}
 }
 
-// Sweep deletes the homes that wait for it, or only the one at that path. It gives
+// DeleteHomes deletes the homes that wait for it, or only the one at that path. It gives
 // up the lock meanwhile. The notes say why any of them is not wholly gone.
-func (w *Writer) Sweep(ctx context.Context, only string) error {
+func (w *Writer) DeleteHomes(ctx context.Context, only string) error {
 	var claims []*homes.Claim
-	for _, t := range w.chores {
+	for _, t := range w.pendingHomeTasks {
 		if !t.Delete || (only != "" && t.Path != only) {
 			continue
 		}
@@ -178,5 +178,5 @@ func (w *Writer) Sweep(ctx context.Context, only string) error {
 	if err := w.enter(ctx); err != nil {
 		return err
 	}
-	return w.saveChores(slices.DeleteFunc(slices.Clone(w.chores), func(t homes.Task) bool { return t.Delete && done[t.Path] }))
+	return w.saveHomeTasks(slices.DeleteFunc(slices.Clone(w.pendingHomeTasks), func(t homes.Task) bool { return t.Delete && done[t.Path] }))
 }

@@ -10,9 +10,9 @@ import (
 	"sagent/agent/status"
 )
 
-// survey is one round of questions to the controllers. It works on copies, so
+// poll is one round of questions to the controllers. It works on copies, so
 // that it can run beside the watch loop and beside a slower earlier round.
-type survey struct {
+type poll struct {
 	number      int
 	controllers []controller
 	client      slurmrpc.Client
@@ -37,8 +37,8 @@ type diagnosis struct {
 	at             time.Time
 }
 
-// finding is what a survey learnt.
-type finding struct {
+// pollResult is what a poll learnt.
+type pollResult struct {
 	number    int
 	problem   status.Condition // when set, nothing below but diagnosis is
 	diagnosis diagnosis
@@ -59,8 +59,8 @@ type answer struct {
 	err   error
 }
 
-func (s survey) run(ctx context.Context) finding {
-	f := finding{number: s.number}
+func (s poll) run(ctx context.Context) pollResult {
+	f := pollResult{number: s.number}
 	a := s.findInCharge(ctx)
 	f.controller = controller{s.controllers[a.index].Address, a.role.Peer}
 	f.accepted, f.inChargeSince = a.key, a.role.InChargeSince
@@ -87,7 +87,7 @@ func (s survey) run(ctx context.Context) finding {
 
 // findInCharge asks all controllers at once, so that a dead primary does not
 // delay its backup. Failing that, it returns the most telling refusal.
-func (s survey) findInCharge(ctx context.Context) answer {
+func (s poll) findInCharge(ctx context.Context) answer {
 	answers := make(chan answer, len(s.controllers))
 	for i := range s.controllers {
 		go func() { answers <- s.ask(ctx, i) }()
@@ -108,7 +108,7 @@ func (s survey) findInCharge(ctx context.Context) answer {
 	return all[0]
 }
 
-func (s survey) ask(ctx context.Context, index int) answer {
+func (s poll) ask(ctx context.Context, index int) answer {
 	a := answer{index: index}
 	for _, a.key = range s.keys {
 		a.role, a.err = s.to(s.controllers[index], a.key).Role(ctx)
@@ -123,7 +123,7 @@ func (s survey) ask(ctx context.Context, index int) answer {
 	return a
 }
 
-func (s survey) fetch(ctx context.Context, f *finding) (err error) {
+func (s poll) fetch(ctx context.Context, f *pollResult) (err error) {
 	client := s.to(f.controller, f.accepted)
 	if f.files, err = client.Config(ctx, s.subscribe); err != nil {
 		return err
@@ -136,7 +136,7 @@ func (s survey) fetch(ctx context.Context, f *finding) (err error) {
 	return nil
 }
 
-func (s survey) to(c controller, key Key) slurmrpc.Client {
+func (s poll) to(c controller, key Key) slurmrpc.Client {
 	client := s.client
 	client.Address, client.Key = cmp.Or(c.peer, c.String()), key.signer
 	return client

@@ -7,16 +7,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// crew runs tasks that add more tasks. It takes the newest first, which keeps
+// workerPool runs tasks that add more tasks. It takes the newest first, which keeps
 // a walk deep and not wide, and so its open directories few.
-type crew struct {
+type workerPool struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	stack   []func()
 	running int
 }
 
-func (c *crew) add(task func()) {
+func (c *workerPool) add(task func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stack = append(c.stack, task)
@@ -24,7 +24,7 @@ func (c *crew) add(task func()) {
 }
 
 // run returns when first, and all that came of it, is done.
-func (c *crew) run(size int, first func()) {
+func (c *workerPool) run(size int, first func()) {
 	c.changed.L = &c.mu
 	c.add(first)
 	var workers sync.WaitGroup
@@ -34,7 +34,7 @@ func (c *crew) run(size int, first func()) {
 	workers.Wait()
 }
 
-func (c *crew) work() {
+func (c *workerPool) work() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.stack) > 0 || c.running > 0 {

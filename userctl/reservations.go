@@ -9,27 +9,27 @@ import (
 	"sagent/userctl/internal/homes"
 )
 
-// lots knows which paths are spoken for.
-type lots struct {
-	passwd *accounts.Table
-	doomed func(home string) bool
-	owners map[string]string // by home; made on first use
+// homeReservations knows which paths are spoken for.
+type homeReservations struct {
+	passwd       *accounts.Table
+	beingDeleted func(home string) bool
+	owners       map[string]string // by home; made on first use
 	// planned has the real path of each new home, and of each directory that is made above one.
-	planned map[string]lot
+	planned map[string]reservedPath
 	// removed has the uids of the ledger's users who have no account; it is made on first use.
 	removed map[int]bool
 	// refused says of a home why its former user's keys could not be set aside.
 	refused map[string]error
 }
 
-type lot struct {
+type reservedPath struct {
 	user   string
 	isHome bool
 }
 
-func (l *lots) check(a Account, site homes.Site) error {
+func (l *homeReservations) check(a Account, site homes.Site) error {
 	if l.owners == nil {
-		l.owners, l.planned = map[string]string{}, map[string]lot{}
+		l.owners, l.planned = map[string]string{}, map[string]reservedPath{}
 		for row := range l.passwd.Rows() {
 			l.owners[path.Clean(row.Field(accounts.HomeField))] = row[0]
 		}
@@ -37,7 +37,7 @@ func (l *lots) check(a Account, site homes.Site) error {
 	const another = "choose another home"
 	if owner := l.owners[a.Home]; owner != "" && owner != a.Name {
 		return hint.With(fmt.Errorf("%s is the home of '%s'", a.Home, owner), another)
-	} else if l.doomed(a.Home) {
+	} else if l.beingDeleted(a.Home) {
 		return hint.With(fmt.Errorf("%s is being deleted", a.Home), "finish that with `sagent user recover`, or "+another)
 	}
 	for at := site.Location; at.Missing > 0; at = at.Parent() {
@@ -48,9 +48,9 @@ func (l *lots) check(a Account, site homes.Site) error {
 	return nil
 }
 
-func (l *lots) take(t homes.Task, site homes.Site) {
+func (l *homeReservations) take(t homes.Task, site homes.Site) {
 	l.owners[t.Path] = t.User
 	for at := site.Location; at.Missing > 0; at = at.Parent() {
-		l.planned[at.String()] = lot{t.User, at.Missing == site.Missing}
+		l.planned[at.String()] = reservedPath{t.User, at.Missing == site.Missing}
 	}
 }

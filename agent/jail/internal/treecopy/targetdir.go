@@ -14,10 +14,10 @@ import (
 // copier is what the workers of one copy share.
 type copier struct {
 	Options
-	ctx    context.Context
-	to     string
-	top    int
-	ledger ledger
+	ctx      context.Context
+	to       string
+	top      int
+	recorder recorder
 	// method is the first way to move data that has not been refused.
 	method atomic.Int32
 
@@ -25,16 +25,16 @@ type copier struct {
 	groups map[inode]*linkGroup
 }
 
-// blame gives an error of the target its path. Those of the source have theirs.
-func (c *copier) blame(path string, err error) error {
+// withPath gives an error of the target its path. Those of the source have theirs.
+func (c *copier) withPath(path string, err error) error {
 	if code, ok := err.(unix.Errno); ok { //nolint:errorlint // only a bare one lacks a path
 		return &fs.PathError{Op: "write", Path: filepath.Join(c.to, path), Err: code}
 	}
 	return err
 }
 
-// folder is a directory of the target.
-type folder struct {
+// targetDir is a directory of the target.
+type targetDir struct {
 	*copier
 	path string
 	fd   int // negative in a dry run, where it does not exist
@@ -56,13 +56,13 @@ func (aboveTop) visit(e *entry) error { return e.unreadable(unix.ENOTDIR) }
 func (aboveTop) leave(bool) error     { return nil }
 
 func (a aboveTop) enter(e *entry) (visitor, error) {
-	f := &folder{copier: a.copier, path: e.path}
+	f := &targetDir{copier: a.copier, path: e.path}
 	have, err := f.open(a.top, ".")
 	f.want, f.want.modified = have, e.modified
-	return f, a.blame(e.path, err)
+	return f, a.withPath(e.path, err)
 }
 
-func (f *folder) open(parent int, name string) (have metadata, err error) {
+func (f *targetDir) open(parent int, name string) (have metadata, err error) {
 	if f.fd, err = openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY, 0); err != nil || f.fresh {
 		return have, err
 	}
@@ -86,47 +86,47 @@ func (f *folder) open(parent int, name string) (have metadata, err error) {
 	return have, nil
 }
 
-func (f *folder) enter(e *entry) (visitor, error) {
+func (f *targetDir) enter(e *entry) (visitor, error) {
 	f.count(e)
 	attributes, err := e.attributes(-1)
 	if err != nil {
 		return nil, err
 	}
-	sub := &folder{copier: f.copier, path: e.path, fd: -1, want: metadata{e.status, attributes}, inherits: f.inherits}
+	sub := &targetDir{copier: f.copier, path: e.path, fd: -1, want: metadata{e.status, attributes}, inherits: f.inherits}
 	old, exists, err := f.lookUp(e)
 	switch {
 	case err != nil:
-		return nil, f.blame(e.path, err)
+		return nil, f.withPath(e.path, err)
 	case exists && e.mounted:
 		return nil, nil
 	case exists && (old.kind() != unix.S_IFDIR || old.mounted && f.Live): // that may be the pod's /dev, or a data volume
-		f.ledger.note(InTheWay, e.path)
+		f.recorder.note(InTheWay, e.path)
 		return nil, nil
 	case !exists:
-		f.ledger.note(Added, e.path)
+		f.recorder.note(Added, e.path)
 		if sub.fresh = true; f.DryRun {
 			return sub, nil
 		}
 		if err := again(func() error { return unix.Mkdirat(f.fd, e.name, e.permissions()|unix.S_IRWXU) }); err != nil {
-			return nil, f.blame(e.path, err)
+			return nil, f.withPath(e.path, err)
 		}
 	}
 	sub.mounted = old.mounted
 	have, err := sub.open(f.fd, e.name)
 	if err == nil && exists && !have.matches(sub.want) {
-		f.ledger.note(Adjusted, e.path)
+		f.recorder.note(Adjusted, e.path)
 	}
-	return sub, f.blame(e.path, err)
+	return sub, f.withPath(e.path, err)
 }
 
 // leave comes last, since each new name changes the time, and a mode may forbid one.
-func (f *folder) leave(whole bool) error {
+func (f *targetDir) leave(whole bool) error {
 	defer closeFD(f.fd)
 	if !whole {
 		return nil
 	}
 	for _, e := range f.symlinks {
-		if err := f.bring(e); err != nil {
+		if err := f.copyEntry(e); err != nil {
 			return err
 		}
 	}
@@ -136,23 +136,23 @@ func (f *folder) leave(whole bool) error {
 	h := handle{fd: f.fd}
 	have, err := h.metadata()
 	if err == nil {
-		err = f.dress(h, f.path, have, f.want)
+		err = f.setMetadata(h, f.path, have, f.want)
 	}
 	if err == nil && f.mounted && !f.NoFlush {
 		err = flushVolume(f.fd)
 	}
-	return f.blame(f.path, err)
+	return f.withPath(f.path, err)
 }
 
-func (f *folder) count(e *entry) {
+func (f *targetDir) count(e *entry) {
 	f.Done.Entries.Add(1)
 	if e.mounted {
-		f.ledger.noteMount(e.path)
+		f.recorder.noteMount(e.path)
 	}
 }
 
 // lookUp describes what the target has under e's name.
-func (f *folder) lookUp(e *entry) (old status, exists bool, err error) {
+func (f *targetDir) lookUp(e *entry) (old status, exists bool, err error) {
 	if f.fresh {
 		return old, false, nil
 	}

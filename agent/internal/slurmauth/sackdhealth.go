@@ -19,45 +19,45 @@ const (
 	silenceLimit = 15 * time.Second
 )
 
-// nurse is what the watch remembers about sackd itself.
-type nurse struct {
+// sackdHealth is what the watch remembers about sackd itself.
+type sackdHealth struct {
 	reload bool // sackd has yet to read a new key or config
-	// hindered means that the controller was away, or the key another, while sackd may have been fetching.
-	hindered    bool
-	silentSince time.Time
+	// fetchMayHaveFailed means that the controller was away, or the key another, while sackd may have been fetching.
+	fetchMayHaveFailed bool
+	silentSince        time.Time
 	// staleChecks counts the checks in a row at which sackd had another key.
 	staleChecks int
 }
 
-func (n *nurse) worried() bool {
+func (n *sackdHealth) needsCheck() bool {
 	return n.reload || (n.staleChecks > 0 && n.staleChecks <= 2) || !n.silentSince.IsZero()
 }
-func (n *nurse) controllerAway() { n.hindered = true }
-func (n *nurse) keyChanged()     { n.reload, n.hindered = true, true }
+func (n *sackdHealth) controllerWasDown() { n.fetchMayHaveFailed = true }
+func (n *sackdHealth) keyChanged()        { n.reload, n.fetchMayHaveFailed = true, true }
 
-// hurries reports, while the controller answers, whether to restart a sackd that has
+// shouldRestart reports, while the controller answers, whether to restart a sackd that has
 // no config yet, and would try again only after ten seconds. One that is merely slow is left alone.
-func (n *nurse) hurries(seen supervise.Status, asleep bool) bool {
+func (n *sackdHealth) shouldRestart(seen supervise.Status, awaitsRetry bool) bool {
 	if seen.State != supervise.Starting {
-		n.hindered = false
+		n.fetchMayHaveFailed = false
 		return false
 	}
-	if !asleep && (!n.hindered || time.Since(seen.Since) <= fetchTime) {
+	if !awaitsRetry && (!n.fetchMayHaveFailed || time.Since(seen.Since) <= fetchTime) {
 		return false
 	}
-	n.hindered, n.reload = false, false
+	n.fetchMayHaveFailed, n.reload = false, false
 	return true
 }
 
-// tend makes sure that a running sackd serves, and with the key in use. Asking
+// checkSackd makes sure that a running sackd serves, and with the key in use. Asking
 // first also makes SIGHUP safe: a sackd that answers has its handlers.
-func (w *watch) tend(ctx context.Context) {
-	w.reportFault(&w.sackdFault, w.examine(ctx))
+func (w *watch) checkSackd(ctx context.Context) {
+	w.reportFault(&w.sackdFault, w.probeSackd(ctx))
 }
 
-// examine forgives one miss of either kind, which a handover can cause.
-func (w *watch) examine(ctx context.Context) error {
-	n, seen := &w.nurse, w.Service().Status()
+// probeSackd forgives one miss of either kind, which a handover can cause.
+func (w *watch) probeSackd(ctx context.Context) error {
+	n, seen := &w.sackdHealth, w.Service().Status()
 	if seen.State != supervise.Running {
 		n.silentSince, n.staleChecks = time.Time{}, 0
 		return nil
@@ -87,18 +87,18 @@ func (w *watch) examine(ctx context.Context) error {
 	return nil
 }
 
-// tendWithController does what is safe only while the controller answers,
+// restartIfNeeded does what is safe only while the controller answers,
 // since a restarted sackd serves nothing until it has fetched its config.
-func (w *watch) tendWithController(ctx context.Context) {
+func (w *watch) restartIfNeeded(ctx context.Context) {
 	seen := w.Service().Status()
 	switch {
-	case w.nurse.hurries(seen, w.asleep.Load()):
+	case w.sackdHealth.shouldRestart(seen, w.awaitsRetry.Load()):
 		w.Service().Restart(seen)
-	case !w.nurse.silentSince.IsZero() && time.Since(w.nurse.silentSince) > silenceLimit:
+	case !w.sackdHealth.silentSince.IsZero() && time.Since(w.sackdHealth.silentSince) > silenceLimit:
 		w.Log.Warn("restarting the silent sackd")
-		w.nurse.silentSince = time.Time{}
+		w.sackdHealth.silentSince = time.Time{}
 		w.Service().Restart(seen)
-	case w.nurse.reload:
-		w.tend(ctx)
+	case w.sackdHealth.reload:
+		w.checkSackd(ctx)
 	}
 }

@@ -9,29 +9,29 @@ import (
 	"sagent/taskinfo/internal/binding"
 )
 
-// Seat is what a task, or a worker in one, takes of its node. It is small, since a summary keeps every one.
-type Seat struct {
-	rank    int // -1 if not known
-	cpus    cpuset.Set
-	need    int     // CPUs
-	gpu     string  // its only GPU, or ""
-	quota   float64 // 0 for none
-	handed  int     // the CPUs that Slurm gave the step on this node, or 0
-	peers   int     // the step's tasks on this node, or 0
-	launch  launch
-	worker  bool
-	inSlurm bool
-	amd     bool
-	// vague says that two GPUs may have that name, and sharing that the GPU is meant to be shared.
-	vague, sharing bool
+// Allocation is what a task, or a worker in one, takes of its node. It is small, since a summary keeps every one.
+type Allocation struct {
+	rank      int // -1 if not known
+	cpus      cpuset.Set
+	need      int     // CPUs
+	gpu       string  // its only GPU, or ""
+	quota     float64 // 0 for none
+	stepCPUs  int     // the CPUs that Slurm gave the step on this node, or 0
+	stepTasks int     // the step's tasks on this node, or 0
+	launch    launch
+	worker    bool
+	inSlurm   bool
+	amd       bool
+	// ambiguousGPU says that two GPUs may have that name, and sharing that the GPU is meant to be shared.
+	ambiguousGPU, sharing bool
 }
 
-// Seats returns one for each of a task's workers, or for the task.
-func Seats(t *binding.Task) (seats []Seat) {
+// Allocations returns one for each of a task's workers, or for the task.
+func Allocations(t *binding.Task) (allocations []Allocation) {
 	for _, p := range programs(t) {
-		s := Seat{
+		s := Allocation{
 			rank: *cmp.Or(t.Rank, new(-1)), cpus: p.CPUs, need: max(1, binding.Value(p.OMPThreads)), worker: len(t.Workers) > 0,
-			quota: binding.Value(t.CPUQuota), handed: binding.Value(t.CPUsOnNode), peers: binding.Value(t.NodeTasks),
+			quota: binding.Value(t.CPUQuota), stepCPUs: binding.Value(t.CPUsOnNode), stepTasks: binding.Value(t.NodeTasks),
 			inSlurm: t.Job != nil || t.Rank != nil, sharing: p.GPUSharing, amd: p.AMDGPU != "", launch: launchOf(p),
 		}
 		if !s.worker {
@@ -40,19 +40,19 @@ func Seats(t *binding.Task) (seats []Seat) {
 		if p.OMPPinned { // its mask says nothing of the room that it has
 			s.need = 1
 		}
-		s.gpu, s.vague = onlyGPU(p)
-		seats = append(seats, s)
+		s.gpu, s.ambiguousGPU = onlyGPU(p)
+		allocations = append(allocations, s)
 	}
-	return seats
+	return allocations
 }
 
 // onlyGPU never goes by index: under a device cgroup every task's GPU is 0.
-func onlyGPU(t *binding.Task) (name string, vague bool) {
+func onlyGPU(t *binding.Task) (name string, ambiguous bool) {
 	visible, named := t.Visible(), binding.Value(t.CUDAVisibleDevices)
 	switch {
 	case t.AMDGPU != "":
 		return t.AMDGPU, false
-	case bystander(t):
+	case seesGPUsUnasked(t):
 		return "", false
 	case (t.CUDAUnresolved || len(visible) == 1 && visible[0].UUID == nil) && len(named) > len("GPU-") && named[3] == '-' && !strings.Contains(named, ","):
 		return named, false

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// family is a program and all that it has started.
-type family struct {
+// processTree is a program and all that it has started.
+type processTree struct {
 	proc    string // the /proc in which members' ids count
 	members func() []int
 	signal  func(syscall.Signal)
@@ -20,7 +20,7 @@ type family struct {
 // grace is the time from SIGTERM to SIGKILL.
 const grace = 5 * time.Second
 
-func (f family) stop() {
+func (f processTree) stop() {
 	// These end a command, an interactive shell, and either when it is suspended.
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGCONT} {
 		f.signal(sig)
@@ -35,7 +35,7 @@ func (f family) stop() {
 
 // awaitOutput waits for what a command has left in the background with its
 // output open. sshd waits for that too, so it must still be possible to stop it.
-func (f family) awaitOutput(ctx context.Context, p program) error {
+func (f processTree) awaitOutput(ctx context.Context, p program) error {
 	var pipes []os.FileInfo
 	for _, stream := range p.stdio[1:] {
 		if info, err := stream.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 {

@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// readApart reads files in a child process, which it abandons when ctx ends.
+// readInChild reads files in a child process, which it abandons when ctx ends.
 // A thread would not do: while one is stuck in a driver, its process cannot
 // exit. The child is a bare fork, since starting a program would double the
 // cost of a task prolog. A file that cannot be read gives "".
-func readApart(ctx context.Context, paths []string) ([]string, error) {
+func readInChild(ctx context.Context, paths []string) ([]string, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}

@@ -11,34 +11,34 @@ import (
 // InspectorVariable is set in a step that inspects a job, and in its srun. They are no part of the job.
 const InspectorVariable = "SAGENT_INSPECTOR"
 
-// member is a running process, in its tree.
-type member struct {
+// treeProcess is a running process, in its tree.
+type treeProcess struct {
 	*process
 	stat
 	variables string // as it has them, whatever env says
-	parent    *member
-	children  []*member
+	parent    *treeProcess
+	children  []*treeProcess
 	inspector bool
 }
 
-// family returns the process and all below it.
-func (m *member) family() []*member {
-	all := []*member{m}
+// withDescendants returns the process and all below it.
+func (m *treeProcess) withDescendants() []*treeProcess {
+	all := []*treeProcess{m}
 	for i := 0; i < len(all); i++ {
 		all = append(all, all[i].children...)
 	}
 	return all
 }
 
-// members returns the live processes, parents first. env is nil in those of other users.
-func (g *gatherer) members() (members []*member) {
-	byPID := map[int]*member{}
+// liveProcesses returns the live processes, parents first. env is nil in those of other users.
+func (g *gatherer) liveProcesses() (members []*treeProcess) {
+	byPID := map[int]*treeProcess{}
 	for _, pid := range g.tree.Numbered("proc", "") {
 		s, ok := parseStat(g.tree.Read(procDir(pid) + "/stat"))
 		if !ok || s.zombie {
 			continue
 		}
-		m := &member{stat: s, process: &process{tree: g.tree, dir: procDir(pid), pid: pid, other: true}}
+		m := &treeProcess{stat: s, process: &process{tree: g.tree, dir: procDir(pid), pid: pid, other: true}}
 		if variables, err := g.tree.ReadFile(m.dir + "/environ"); err == nil {
 			m.variables, m.env = variables, parseEnvironment(variables)
 			m.inspector = m.env.text(InspectorVariable) != nil
@@ -52,24 +52,24 @@ func (g *gatherer) members() (members []*member) {
 		}
 	}
 	// Process ids wrap around, so only the start time puts parents first.
-	slices.SortFunc(members, func(a, b *member) int { return cmp.Or(cmp.Compare(a.started, b.started), a.pid-b.pid) })
+	slices.SortFunc(members, func(a, b *treeProcess) int { return cmp.Or(cmp.Compare(a.started, b.started), a.pid-b.pid) })
 	return members
 }
 
 // taskRoots returns the first process of each task.
-func (g *gatherer) taskRoots(job int, members []*member) (roots []*member) {
+func (g *gatherer) taskRoots(job int, members []*treeProcess) (roots []*treeProcess) {
 	// A part of a heterogeneous job has an id of its own, which only the daemons' titles show.
 	ownTask, _ := strconv.Atoi(os.Getenv("SLURM_TASK_PID"))
 	titleID := daemonOf(g.tree, ownTask).job
 	type taskID struct{ step, rank, leader string }
-	tasks, inJob := map[taskID]*member{}, map[*member]bool{}
+	tasks, inJob := map[taskID]*treeProcess{}, map[*treeProcess]bool{}
 	for _, m := range members {
 		switch {
 		case m.inspector:
 			continue
 		case inJob[m.parent]:
 			if m.env == nil || m.env.text("SLURM_JOB_ID") == nil { // it has cleared its variables, or written its title over them
-				m.env, m.nameless = m.parent.env, m.parent.nameless
+				m.env, m.lostVariables = m.parent.env, m.parent.lostVariables
 			}
 		case m.claims(job) || m.adopt(job, titleID):
 			// A process that has lost its parent still has its task's variables.
@@ -88,13 +88,13 @@ func (g *gatherer) taskRoots(job int, members []*member) (roots []*member) {
 }
 
 // claims reports whether the process's variables put it in the job, on this node. Several slurmd can share a machine.
-func (m *member) claims(job int) bool {
+func (m *treeProcess) claims(job int) bool {
 	return m.env != nil && m.env.value("SLURM_JOB_ID") == strconv.Itoa(job) && m.env.text("SLURM_TASK_PID") != nil &&
 		m.env.value("SLURMD_NODENAME") == os.Getenv("SLURMD_NODENAME")
 }
 
 // adopt gives a task that has lost Slurm's variables those that its daemon's title implies.
-func (m *member) adopt(job int, titleID string) bool {
+func (m *treeProcess) adopt(job int, titleID string) bool {
 	if m.env == nil || m.env.text("SLURM_JOB_ID") != nil || m.command == "slurmstepd" {
 		return false
 	}
@@ -102,7 +102,7 @@ func (m *member) adopt(job int, titleID string) bool {
 	if daemon.job == "" || daemon.job != titleID || daemon.step == "extern" {
 		return false
 	}
-	m.nameless, m.env = true, parseEnvironment(fmt.Sprintf("SLURM_JOB_ID=%d\x00SLURM_STEP_ID=%s\x00SLURM_TASK_PID=%d\x00SLURMD_NODENAME=%s\x00%s",
+	m.lostVariables, m.env = true, parseEnvironment(fmt.Sprintf("SLURM_JOB_ID=%d\x00SLURM_STEP_ID=%s\x00SLURM_TASK_PID=%d\x00SLURMD_NODENAME=%s\x00%s",
 		job, daemon.step, m.pid, os.Getenv("SLURMD_NODENAME"), m.variables))
 	return true
 }

@@ -31,15 +31,15 @@ const (
 	maxRemembered = 256
 )
 
-// chatter rates sackd's output, so that no error floods the log.
-type chatter struct {
+// logFilter rates sackd's output, so that no error floods the log.
+type logFilter struct {
 	mu   sync.Mutex
 	seen map[string]time.Time
 }
 
-func newChatter() *chatter { return &chatter{seen: map[string]time.Time{}} }
+func newLogFilter() *logFilter { return &logFilter{seen: map[string]time.Time{}} }
 
-func (c *chatter) level(line string) slog.Level {
+func (c *logFilter) level(line string) slog.Level {
 	level := slog.LevelWarn
 	switch {
 	case strings.Contains(line, "fatal:"):

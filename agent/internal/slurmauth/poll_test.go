@@ -45,7 +45,7 @@ func oldController(t *testing.T, key Key) controller {
 
 func TestAControllerThatHangsUpGetsTheNextKey(t *testing.T) {
 	for _, held := range []string{"old", "new"} {
-		s := survey{
+		s := poll{
 			controllers: []controller{oldController(t, plain(held))}, keys: []Key{plain("old"), plain("new")},
 			client: slurmrpc.Client{Version: slurmrpc.V2311, Lifetime: time.Minute},
 		}

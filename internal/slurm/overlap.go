@@ -13,9 +13,9 @@ import (
 	"syscall"
 )
 
-// Visit is a step that runs once on each node of a job. It takes no CPU, memory
+// OverlapStep is a step that runs once on each node of a job. It takes no CPU, memory
 // or GPU from the job's own steps, and its end does not touch them. It runs as the job's owner.
-type Visit struct {
+type OverlapStep struct {
 	Job Job
 	// Mark is a variable that is set in the step and in its srun.
 	Mark string
@@ -32,7 +32,7 @@ timeout 30 "$program" "$@" || echo "` + unanswered + `$SLURMD_NODENAME" >&2`
 )
 
 // Run hands the step's output to read.
-func (v Visit) Run(ctx context.Context, read func(io.Reader) error) error {
+func (v OverlapStep) Run(ctx context.Context, read func(io.Reader) error) error {
 	nodes := strconv.Itoa(v.Job.Nodes)
 	args := []string{
 		"--jobid=" + strconv.Itoa(v.Job.Leader), "--job-name=sagent-task-info", "--overlap", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1",
@@ -74,7 +74,7 @@ func (v Visit) Run(ctx context.Context, read func(io.Reader) error) error {
 
 // asOwner is for root. The owner can read that srun's environment and steer it,
 // so it gets none of root's variables, groups, open files or terminal.
-func (v Visit) asOwner(cmd *exec.Cmd) {
+func (v OverlapStep) asOwner(cmd *exec.Cmd) {
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains([]string{v.Mark, "PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"}, name)

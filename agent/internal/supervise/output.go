@@ -15,17 +15,17 @@ const (
 	quotedLines = 2
 )
 
-// transcript is the latest output of one run of a service.
-type transcript struct {
+// outputTail is the latest output of one run of a service.
+type outputTail struct {
 	mu    sync.Mutex
 	lines []string
 	ended chan struct{}
 }
 
-// transcribe passes each line of output to emit. It outlives the run when
+// followOutput passes each line of output to emit. It outlives the run when
 // descendants, such as SSH sessions, still hold the pipe.
-func transcribe(output *os.File, emit func(line string)) *transcript {
-	t := &transcript{ended: make(chan struct{})}
+func followOutput(output *os.File, emit func(line string)) *outputTail {
+	t := &outputTail{ended: make(chan struct{})}
 	go func() {
 		defer close(t.ended)
 		defer output.Close()
@@ -57,14 +57,14 @@ func withoutTime(line string) string {
 	return strings.TrimLeft(line[strings.IndexAny(line, "])")+1:], ": ")
 }
 
-func (t *transcript) keep(line string) {
+func (t *outputTail) keep(line string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lines = append(t.lines[max(0, len(t.lines)-keptLines+1):], line)
 }
 
 // final returns the run's last lines, after a moment for those in the pipe.
-func (t *transcript) final() []string {
+func (t *outputTail) final() []string {
 	select {
 	case <-t.ended:
 	case <-time.After(50 * time.Millisecond):
@@ -74,8 +74,8 @@ func (t *transcript) final() []string {
 	return slices.Clone(t.lines)
 }
 
-// lastWords quotes the end of a program's output, to follow how it ended.
-func lastWords(lines []string) string {
+// quoteLastLines quotes the end of a program's output, to follow how it ended.
+func quoteLastLines(lines []string) string {
 	if len(lines) == 0 {
 		return ""
 	}

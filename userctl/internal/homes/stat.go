@@ -23,8 +23,8 @@ type Site struct {
 // Exists reports whether the directory is there.
 func (s Site) Exists() bool { return s.Missing == 0 }
 
-// Survey looks at a home's path.
-func Survey(root *disk.Dir, path string) (Site, error) {
+// StatHome looks at a home's path.
+func StatHome(root *disk.Dir, path string) (Site, error) {
 	site, home, err := access{root: root, path: path}.openSite()
 	if home.Close(); errors.Is(err, fs.ErrPermission) {
 		// A volume that squashes root still shows whose home it is.
