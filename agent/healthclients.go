@@ -23,9 +23,10 @@ func (c *clients) track(conn net.Conn, state http.ConnState) {
 	defer c.mu.Unlock()
 	is := func(other net.Conn) bool { return other == conn }
 	c.silent, c.served = slices.DeleteFunc(c.silent, is), slices.DeleteFunc(c.served, is)
-	if state == http.StateActive {
+	switch state {
+	case http.StateActive:
 		c.served = append(c.served, conn)
-	} else if state == http.StateNew {
+	case http.StateNew:
 		c.silent = append(c.silent, conn)
 	}
 	for _, list := range []*[]net.Conn{&c.silent, &c.served} {
