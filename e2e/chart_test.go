@@ -82,6 +82,7 @@ loginsets: {login: {jail: {enabled: true}, env: [{name: NOTE, value: "$(HOME) $$
 		worker.sh("cat /shared/jail/root/.ssh/authorized_keys >/root/.ssh/authorized_keys")
 	}
 	r.worksUnderPolicies(login, controller, workers, []crossing{{workers[0], login}, {controller, login}, {login, workers[0]}, {controller, workers[1]}})
+	login.sh("chroot /mnt/jail usermod -aG sudo alice")
 	c.laptop.prints(aliceRuns("test -e /etc/soperator-jail-populated; sudo dpkg --configure -a; "+rootless), "0")
 }
 

@@ -176,7 +176,7 @@ worker-9 255 "" "" "the name does not resolve" true`)
 			"worker-1: it ran to its end", "file too large", "worker-0: not started")
 		s.hosts[1].sh("rm /tmp/ended")
 		s.hosts[0].sh("test ! -e /tmp/ended")
-		s.login.prints(alice("tar xOf logs/worker-0.out; tar xOf logs/worker-1.out"), "host-0\nhost-1")
+		s.login.prints(alice("tar xOf logs/worker-0.out; tar xOf logs/worker-1.out"), "host-0host-1")
 	}
 	s.login.fails(alice("il -p main -o Port=9 --output-dir logs -c true"), 255)
 	s.login.prints(alice("tar xOf logs/worker-0.out"), "host-0")

@@ -102,7 +102,7 @@ func failDNS(s *soakCluster, random *rand.Rand) (func() error, error) {
 	return func() error { return s.SetName(ctx, "controller", s.controllerNode.Address) }, s.SetName(ctx, "controller", netip.Addr{})
 }
 
-func (s *soakCluster) projectKey() error { return lab.Project(s.Path("secret"), "slurm.key", s.key) }
+func (s *soakCluster) projectKey() error { return lab.ProjectPrivate(s.Path("secret"), "slurm.key", s.key) }
 
 // rotateKey lasts from the change of the Secret to that of the cluster, or the other way round.
 func rotateKey(s *soakCluster, random *rand.Rand) (func() error, error) {
@@ -122,7 +122,7 @@ func corruptKey(s *soakCluster, random *rand.Rand) (func() error, error) {
 	if damaged == nil {
 		return s.projectKey, os.Remove(s.Path("secret", "slurm.key"))
 	}
-	return s.projectKey, lab.Project(s.Path("secret"), "slurm.key", damaged)
+	return s.projectKey, lab.ProjectPrivate(s.Path("secret"), "slurm.key", damaged)
 }
 
 // fillDisks fills /run and the account files' volume, and then has a config pushed.
