@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"sagent/internal/english"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -12,7 +13,7 @@ func fewerCPUs(t *binding.Task) *binding.Finding {
 	if has == 0 || has >= asked || t.OMPPinned {
 		return nil
 	}
-	return warning(FewerCPUs, fmt.Sprintf("The task has %s but asked for %d.", Count(has, "CPU"), asked), launchOf(t).ownCores(asked))
+	return warning(FewerCPUs, fmt.Sprintf("The task has %s but asked for %d.", english.Count(has, "CPU"), asked), launchOf(t).ownCores(asked))
 }
 
 func spansNUMA(t *binding.Task) *binding.Finding {
@@ -38,7 +39,7 @@ func tooManyThreads(t *binding.Task) *binding.Finding {
 	if has == 0 || threads <= has || t.OMPPinned {
 		return nil
 	}
-	return warning(TooManyThreads, fmt.Sprintf("OMP_NUM_THREADS starts %d threads on %s.", threads, Count(has, "CPU")),
+	return warning(TooManyThreads, fmt.Sprintf("OMP_NUM_THREADS starts %d threads on %s.", threads, english.Count(has, "CPU")),
 		fmt.Sprintf("Set `OMP_NUM_THREADS=%d`", has)+orMoreCPUs(t, threads))
 }
 
@@ -47,7 +48,7 @@ func tooManyProcesses(t *binding.Task) *binding.Finding {
 	if has == 0 || t.BusyProcesses <= has {
 		return nil
 	}
-	return warning(CPUsShared, fmt.Sprintf("%d busy processes of one task compete for %s.", t.BusyProcesses, Count(has, "CPU")),
+	return warning(CPUsShared, fmt.Sprintf("%d busy processes of one task compete for %s.", t.BusyProcesses, english.Count(has, "CPU")),
 		fmt.Sprint("Lower the task's processes to ", has)+orMoreCPUs(t, t.BusyProcesses))
 }
 

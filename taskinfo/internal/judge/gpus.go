@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sagent/internal/cpuset"
+	"sagent/internal/english"
 	"sagent/internal/gpu"
 	"sagent/taskinfo/internal/binding"
 )
@@ -57,7 +58,7 @@ func devicesInvalid(t *binding.Task) *binding.Finding {
 		return nil
 	}
 	return warning(DevicesInvalid,
-		fmt.Sprintf("CUDA drops %.80q from CUDA_VISIBLE_DEVICES; the task may open %s, counted from 0.", t.CUDADropped, Count(len(t.GPUs), "GPU")),
+		fmt.Sprintf("CUDA drops %.80q from CUDA_VISIBLE_DEVICES; the task may open %s, counted from 0.", t.CUDADropped, english.Count(len(t.GPUs), "GPU")),
 		launchOf(t).ownGPUs())
 }
 

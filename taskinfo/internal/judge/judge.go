@@ -96,14 +96,6 @@ func noteIf(harmless bool, f *binding.Finding) *binding.Finding {
 	return f
 }
 
-// Count writes "1 CPU" or "2 CPUs".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // Size writes bytes in the largest unit that suits them.
 func Size(bytes uint64) string {
 	value, units := float64(bytes), []string{"bytes", "KiB", "MiB", "GiB", "TiB"}

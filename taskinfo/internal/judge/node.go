@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sagent/internal/cpuset"
+	"sagent/internal/english"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -54,9 +55,9 @@ func Node(machine *binding.Machine, allocations []Allocation) (findings []bindin
 
 func countRanks(allocations []Allocation) string {
 	if allocations[0].worker {
-		return Count(len(allocations), "worker")
+		return english.Count(len(allocations), "worker")
 	}
-	return Count(len(allocations), "rank")
+	return english.Count(len(allocations), "rank")
 }
 
 // oneTask reports whether these are one task's workers, which srun cannot place.
@@ -83,7 +84,7 @@ func cpusShared(c overlapGroup, all int) *binding.Finding {
 		need += s.need
 	}
 	floating := c.parts == 1 && has >= need
-	message := fmt.Sprintf("%s compete for %s.", countRanks(c.allocations), Count(has, "CPU"))
+	message := fmt.Sprintf("%s compete for %s.", countRanks(c.allocations), english.Count(has, "CPU"))
 	if c.parts > 1 {
 		message = countRanks(c.allocations) + " have CPUs in common."
 	}
@@ -123,7 +124,7 @@ func gpuShared(allocations []Allocation, all int) *binding.Finding {
 	switch {
 	case !oneTask(allocations) || l.mpirun:
 	case l.gpus() > 0 && all > l.gpus():
-		fix = fmt.Sprintf("Lower the workers on a node to its %s, ask for one GPU for each, and leave CUDA_VISIBLE_DEVICES to Slurm.", Count(l.gpus(), "GPU"))
+		fix = fmt.Sprintf("Lower the workers on a node to its %s, ask for one GPU for each, and leave CUDA_VISIBLE_DEVICES to Slurm.", english.Count(l.gpus(), "GPU"))
 	default:
 		fix = fmt.Sprintf("Pass %s `--gpus-per-task=%d`, and leave CUDA_VISIBLE_DEVICES to Slurm.", l.command(), len(allocations))
 	}
@@ -158,6 +159,6 @@ func quotaLow(allocations []Allocation, groups []overlapGroup) *binding.Finding 
 	}
 	// Pods often leave a sliver of the node to the system.
 	return noteIf(!s.inSlurm || s.quota >= 0.95*float64(used), warning(QuotaLow,
-		fmt.Sprintf("A cgroup quota of %.4g throttles the %s in use on the node.", s.quota, Count(used, "CPU")),
-		fmt.Sprintf("Ask an admin to raise the pod's CPU limit to %d, or use at most %s on each node.", used, Count(max(1, int(s.quota)), "CPU"))))
+		fmt.Sprintf("A cgroup quota of %.4g throttles the %s in use on the node.", s.quota, english.Count(used, "CPU")),
+		fmt.Sprintf("Ask an admin to raise the pod's CPU limit to %d, or use at most %s on each node.", used, english.Count(max(1, int(s.quota)), "CPU"))))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"sagent/internal/english"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -69,12 +70,12 @@ func (r request) flags() string {
 func (l launch) limits(r request) (text string) {
 	switch {
 	case r.fewerTasks:
-		text = fmt.Sprintf(" The node has room for %s, so lower the number of tasks or add nodes.", Count(r.tasks, "task"))
+		text = fmt.Sprintf(" The node has room for %s, so lower the number of tasks or add nodes.", english.Count(r.tasks, "task"))
 	case r.fewerCPUs:
 		text = " More CPUs for each task do not fit, so lower the threads that a task starts."
 	}
 	if l.jobCPUs > 0 && r.tasks*r.cpus > l.jobCPUs && l.command() == "srun" {
-		text += fmt.Sprintf(" The job has only %s on the node, so inside sbatch or salloc ask for them there too.", Count(l.jobCPUs, "CPU"))
+		text += fmt.Sprintf(" The job has only %s on the node, so inside sbatch or salloc ask for them there too.", english.Count(l.jobCPUs, "CPU"))
 	}
 	return text
 }
@@ -99,7 +100,7 @@ func (l launch) mpirunLimits(cpus int) string {
 	if l.jobCPUs == 0 || l.tasks*cpus <= l.jobCPUs {
 		return ""
 	}
-	return fmt.Sprintf(" The job has only %s on the node, so lower the number of ranks or their threads.", Count(l.jobCPUs, "CPU"))
+	return fmt.Sprintf(" The job has only %s on the node, so lower the number of ranks or their threads.", english.Count(l.jobCPUs, "CPU"))
 }
 
 // ownGPUs is the fix for tasks that should each have a GPU to themselves.
@@ -114,7 +115,7 @@ func (l launch) ownGPUs() string {
 		return "Pass srun `--gpus-per-task=1`, or as many as a task uses, and leave CUDA_VISIBLE_DEVICES to Slurm. Lower the number of tasks if the job has fewer GPUs."
 	case l.tasks > gpus:
 		return fmt.Sprintf("Pass srun `--ntasks-per-node=%d --gpus-per-task=1`, and leave CUDA_VISIBLE_DEVICES to Slurm. The node has %s, so lower the number of tasks or add nodes.",
-			gpus, Count(gpus, "GPU"))
+			gpus, english.Count(gpus, "GPU"))
 	}
 	return "Pass srun `--gpus-per-task=1`, or as many as a task uses, and leave CUDA_VISIBLE_DEVICES to Slurm."
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"sagent/internal/english"
 	"sagent/taskinfo/internal/binding"
-	"sagent/taskinfo/internal/judge"
 	"sagent/taskinfo/internal/summary"
 )
 
@@ -21,7 +21,7 @@ func job(s *summary.Summary, draw func(p *page, kind, usual summary.Kind)) strin
 		steps += step.Count
 	}
 	if steps > 1 {
-		p.line(fmt.Sprintf("%s in %d steps", judge.Count(s.Tasks, "task"), steps))
+		p.line(fmt.Sprintf("%s in %d steps", english.Count(s.Tasks, "task"), steps))
 	}
 	const mostShown = 20
 	for i, step := range s.Steps {
@@ -59,7 +59,7 @@ func job(s *summary.Summary, draw func(p *page, kind, usual summary.Kind)) strin
 }
 
 func stepTitle(step summary.Step, steps int) string {
-	size := judge.Count(step.Tasks, "task") + " on " + judge.Count(step.NodeCount, "node")
+	size := english.Count(step.Tasks, "task") + " on " + english.Count(step.NodeCount, "node")
 	switch {
 	case step.Count > 1:
 		return fmt.Sprintf("Steps %s: %d alike on %s, each with %s, shown as the first",

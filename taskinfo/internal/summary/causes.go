@@ -17,7 +17,7 @@ func adviceOf(f binding.Finding) advice { return advice{f.Code, f.Severity, f.Me
 // cause is what the pieces of advice have in common that differ only in their numbers and quoted values.
 type cause struct{ code, severity, message string }
 
-// classified is a advice with its cause, and the numbers in its fix.
+// classified is advice with its cause, and the numbers in its fix.
 type classified struct {
 	advice
 	cause cause

@@ -20,7 +20,7 @@ type entry struct {
 	machine     *machine
 	rows        []Row
 	allocations []judge.Allocation
-	adviceCache []*classified
+	advice      []*classified
 }
 
 // slot is a task's place in its step. What is not known is -1.
@@ -52,7 +52,7 @@ func newEntry(t *binding.Task, m *machine, known adviceCache) *entry {
 		if dropped && f.Code == judge.NoGPU {
 			continue
 		}
-		e.adviceCache = append(e.adviceCache, known.intern(adviceOf(f)))
+		e.advice = append(e.advice, known.intern(adviceOf(f)))
 	}
 	return e
 }

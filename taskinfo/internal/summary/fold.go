@@ -194,7 +194,7 @@ func (f *folder) judgeNode(node []*entry, told *causes) (codes []string) {
 	allocations := make([]judge.Allocation, 0, len(node))
 	for _, e := range node {
 		allocations = append(allocations, e.allocations...)
-		for _, v := range e.adviceCache {
+		for _, v := range e.advice {
 			told.add(v, e.node, e.rank)
 			codes = append(codes, v.code)
 		}
