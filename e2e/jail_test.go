@@ -95,7 +95,7 @@ func TestSharedJail(t *testing.T) {
 		jailStep{"second pod", secondPodSharesAll}, jailStep{"main command", mainCommandIsJailed}, jailStep{"directory", directoryUserLogsIn},
 		jailStep{"restart", restartsStackNothing}, jailStep{"bad starts", badStartsSayWhy},
 		jailStep{"no cgroup", limitsAreOffWithoutACgroup}, jailStep{"metrics", metricsFollowThePod},
-		jailStep{"200 logins", manyLoginsLeaveNothing}, jailStep{"drain", drainWaitsForPeople},
+		jailStep{"200 logins", manyLoginsLeaveNothing}, jailStep{"holder", holderIsReplaced}, jailStep{"drain", drainWaitsForPeople},
 	)
 }
 
@@ -408,4 +408,16 @@ func drainWaitsForPeople(j jailed, login node) {
 	s.endsWell()
 	login.exits(0)
 	inOrder(j.t, login.log(), "draining", "no session is left", "sshd stopped", "sackd stopped")
+}
+
+func holderIsReplaced(j jailed, login node) {
+	const holder = `$(readlink /run/sagent/jail | cut -d/ -f3)`
+	s := j.connect("cat")
+	login.sh("kill -STOP " + holder)
+	login.awaitStatus("the jail's volume does not answer")
+	login.sh("kill -KILL " + holder)
+	login.awaitStatus(`"state":"ready","ready":true`)
+	j.laptop.await(aliceRuns(`grep hooked /opt/site/proof && sinfo && ! cat /run/secrets/slurm/slurm.key`))
+	s.isAlive()
+	s.endsWell()
 }
