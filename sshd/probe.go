@@ -1,6 +1,7 @@
 package sshd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,24 +45,16 @@ var errExchanged = errors.New("key exchange done")
 // Probe succeeds if any of the listeners answers. It tries IPv4 first, since
 // IPv6 has only one loopback address.
 func (p *Prober) Probe(ctx context.Context, listeners []netip.AddrPort) error {
+	ipv4First := func(a, b netip.AddrPort) int { return a.Addr().BitLen() - b.Addr().BitLen() }
 	var first error
-	for _, wantIPv4 := range []bool{true, false} {
-		for _, target := range listeners {
-			if target.Addr().Is4() != wantIPv4 {
-				continue
-			}
-			err := p.exchange(ctx, target)
-			if err == nil {
-				return nil
-			} else if first == nil {
-				first = err
-			}
+	for _, target := range slices.SortedStableFunc(slices.Values(listeners), ipv4First) {
+		err := p.exchange(ctx, target)
+		if err == nil {
+			return nil
 		}
+		first = cmp.Or(first, err)
 	}
-	if first == nil {
-		return errors.New("sshd has no listen address")
-	}
-	return first
+	return cmp.Or(first, errors.New("sshd has no listen address"))
 }
 
 func (p *Prober) exchange(ctx context.Context, target netip.AddrPort) error {

@@ -2,6 +2,7 @@ package sshd
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -51,9 +52,7 @@ type Source struct {
 func NewSource(configFile, hostKeyDir string, args []string) Source {
 	s := Source{hostKeyDir: hostKeyDir, etcDir: etcDir, stockConfig: stockConfig}
 	s.sortArgs(args)
-	if configFile != "" {
-		s.configFile = configFile
-	}
+	s.configFile = cmp.Or(configFile, s.configFile)
 	return s
 }
 
@@ -123,10 +122,7 @@ func (s Source) readMain() (name string, text []byte, err error) {
 	case s.saved != nil:
 		return s.saved.Main.Origin, s.saved.Main.Text, nil
 	}
-	name = s.configFile
-	if name == "" {
-		name = s.etcDir + "/sshd_config"
-	}
+	name = cmp.Or(s.configFile, s.etcDir+"/sshd_config")
 	text, err = textfile.ReadFile(name, maxFileSize)
 	if s.configFile == "" && (errors.Is(err, fs.ErrNotExist) || (err == nil && s.isStock(text))) {
 		return builtIn, s.builtInConfig(), nil

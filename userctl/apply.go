@@ -1,7 +1,6 @@
 package userctl
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -49,9 +48,7 @@ func ParseTeam(name string, data []byte) (*Team, error) {
 
 // Encode returns a team file of that name, which is JSON unless the extension says otherwise.
 func (t *Team) Encode(name string) ([]byte, error) {
-	var out bytes.Buffer
-	err := t.file.Write(&out, cmp.Or(team.FormatOfName(name), team.JSON))
-	return out.Bytes(), err
+	return t.file.Encode(cmp.Or(team.FormatOfName(name), team.JSON))
 }
 
 // Check returns a *TeamError with the problems that the file has whatever the accounts are.

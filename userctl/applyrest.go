@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sagent/userctl/internal/journal"
+	"sagent/userctl/internal/sets"
 	"sagent/userctl/internal/team"
 )
 
@@ -67,12 +68,9 @@ func (s *Applied) add(more Result) {
 	s.Warnings = mergeWarnings(s.Warnings, more.Warnings)
 }
 
+// mergeWarnings has each warning once.
 func mergeWarnings(first, more []string) []string {
-	seen := make(map[string]bool, len(first))
-	return slices.DeleteFunc(slices.Concat(first, more), func(text string) bool {
-		defer func() { seen[text] = true }()
-		return seen[text]
-	})
+	return sets.Difference(slices.Concat(first, more), nil)
 }
 
 // teamRun is what the passes over one file have found out.

@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
 	"sagent/userctl/internal/disk"
 	"sagent/userctl/internal/homes"
 	"sagent/userctl/internal/journal"
+	"sagent/userctl/internal/sets"
 )
 
 // commit carries out one change. What lets someone in is all or nothing. What
@@ -96,7 +98,7 @@ func (c *commit) commitLocksOnly(ctx context.Context, failed *draft, err error) 
 		}
 	}
 	result := Result{revocations: failed.result.revocations}
-	if locks+others+len(failed.homeTasks) == 0 && len(c.done) > 0 && isFull(err) {
+	if locks+others+len(failed.homeTasks) == 0 && len(c.done) > 0 && accounts.IsFull(err) {
 		result.Warnings = append(slices.Clip(failed.result.Warnings), fmt.Sprintf("the keys are removed, but the ledger names them until an apply can write it: %v", err))
 		return c.report(result, nil)
 	}
@@ -125,22 +127,12 @@ func (r Result) withoutLocks(failed *draft, err error) Result {
 
 // report adds what was done before the commit, which a second plan no longer sees.
 func (c *commit) report(r Result, err error) (Result, error) {
-	r.Changes, r.Warnings = withEarlier(c.done, r.Changes), withEarlier(c.setAside, r.Warnings)
+	r.Changes = append(sets.Difference(c.done, r.Changes), r.Changes...)
+	r.Warnings = append(sets.Difference(c.setAside, r.Warnings), r.Warnings...)
 	if len(c.done) > 0 && errors.Is(err, context.Canceled) && hint.Of(err) == "" {
 		err = hint.With(fmt.Errorf("it was interrupted, and only some keys have changed: %w", err), "run it again")
 	}
 	return r.withKept(err)
-}
-
-func withEarlier[T comparable](earlier, later []T) []T {
-	if len(earlier) == 0 {
-		return later
-	}
-	repeated := make(map[T]bool, len(later))
-	for _, item := range later {
-		repeated[item] = true
-	}
-	return slices.Concat(slices.DeleteFunc(slices.Clone(earlier), func(item T) bool { return repeated[item] }), later)
 }
 
 // withKept makes keys that stay the error, or beside another error a warning.

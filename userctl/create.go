@@ -22,9 +22,8 @@ type Account struct {
 	UID, GID int
 	Home     string
 	// Groups are those of the request that exist.
-	Groups   []string
-	Warnings []string
-	Shell    string
+	Groups []string
+	Shell  string
 	// Keyless is true if neither a password nor a key lets the user in from outside.
 	Keyless bool
 }
@@ -67,7 +66,6 @@ func (m Manager) Create(ctx context.Context, r Request) (a Account, result Resul
 	} else if err != nil {
 		return Account{}, result, fmt.Errorf("cannot create the user %q: %w", r.Name, err)
 	}
-	a.Warnings = result.Warnings
 	return a, result, nil
 }
 
@@ -150,7 +148,7 @@ func (d *draft) expect(r Request, search idSearch) {
 		}
 	}
 	if r.UID == nil {
-		d.ids.expect(search, search.first)
+		d.ids.expect(search, search.First)
 	}
 }
 

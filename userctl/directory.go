@@ -14,6 +14,7 @@ import (
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/sets"
 )
 
 // database is one of NSS's.
@@ -101,7 +102,7 @@ func (d *directory) knows(db database, key string) bool {
 }
 
 func (d *directory) load() {
-	keys := slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(d.queue, d.hasAnswer))))
+	keys := sets.Union(slices.DeleteFunc(d.queue, d.hasAnswer))
 	d.queue = nil
 	var errs [2]error
 	var asking sync.WaitGroup

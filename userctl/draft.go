@@ -34,7 +34,7 @@ type draft struct {
 	subGIDs          subordinatePool
 	homeReservations homeReservations
 	// subordinates are the blocks of both files as they were read, made on first use.
-	subordinates *blockIndex
+	subordinates blockIndex
 	visits       map[homes.Query]homes.Visit // homes that were read ahead
 	// A group's line can be long, so it is rewritten once, at the end.
 	joins, leaves map[string][]string
@@ -52,11 +52,6 @@ func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *direct
 	}
 	d.ids.isUnfit = func(id int) bool { return p.isSystem(id) || d.subordinateOwner(id) != "" }
 	return d
-}
-
-func (d *draft) usePod(pod Pod) {
-	d.ids.pod = pod
-	d.ids.homeOwners = func() []int { return homes.Owners(d.root, d.policy.homes) }
 }
 
 func today() int { return int(time.Now().Unix() / 86400) }
@@ -77,9 +72,12 @@ func (d *draft) warnOnce(text string) {
 	}
 }
 
-// find returns a local user.
+// account returns a local user, or nil.
+func (d *draft) account(name string) *Account { return accountOf(d.files.Passwd.Find(name)) }
+
+// find is account, with an error in place of nil.
 func (d *draft) find(name string) (*Account, error) {
-	if a := accountOf(d.files.Passwd.Find(name)); a != nil {
+	if a := d.account(name); a != nil {
 		return a, nil
 	} else if d.directory.knows(passwdDB, name) {
 		return nil, hint.With(fmt.Errorf("'%s' is a user of the directory service", name), "change the account there")

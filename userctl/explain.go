@@ -9,6 +9,7 @@ import (
 
 	"sagent/internal/hint"
 	"sagent/internal/textfile"
+	"sagent/userctl/internal/accounts"
 )
 
 // explain gives a failure of the file system its next step.
@@ -16,7 +17,7 @@ func explain(err error) error {
 	switch {
 	case err == nil, hint.Of(err) != "":
 		return err
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case accounts.IsFull(err):
 		return hint.With(err, "make room on that volume, and try again")
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		return hint.With(err, "run as root, on a volume that is writable and does not squash root")

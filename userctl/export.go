@@ -1,7 +1,6 @@
 package userctl
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -39,17 +38,17 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 		return nil, fmt.Errorf("cannot export the users: %w", err)
 	}
 	file, more := file.Exportable()
-	var text bytes.Buffer
-	if err := file.Write(&text, team.Format(format)); err != nil {
+	text, err := file.Encode(team.Format(format))
+	if err != nil {
 		return nil, err
 	}
 	// A sheet has no way to say that a user's name is not a header, or a total.
-	if again, err := team.Parse("."+format, text.Bytes()); err != nil {
+	if again, err := team.Parse("."+format, text); err != nil {
 		return nil, hint.With(fmt.Errorf("apply would refuse the export: %w", err), "export one --source at a time")
 	} else if len(again.Problems) > 0 {
 		return nil, hint.With(fmt.Errorf("apply would refuse the export, in line %d: %w", again.Problems[0].Line, again.Problems[0].Err), "use --format yaml")
 	}
-	_, err = text.WriteTo(w)
+	_, err = w.Write(text)
 	return append(warnings, more...), err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/sets"
 )
 
 // grantKeys returns the fingerprints that are now the source's: all that the
@@ -13,12 +14,12 @@ import (
 // of; the home knows what earlier containers and other replicas granted.
 func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, inLedger []string, adopted bool) (granted []string) {
 	recorded, onRecord := h.ring.Grants[p.Source]
-	before, grant := union(inLedger, recorded), homes.Grant{Source: p.Source}
+	before, grant := sets.Union(inLedger, recorded), homes.Grant{Source: p.Source}
 	if adopted || !onRecord {
 		grant.Succeeds = p.predecessors(h, inLedger)
 	}
 	if former, ok := h.ring.Grants[p.FormerSource]; ok && p.FormerSource != "" && p.FormerSource != p.Source {
-		before, grant.Succeeds = union(before, former), union(grant.Succeeds, []string{p.FormerSource})
+		before, grant.Succeeds = sets.Union(before, former), sets.Union(grant.Succeeds, []string{p.FormerSource})
 	}
 	shared := p.grantedByOthers(h, grant.Succeeds)
 	for _, key := range wanted {
@@ -27,7 +28,7 @@ func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, inLedger []strin
 		}
 		p.authorize(h, key)
 	}
-	granted = union(fingerprints(wanted))
+	granted = sets.Union(keys.Fingerprints(wanted))
 	for _, fingerprint := range before {
 		switch other := shared[fingerprint]; {
 		case slices.Contains(granted, fingerprint):
@@ -47,7 +48,7 @@ func (p *teamPlan) grantKeys(wanted []keys.Public, h *homePlan, inLedger []strin
 // predecessors are the sources whose keys the ledger has handed on to this one.
 func (p *teamPlan) predecessors(h *homePlan, inLedger []string) (sources []string) {
 	for source, granted := range h.ring.Grants {
-		if source != p.Source && len(granted) > 0 && !slices.ContainsFunc(granted, func(key string) bool { return !slices.Contains(inLedger, key) }) {
+		if source != p.Source && len(granted) > 0 && sets.IsSubset(granted, inLedger) {
 			sources = append(sources, source)
 		}
 	}
@@ -66,9 +67,4 @@ func (p *teamPlan) grantedByOthers(h *homePlan, except []string) map[string]stri
 		}
 	}
 	return sources
-}
-
-// grantFirstKeys is grantKeys for a new account, whose home may be older.
-func (p *teamPlan) grantFirstKeys(wanted *[]keys.Public, h *homePlan, inLedger []string) (granted []string) {
-	return p.grantKeys(orZero(wanted), h, inLedger, false)
 }

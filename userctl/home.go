@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -117,7 +118,7 @@ func (r Request) pair() keys.Type {
 	if !r.InternalKey {
 		return ""
 	}
-	return cmp.Or(r.InternalKeyType, pairTypes()[0])
+	return cmp.Or(r.InternalKeyType, defaultPairType)
 }
 
 // addHomeAndKeys adds a new user's home and keys to the draft.
@@ -135,13 +136,9 @@ func (d *draft) addHomeAndKeys(h *homePlan, r newUser) {
 	if r.grant != nil {
 		r.grant(h)
 	}
-	given := map[string]bool{}
-	for _, key := range r.Keys {
-		given[key.Fingerprint()] = true
-	}
-	others := 0
+	given, others := keys.Fingerprints(r.Keys), 0
 	for _, old := range h.ring.Authorized() {
-		if !given[old.Fingerprint()] && !isInternal(h.User, old) {
+		if !slices.Contains(given, old.Fingerprint()) && !isInternal(h.User, old) {
 			others++
 		}
 	}

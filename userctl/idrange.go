@@ -40,6 +40,8 @@ func ParseIDRange(text string) (IDRange, error) {
 // IsSet is false for the zero value.
 func (r IDRange) IsSet() bool { return r != IDRange{} }
 
+func (r IDRange) has(id int) bool { return id >= r.First && id <= r.Last }
+
 func (r IDRange) String() string {
 	if !r.IsSet() {
 		return ""

@@ -8,17 +8,13 @@ import (
 	"sagent/userctl/internal/accounts"
 )
 
-type idRange struct{ first, last int }
-
-func (r idRange) has(id int) bool { return id >= r.first && id <= r.last }
-
 // idSearch is a range, and whether an id from it must be free as a uid, a gid or both.
 type idSearch struct {
-	idRange
+	IDRange
 	uid, gid bool
 }
 
-func (s idSearch) isForSystem() bool { return s.last < firstPersonID }
+func (s idSearch) isForSystem() bool { return s.Last < firstPersonID }
 
 // idPool hands out ids that neither the files nor the directory have.
 type idPool struct {
@@ -41,7 +37,7 @@ type idPool struct {
 // takes its id there too if the accounts are the pod's own, since each image numbers those in its own way.
 func (p *idPool) inRange(s idSearch) idSearch {
 	if p.pod.IDs.IsSet() && (!s.isForSystem() || p.pod.Own) {
-		s.idRange = idRange{p.pod.IDs.First, p.pod.IDs.Last}
+		s.IDRange = p.pod.IDs
 		p.reserveHomeOwners()
 	}
 	return s
@@ -83,7 +79,7 @@ func (p *idPool) isCandidate(s idSearch, id int) bool {
 // since a directory's ids tend to come in runs.
 func (p *idPool) expect(s idSearch, from int) {
 	s = p.inRange(s)
-	for id, n := max(from, s.first), 0; id <= s.last && n < p.demand; id++ {
+	for id, n := max(from, s.First), 0; id <= s.Last && n < p.demand; id++ {
 		if p.isCandidate(s, id) {
 			p.directory.expect(strconv.Itoa(id))
 			n++
@@ -100,7 +96,7 @@ func (p *idPool) take(s idSearch) (int, error) {
 				"or give the id, with --uid or a team file's uid and group_ids")
 	}
 	s = p.inRange(s)
-	for id := max(s.first, p.next[s]); id <= s.last; id++ {
+	for id := max(s.First, p.next[s]); id <= s.Last; id++ {
 		if !p.isCandidate(s, id) {
 			continue
 		}
@@ -112,7 +108,7 @@ func (p *idPool) take(s idSearch) (int, error) {
 			return id, nil
 		}
 	}
-	p.next[s] = s.last + 1
+	p.next[s] = s.Last + 1
 	if p.pod.IDs.IsSet() && !s.isForSystem() {
 		return 0, hint.With(errors.New("no id is free in the range "+p.pod.IDs.String()), "give the id, or widen --id-range, which is the chart's idRange")
 	}

@@ -82,7 +82,7 @@ func (m Manager) RemoveKeys(ctx context.Context, name string, which []string) (R
 
 func pickKey(all []keys.Public, user, label string) (fingerprint string, err error) {
 	matches := slices.DeleteFunc(slices.Clone(all), func(key keys.Public) bool {
-		return label == "" || (key.Comment() != label && key.Fingerprint() != fingerprintPrefix+strings.TrimPrefix(label, fingerprintPrefix))
+		return label == "" || (key.Comment() != label && key.Fingerprint() != keys.FingerprintPrefix+strings.TrimPrefix(label, keys.FingerprintPrefix))
 	})
 	next := "`sagent user show " + user + "` lists the fingerprints"
 	switch len(matches) {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sagent/sshd/keys"
 	"sagent/userctl/internal/accounts"
 )
 
@@ -35,15 +36,13 @@ type ledgerEntry struct {
 
 func (e ledgerEntry) isInactive() bool { return e.standing == pruned && e.inactive }
 
-const fingerprintPrefix = "SHA256:"
-
 func parseEntry(row accounts.Row) ledgerEntry {
 	e := ledgerEntry{row.Field(0), row.ID(1), row.Field(2), standing(row.Field(3)), row.List(4), row.List(5), row.Field(6), false}
 	if e.standing == inactiveText {
 		e.standing, e.inactive = pruned, true
 	}
 	for i := range e.keys {
-		e.keys[i] = fingerprintPrefix + e.keys[i]
+		e.keys[i] = keys.FingerprintPrefix + e.keys[i]
 	}
 	return e
 }
@@ -57,11 +56,11 @@ func entryOf(files *accounts.Files, a *Account) ledgerEntry {
 }
 
 func (e ledgerEntry) row() accounts.Row {
-	keys := strings.ReplaceAll(strings.Join(e.keys, ","), fingerprintPrefix, "")
+	granted := strings.ReplaceAll(strings.Join(e.keys, ","), keys.FingerprintPrefix, "")
 	if e.isInactive() {
 		e.standing = inactiveText
 	}
-	return accounts.Row{e.name, strconv.Itoa(e.uid), e.source, string(e.standing), strings.Join(e.groups, ","), keys, e.expiry}
+	return accounts.Row{e.name, strconv.Itoa(e.uid), e.source, string(e.standing), strings.Join(e.groups, ","), granted, e.expiry}
 }
 
 // remember stores an existing user's entry, if it says anything.

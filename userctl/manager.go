@@ -172,7 +172,8 @@ func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *direc
 		return nil, err
 	}
 	d := newDraft(root.WithGroups(homes.GroupsIn(files)), files, p, directory, beingDeleted)
-	d.usePod(m.Pod)
+	d.ids.pod = m.Pod
+	d.ids.homeOwners = func() []int { return homes.Owners(root, p.homes) }
 	// Whatever was planned without the directory's answers is void.
 	if err := plan(d); err != nil || directory.err != nil {
 		return nil, cmp.Or(directory.err, err)
@@ -184,7 +185,7 @@ func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *direc
 
 func (m Manager) counter(total int) func() {
 	if m.Progress == nil {
-		return nil
+		return func() {}
 	}
 	var mu sync.Mutex
 	done := 0

@@ -16,7 +16,7 @@ import (
 
 // planUser plans all about one member of a team but their groups, and returns their entry for the ledger.
 func (p *teamPlan) planUser(m team.Member) (ledgerEntry, error) {
-	a := accountOf(p.files.Passwd.Find(m.Name))
+	a := p.account(m.Name)
 	if a == nil {
 		return p.createMember(m)
 	}
@@ -42,7 +42,7 @@ func (p *teamPlan) planUser(m team.Member) (ledgerEntry, error) {
 
 // planInactive creates nobody, and grants nothing.
 func (p *teamPlan) planInactive(m team.Member) error {
-	a := accountOf(p.files.Passwd.Find(m.Name))
+	a := p.account(m.Name)
 	if a == nil {
 		return nil
 	}
@@ -91,7 +91,7 @@ func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 	if err := p.checkNewName("user", m.Name, p.foldedUsers); err != nil {
 		return ledgerEntry{}, err
 	} else if m.UID != nil && p.policy.isSystem(*m.UID) {
-		return ledgerEntry{}, hint.With(fmt.Errorf("the uid %d is kept for system accounts", *m.UID), "use one from "+strconv.Itoa(p.policy.users.first)+" up")
+		return ledgerEntry{}, hint.With(fmt.Errorf("the uid %d is kept for system accounts", *m.UID), "use one from "+strconv.Itoa(p.policy.users.First)+" up")
 	} else if p.directory.knows(passwdDB, m.Name) {
 		return ledgerEntry{}, hint.With(fmt.Errorf("'%s' is a user of the directory service", m.Name), "take them out of the file, or choose another name")
 	}
@@ -106,7 +106,7 @@ func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 			p.requireColumn(team.Keys)
 		}
 		if m.Keys != nil {
-			entry.keys = p.grantFirstKeys(m.Keys, h, entry.keys)
+			entry.keys = p.grantKeys(*m.Keys, h, entry.keys, false)
 		}
 	}
 	a, err := p.create(r)
@@ -121,9 +121,9 @@ func orZero[T any](value *T) (zero T) {
 	return *value
 }
 
-// reserveHomeOwners is for homes that have outlived their accounts, as on the
+// reserveOldHomes is for homes that have outlived their accounts, as on the
 // volume of a restarted pod. Each owner's uid goes to the user of that home, or to nobody.
-func (p *teamPlan) reserveHomeOwners(fresh []team.Member) {
+func (p *teamPlan) reserveOldHomes(fresh []team.Member) {
 	p.oldHomes, p.homeUIDs, p.removed = map[string]homes.Site{}, map[int]string{}, map[int]string{}
 	for row := range p.files.Ledger.Rows() {
 		if entry := parseEntry(row); !p.hasAccount(entry) {
@@ -139,9 +139,7 @@ func (p *teamPlan) reserveHomeOwners(fresh []team.Member) {
 			p.reserve(site.UID)
 		}
 	}
-	for _, uid := range homes.Owners(p.root, p.policy.homes) {
-		p.ids.reserved[uid] = true
-	}
+	p.ids.reserveHomeOwners()
 }
 
 // keepHomeUID gives a new user the uid that their home has, which needs no range. Nobody else gets it.
@@ -298,7 +296,7 @@ func (p *teamPlan) moveHome(m team.Member, a *Account) (*homePlan, error) {
 		switch {
 		case isInternal(a.Name, key):
 			if m.InternalSSH == nil && h.Pair == "" {
-				p.addInternalKey(h, pairTypes()[0])
+				p.addInternalKey(h, defaultPairType)
 			}
 		case m.Keys == nil || !slices.Contains(granted, key.Fingerprint()):
 			p.authorize(h, key)
@@ -337,6 +335,6 @@ func (p *teamPlan) planInternalKey(m team.Member, h *homePlan) {
 			p.revoke(h, key.Fingerprint())
 		}
 	} else if len(internal) == 0 {
-		p.addInternalKey(h, pairTypes()[0])
+		p.addInternalKey(h, defaultPairType)
 	}
 }

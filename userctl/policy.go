@@ -18,9 +18,9 @@ const (
 
 // policy is the site's choices in login.defs and adduser.conf.
 type policy struct {
-	users, systemUsers, groups idRange
+	users, systemUsers, groups IDRange
 	// useraddUsers is login.defs' own range, outside which nobody gets subordinate ids.
-	useraddUsers             idRange
+	useraddUsers             IDRange
 	subUIDs, subGIDs         subordinateRule
 	setgidHomes              bool
 	homeMode, systemHomeMode int
@@ -37,10 +37,10 @@ type policy struct {
 
 // defaultPolicy is Debian's.
 func defaultPolicy() policy {
-	subordinates := subordinateRule{ids: idRange{100000, 600100000}, count: 65536}
+	subordinates := subordinateRule{ids: IDRange{100000, 600100000}, count: 65536}
 	return policy{
-		users: idRange{1000, 59999}, systemUsers: idRange{100, 999}, groups: idRange{1000, 59999},
-		useraddUsers: idRange{1000, 60000}, subUIDs: subordinates, subGIDs: subordinates,
+		users: IDRange{1000, 59999}, systemUsers: IDRange{100, 999}, groups: IDRange{1000, 59999},
+		useraddUsers: IDRange{1000, 60000}, subUIDs: subordinates, subGIDs: subordinates,
 		homeMode: 0o700, systemHomeMode: 0o755,
 		homes: "/home", shell: "/bin/bash", skel: "/etc/skel", skelIgnore: `\.(dpkg|ucf)-(old|new|dist|save)$`,
 		ownGroups: true, commonGroup: "users", extraGroups: "users",
@@ -50,7 +50,7 @@ func defaultPolicy() policy {
 // isSystem tells services from people. Debian keeps 60000 to 65535 for the
 // former, and ids above that are often a company's own.
 func (p policy) isSystem(id int) bool {
-	return id == 0 || (!p.users.has(id) && (id < 1000 || idRange{60000, 65535}.has(id)))
+	return id == 0 || (!p.users.has(id) && (id < 1000 || IDRange{60000, 65535}.has(id)))
 }
 
 func (p policy) homeOf(user, group string) string {

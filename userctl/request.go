@@ -34,8 +34,7 @@ type Request struct {
 	InternalKeyType keys.Type
 }
 
-// pairTypes are the kinds of internal key. The first is the default.
-func pairTypes() []keys.Type { return []keys.Type{keys.ECDSA, keys.Ed25519, keys.RSA} }
+const defaultPairType = keys.ECDSA
 
 // Validate checks what can be checked without the account files.
 func (r Request) Validate() error {
@@ -55,7 +54,7 @@ func (r Request) Validate() error {
 		return err
 	case r.GID != nil && r.Group != "":
 		return hint.With(errors.New("both a gid and a group are given"), "use only one of --gid and --ingroup")
-	case r.InternalKeyType != "" && !slices.Contains(pairTypes(), r.InternalKeyType):
+	case r.InternalKeyType != "" && !slices.Contains([]keys.Type{keys.ECDSA, keys.Ed25519, keys.RSA}, r.InternalKeyType):
 		return hint.With(fmt.Errorf("%q is no type of key", r.InternalKeyType), "use ecdsa, ed25519 or rsa")
 	}
 	return nil

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 
 	"sagent/internal/hint"
-	"sagent/sshd/keys"
 	"sagent/userctl/internal/homes"
 	"sagent/userctl/internal/journal"
+	"sagent/userctl/internal/sets"
 	"sagent/userctl/internal/team"
 )
 
@@ -67,14 +66,14 @@ func (p *teamPlan) skipKeys(user string, why error) {
 func (d *draft) lockUnread() {
 	r := d.result.revocations
 	for _, m := range r.members {
-		why, a := r.unread[m.Name], accountOf(d.files.Passwd.Find(m.Name))
+		why, a := r.unread[m.Name], d.account(m.Name)
 		if why == nil || a == nil {
 			continue
 		}
-		entry, wanted := entryOf(d.files, a), fingerprints(orZero(m.Keys))
-		mustGo := slices.ContainsFunc(entry.keys, func(key string) bool { return !slices.Contains(wanted, key) })
+		entry, wanted := entryOf(d.files, a), m.Fingerprints()
+		mustGo := !sets.IsSubset(entry.keys, wanted)
 		// The home may have any key that the file lists.
-		entry.keys = union(entry.keys, wanted)
+		entry.keys = sets.Union(entry.keys, wanted)
 		if d.remember(entry); mustGo {
 			d.lockInstead(KeptKeys{Name: m.Name, Cause: why})
 		} else {
@@ -83,22 +82,11 @@ func (d *draft) lockUnread() {
 	}
 }
 
-func fingerprints(all []keys.Public) (list []string) {
-	for _, key := range all {
-		list = append(list, key.Fingerprint())
-	}
-	return list
-}
-
-func union(lists ...[]string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
-}
-
 // lockInstead locks a user whose key stays. The ledger goes on naming a team's
 // key, so each apply tries again, and the first that succeeds lifts the lock.
 func (d *draft) lockInstead(k KeptKeys) {
 	r := &d.result.revocations
-	entry, wasLocked := entryOf(d.files, accountOf(d.files.Passwd.Find(k.Name))), isLocked(d.files, k.Name, d.today)
+	entry, wasLocked := entryOf(d.files, d.account(k.Name)), isLocked(d.files, k.Name, d.today)
 	k.NotLocked = d.lock(&entry)
 	switch {
 	case r.byAdmin && entry.standing == pruned:
@@ -107,7 +95,7 @@ func (d *draft) lockInstead(k KeptKeys) {
 		entry.standing = pruned
 	}
 	if !r.byAdmin {
-		entry.keys = union(entry.keys, k.fingerprints)
+		entry.keys = sets.Union(entry.keys, k.fingerprints)
 	}
 	d.remember(entry)
 	r.kept = append(r.kept, k)
@@ -189,7 +177,7 @@ func (d *draft) revokeNow(ctx context.Context, w *journal.Writer) (done []Change
 // lockAgain plans only the locks of a draft that could not be committed.
 func (d *draft) lockAgain(failed *draft) error {
 	for _, c := range failed.result.Changes {
-		a := accountOf(d.files.Passwd.Find(c.Name))
+		a := d.account(c.Name)
 		if c.Action != "lock" || a == nil {
 			continue
 		}
@@ -197,10 +185,8 @@ func (d *draft) lockAgain(failed *draft) error {
 		if err := d.lock(&entry); err != nil {
 			return err
 		}
-		entry.source, entry.standing, entry.keys = planned.source, planned.standing, union(entry.keys, planned.keys)
+		entry.source, entry.standing, entry.keys = planned.source, planned.standing, sets.Union(entry.keys, planned.keys)
 		d.remember(entry)
 	}
 	return nil
 }
-
-func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }

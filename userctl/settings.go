@@ -69,20 +69,20 @@ const asInC, octal, decimal = 0, 8, 10
 func (p *policy) settings() map[string]setter {
 	return map[string]setter{
 		// login.defs
-		"UID_MIN": number(asInC, &p.users.first, &p.useraddUsers.first), "UID_MAX": number(asInC, &p.users.last, &p.useraddUsers.last),
-		"GID_MIN": number(asInC, &p.groups.first), "GID_MAX": number(asInC, &p.groups.last),
-		"SYS_UID_MIN": number(asInC, &p.systemUsers.first), "SYS_UID_MAX": number(asInC, &p.systemUsers.last),
-		"SUB_UID_MIN": number(asInC, &p.subUIDs.ids.first), "SUB_UID_MAX": number(asInC, &p.subUIDs.ids.last), "SUB_UID_COUNT": number(asInC, &p.subUIDs.count),
-		"SUB_GID_MIN": number(asInC, &p.subGIDs.ids.first), "SUB_GID_MAX": number(asInC, &p.subGIDs.ids.last), "SUB_GID_COUNT": number(asInC, &p.subGIDs.count),
+		"UID_MIN": number(asInC, &p.users.First, &p.useraddUsers.First), "UID_MAX": number(asInC, &p.users.Last, &p.useraddUsers.Last),
+		"GID_MIN": number(asInC, &p.groups.First), "GID_MAX": number(asInC, &p.groups.Last),
+		"SYS_UID_MIN": number(asInC, &p.systemUsers.First), "SYS_UID_MAX": number(asInC, &p.systemUsers.Last),
+		"SUB_UID_MIN": number(asInC, &p.subUIDs.ids.First), "SUB_UID_MAX": number(asInC, &p.subUIDs.ids.Last), "SUB_UID_COUNT": number(asInC, &p.subUIDs.count),
+		"SUB_GID_MIN": number(asInC, &p.subGIDs.ids.First), "SUB_GID_MAX": number(asInC, &p.subGIDs.ids.Last), "SUB_GID_COUNT": number(asInC, &p.subGIDs.count),
 		"SUB_UID_DETERMINISTIC": yes(&p.subUIDs.deterministic), "SUB_UID_STORE_BY_UID": yes(&p.subUIDs.byUID),
 		"SUB_GID_DETERMINISTIC": yes(&p.subGIDs.deterministic), "SUB_GID_STORE_BY_UID": yes(&p.subGIDs.byUID),
 		"PASS_MIN_DAYS": days(&p.minDays), "PASS_MAX_DAYS": days(&p.maxDays), "PASS_WARN_AGE": days(&p.warnDays),
 		"HOME_MODE": number(octal, &p.homeMode),
 
 		// adduser.conf
-		"FIRST_UID": number(decimal, &p.users.first), "LAST_UID": number(decimal, &p.users.last),
-		"FIRST_GID": number(decimal, &p.groups.first), "LAST_GID": number(decimal, &p.groups.last),
-		"FIRST_SYSTEM_UID": number(decimal, &p.systemUsers.first), "LAST_SYSTEM_UID": number(decimal, &p.systemUsers.last),
+		"FIRST_UID": number(decimal, &p.users.First), "LAST_UID": number(decimal, &p.users.Last),
+		"FIRST_GID": number(decimal, &p.groups.First), "LAST_GID": number(decimal, &p.groups.Last),
+		"FIRST_SYSTEM_UID": number(decimal, &p.systemUsers.First), "LAST_SYSTEM_UID": number(decimal, &p.systemUsers.Last),
 		"DIR_MODE": number(octal, &p.homeMode), "SYS_DIR_MODE": number(octal, &p.systemHomeMode), "SETGID_HOME": yes(&p.setgidHomes),
 		"DHOME": word(&p.homes), "DSHELL": word(&p.shell), "GROUPHOMES": yes(&p.groupHomes), "LETTERHOMES": yes(&p.letterHomes),
 		"SKEL": verbatim(&p.skel), "SKEL_IGNORE_REGEX": verbatim(&p.skelIgnore),

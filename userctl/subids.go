@@ -11,7 +11,7 @@ import (
 
 // subordinateRule is what login.defs says about subordinate uids, or gids.
 type subordinateRule struct {
-	ids   idRange
+	ids   IDRange
 	count int
 	// deterministic makes a user's block follow from their uid. byUID stores it under that, and not their name.
 	deterministic, byUID bool
@@ -22,9 +22,9 @@ type subordinateRule struct {
 type subordinatePool struct {
 	subordinateRule
 	table *accounts.Table
-	users idRange     // those who get any
-	inUse []block     // real ids
-	taken *blockIndex // those and the table's blocks, made on first use
+	users IDRange    // those who get any
+	inUse []block    // real ids
+	taken blockIndex // those and the table's blocks, made on first use
 }
 
 func (d *draft) giveSubordinateIDs(a Account) {
@@ -33,7 +33,7 @@ func (d *draft) giveSubordinateIDs(a Account) {
 			continue
 		}
 		// A directory's ids and those of other nodes cannot be listed, and often lie just above shadow's default start.
-		if (d.ids.pod.Own || d.directory.isInUse()) && p.ids.first == defaultPolicy().subUIDs.ids.first {
+		if (d.ids.pod.Own || d.directory.isInUse()) && p.ids.First == defaultPolicy().subUIDs.ids.First {
 			continue
 		}
 		if p.taken == nil {
@@ -75,27 +75,26 @@ func (d *draft) idsInUse() (all []block) {
 		ids = append(ids, row.ID(accounts.IDField))
 	}
 	for _, id := range ids {
-		all = append(all, block{idRange: idRange{id, id}})
+		all = append(all, block{IDRange: IDRange{id, id}})
 	}
-	named := idRange{d.ids.pod.IDs.First, d.ids.pod.IDs.Last}
-	return append(all, block{idRange: named}, block{idRange: d.policy.users}, block{idRange: d.policy.groups})
+	return append(all, block{IDRange: d.ids.pod.IDs}, block{IDRange: d.policy.users}, block{IDRange: d.policy.groups})
 }
 
 // next takes the uid's own block, or else the first gap that is wide enough.
 func (p *subordinatePool) next(uid int) (first int, ok bool) {
 	if p.deterministic {
-		first = p.ids.first + (uid-p.users.first)*p.count
+		first = p.ids.First + (uid-p.users.First)*p.count
 		last := first + p.count - 1
-		return first, last <= p.ids.last && p.taken.overlap(idRange{first, last}) == nil
+		return first, last <= p.ids.Last && p.taken.overlap(IDRange{first, last}) == nil
 	}
 	for {
-		first = p.ids.first
-		other := p.taken.overlap(idRange{first, first + p.count - 1})
+		first = p.ids.First
+		other := p.taken.overlap(IDRange{first, first + p.count - 1})
 		if other == nil {
-			p.ids.first += p.count
-			return first, p.ids.first-1 <= p.ids.last
+			p.ids.First += p.count
+			return first, p.ids.First-1 <= p.ids.Last
 		}
-		p.ids.first = other.last + 1
+		p.ids.First = other.Last + 1
 	}
 }
 
@@ -104,45 +103,45 @@ func (d *draft) subordinateOwner(id int) string {
 	if d.subordinates == nil {
 		d.subordinates = newBlockIndex(append(blocksOf(d.files.SubUID), blocksOf(d.files.SubGID)...))
 	}
-	if b := d.subordinates.overlap(idRange{id, id}); b != nil {
+	if b := d.subordinates.overlap(IDRange{id, id}); b != nil {
 		return b.owner
 	}
 	return ""
 }
 
 type block struct {
-	idRange
+	IDRange
 	owner string
 }
 
 func blocksOf(table *accounts.Table) (all []block) {
 	for row := range table.Rows() {
 		if first, count := row.ID(1), row.ID(2); first >= 0 && count > 0 {
-			all = append(all, block{idRange{first, first + count - 1}, row[0]})
+			all = append(all, block{IDRange{first, first + count - 1}, row[0]})
 		}
 	}
 	return all
 }
 
 // blockIndex has blocks in order, without those that lie inside another.
-type blockIndex struct{ blocks []block }
+type blockIndex []block
 
-func newBlockIndex(blocks []block) *blockIndex {
-	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(a.first, b.first) })
-	index := &blockIndex{}
+func newBlockIndex(blocks []block) blockIndex {
+	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(a.First, b.First) })
+	index := blockIndex{}
 	for _, b := range blocks {
-		if n := len(index.blocks); n == 0 || b.last > index.blocks[n-1].last {
-			index.blocks = append(index.blocks, b)
+		if n := len(index); n == 0 || b.Last > index[n-1].Last {
+			index = append(index, b)
 		}
 	}
 	return index
 }
 
 // overlap returns a block that shares an id with r, or nil.
-func (x *blockIndex) overlap(r idRange) *block {
-	i, _ := slices.BinarySearchFunc(x.blocks, r.first, func(b block, id int) int { return cmp.Compare(b.last, id) })
-	if i == len(x.blocks) || x.blocks[i].first > r.last {
+func (x blockIndex) overlap(r IDRange) *block {
+	i, _ := slices.BinarySearchFunc(x, r.First, func(b block, id int) int { return cmp.Compare(b.Last, id) })
+	if i == len(x) || x[i].First > r.Last {
 		return nil
 	}
-	return &x.blocks[i]
+	return &x[i]
 }

@@ -10,6 +10,7 @@ import (
 	"sagent/sshd/keys"
 	"sagent/userctl/internal/accounts"
 	"sagent/userctl/internal/homes"
+	"sagent/userctl/internal/sets"
 	"sagent/userctl/internal/team"
 )
 
@@ -26,11 +27,7 @@ func (p *teamPlan) grantsByUser() map[string]grantedAccess {
 	all := map[string]grantedAccess{}
 	for _, m := range p.last.Members {
 		if p.isUnknown(m.Name) {
-			h := grantedAccess{-1, m.Fingerprints(), orZero(m.Groups), !m.IsInactive(), true, m.IsInactive()}
-			if m.UID != nil {
-				h.uid = *m.UID
-			}
-			all[m.Name] = h
+			all[m.Name] = grantedAccess{m.UIDOrNone(), m.Fingerprints(), orZero(m.Groups), !m.IsInactive(), true, m.IsInactive()}
 		}
 	}
 	for row := range p.files.Ledger.Rows() {
@@ -48,13 +45,10 @@ func (p *teamPlan) isUnknown(name string) bool {
 
 // lostBy returns the fields in which the member no longer has all that they had.
 func (h grantedAccess) lostBy(m team.Member) (lost team.Access) {
-	lacks := func(now, before []string) bool {
-		return slices.ContainsFunc(before, func(one string) bool { return !slices.Contains(now, one) })
-	}
-	if m.Keys != nil && lacks(m.Fingerprints(), h.keys) {
+	if m.Keys != nil && !sets.IsSubset(h.keys, m.Fingerprints()) {
 		lost |= team.Keys
 	}
-	if m.Groups != nil && lacks(*m.Groups, h.groups) {
+	if m.Groups != nil && !sets.IsSubset(h.groups, *m.Groups) {
 		lost |= team.Groups
 	}
 	if h.isInactive && orZero(m.Active) {
@@ -63,33 +57,29 @@ func (h grantedAccess) lostBy(m team.Member) (lost team.Access) {
 	return lost
 }
 
-// isComplete reports whether the file can be taken at its word about who is in the team.
+// isComplete reports whether the file can be trusted to list the whole team.
 func (p *teamPlan) isComplete() bool {
+	const noUsers = "the file lists no users, so nobody is changed or pruned; to drop them all, write `users: []`"
+	// "users:" or a header alone is what deleting the last user leaves, but not the last several.
+	lostSeveral := p.file.List == team.Bare && len(p.unlisted()) > 1
 	switch {
 	case p.file.List == team.Unstated:
 		if len(p.file.Problems) == 0 && len(p.unlisted()) > 0 {
-			p.warn("the file lists no users, so nobody is changed or pruned; to drop them all, write `users: []`")
+			p.warn(noUsers)
 		}
 		return len(p.file.Problems) == 0
-	case p.file.List == team.Bare && len(p.unlisted()) > 1:
-		p.refuseBare(len(p.unlisted()))
-		return false
+	case lostSeveral && !p.Prune:
+		p.warn(noUsers)
+	case lostSeveral:
+		p.object(p.file.ListLine, hint.With(fmt.Errorf("no user follows, as in a file that is cut off, and %d users would be locked", len(p.unlisted())),
+			"save it again whole; to lock them all, apply a YAML file that says `users: []`, or list them with active set to no"))
 	case p.isCutOff():
 		p.object(p.file.End.Line, hint.With(errors.New("the file seems to be cut off here, which would take access away"),
 			"save it again whole; if it is whole, end it with a newline"))
-		return false
+	default:
+		return true
 	}
-	return true
-}
-
-// refuseBare is for "users:" or a header alone. That is what deleting the last user leaves, but not the last several.
-func (p *teamPlan) refuseBare(users int) {
-	if !p.Prune {
-		p.warn("the file lists no users, so nobody is changed or pruned; to drop them all, write `users: []`")
-		return
-	}
-	p.object(p.file.ListLine, hint.With(fmt.Errorf("no user follows, as in a file that is cut off, and %d users would be locked", users),
-		"save it again whole; to lock them all, apply a YAML file that says `users: []`, or list them with active set to no"))
+	return false
 }
 
 // unlisted returns the source's users who can log in, and whom the file neither lists nor mentions.
@@ -181,7 +171,6 @@ func (p *teamPlan) requireColumn(field team.Access) {
 		column, use = "groups", "granted groups"
 	case team.Status:
 		column, use, next = "active", "locked users", "or delete the rows of those users"
-	case team.Keys:
 	}
 	p.object(p.file.ListLine, hint.With(fmt.Errorf("the sheet has no column %s, through which the source '%s' has %s", column, p.Source, use),
 		"put the column back; "+next))

@@ -160,7 +160,7 @@ const readAhead = 256
 func (p *teamPlan) visitHomes(members []team.Member) {
 	var queries []homes.Query
 	for _, m := range members {
-		if a := accountOf(p.files.Passwd.Find(m.Name)); a != nil && !isNoHome(a.Home) && p.scope.has(keyScope) && p.concernsHome(m) {
+		if a := p.account(m.Name); a != nil && !isNoHome(a.Home) && p.scope.has(keyScope) && p.concernsHome(m) {
 			queries = append(queries, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: pairOf(m)})
 		}
 	}
@@ -204,7 +204,7 @@ func (p *teamPlan) reserveUIDs() {
 	}
 	p.ids.demand += withoutUID
 	if withoutUID > 0 {
-		p.reserveHomeOwners(fresh)
+		p.reserveOldHomes(fresh)
 	}
 	for _, m := range fresh {
 		if m.UID != nil {

@@ -155,7 +155,7 @@ func TestADirectoryThatFailsStopsTheChange(t *testing.T) {
 
 func TestSubordinateIDsFillTheFirstGap(t *testing.T) {
 	table := accounts.ParseTable("c:140:10\na:100:10\nb:115:10\n")
-	pool := subordinatePool{subordinateRule: subordinateRule{ids: idRange{100, 165}, count: 10}, table: table, users: idRange{1, 3}}
+	pool := subordinatePool{subordinateRule: subordinateRule{ids: IDRange{100, 165}, count: 10}, table: table, users: IDRange{1, 3}}
 	if got := fmt.Sprint(pool.allocate("x", 1), pool.allocate("y", 2), pool.allocate("z", 3)); got != "true true false" || !strings.HasSuffix(table.String(), "x:125:10\ny:150:10\n") {
 		t.Errorf("got %s and\n%s", got, table)
 	}
@@ -312,7 +312,7 @@ func TestPolicyForms(t *testing.T) {
 		uid := rapid.IntRange(0, 1<<31).Draw(t, "uid")
 		form := rapid.SampledFrom([]string{"UID_MIN\t%d", "FIRST_UID=%d", ` first_uid = "%d" # note`}).Draw(t, "form")
 		p := defaultPolicy()
-		if err := p.parse("#UID_MIN 5\n\n" + fmt.Sprintf(form, uid) + "\nDIR_MODE=0750"); err != nil || p.users.first != uid || p.homeMode != 0o750 {
+		if err := p.parse("#UID_MIN 5\n\n" + fmt.Sprintf(form, uid) + "\nDIR_MODE=0750"); err != nil || p.users.First != uid || p.homeMode != 0o750 {
 			t.Fatalf("got %+v, %v", p, err)
 		}
 	})

@@ -47,7 +47,7 @@ func (p *teamPlan) wasLastAppliedAsFormer() (yes bool) {
 
 // planSkipped takes from a member what their entry no longer has, and changes nothing else.
 func (p *teamPlan) planSkipped(m team.Member) {
-	a := accountOf(p.files.Passwd.Find(m.Name))
+	a := p.account(m.Name)
 	if a == nil {
 		return
 	}

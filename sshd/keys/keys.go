@@ -32,6 +32,17 @@ func (p Public) String() string {
 // Fingerprint identifies the key, whatever its options and comment.
 func (p Public) Fingerprint() string { return ssh.FingerprintSHA256(p.key) }
 
+// FingerprintPrefix starts every fingerprint.
+const FingerprintPrefix = "SHA256:"
+
+// Fingerprints returns that of each key.
+func Fingerprints(all []Public) (list []string) {
+	for _, key := range all {
+		list = append(list, key.Fingerprint())
+	}
+	return list
+}
+
 // Algorithm is the key's type as the line has it, such as ssh-ed25519.
 func (p Public) Algorithm() string { return p.key.Type() }
 

@@ -100,25 +100,19 @@ func locate(root *disk.Dir, kind string) (file *storedFile, err error) {
 }
 
 func load(root *disk.Dir, kind string) (*storedFile, error) {
-	file, err := locate(root, kind)
+	s, err := locate(root, kind)
 	if err != nil {
 		return nil, err
 	}
-	if err := file.read(); err != nil {
-		file.dir.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
-func (s *storedFile) read() error {
 	content, info, err := s.dir.Read(s.name, maxFileSize)
 	s.original, s.attr, s.table = content, info.Attr, ParseTable(string(content))
-	if s.kind == ledgerName && len(content) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
-		s.attr, s.table = disk.Attr{UID: -1, GID: -1, Mode: 0o644}, ParseTable(ledgerHeader)
-		return nil
+	if kind == ledgerName && len(content) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		s.attr, s.table = disk.Mode(0o644), ParseTable(ledgerHeader)
+	} else if err != nil {
+		s.dir.Close()
+		return nil, err
 	}
-	return err
+	return s, nil
 }
 
 // CheckLedger fails if the ledger is in a format that this release does not know.

@@ -24,7 +24,7 @@ func (f *Files) Stage() error {
 		if len(s.table.changedNames()) == 0 {
 			continue
 		}
-		s.next, s.attr.Guards = []byte(s.table.String()), s.dir.Guards(s.name)
+		s.next, s.attr.Xattrs = []byte(s.table.String()), s.dir.Xattrs(s.name)
 		writers.Go(func() { errs[2*i] = s.dir.Create(disk.Staged(s.name), s.next, s.attr, disk.Flushed) })
 		if s.original != nil {
 			writers.Go(func() { errs[2*i+1] = s.dir.Replace(backup(s.name), s.original, s.attr) })
@@ -153,12 +153,7 @@ func isTorn(now, old, next []byte) bool {
 // RestoreMissing puts back, from the backups that Stage made, each edited file that is gone.
 // That happens on NFS when another process has it open, and the client dies halfway through the rename.
 func RestoreMissing(root *disk.Dir, edits []Edit) error {
-	done := map[string]bool{}
-	for _, e := range edits {
-		if done[e.File] {
-			continue
-		}
-		done[e.File] = true
+	for _, e := range slices.CompactFunc(slices.Clone(edits), func(a, b Edit) bool { return a.File == b.File }) {
 		if err := restoreMissing(root, e.File); err != nil {
 			return err
 		}
@@ -179,6 +174,6 @@ func restoreMissing(root *disk.Dir, kind string) error {
 	if err != nil {
 		return err
 	}
-	info.Guards = s.dir.Guards(backup(s.name))
+	info.Xattrs = s.dir.Xattrs(backup(s.name))
 	return s.dir.Replace(s.name, old, info.Attr)
 }

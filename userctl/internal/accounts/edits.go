@@ -1,6 +1,10 @@
 package accounts
 
-import "slices"
+import (
+	"slices"
+
+	"sagent/userctl/internal/sets"
+)
 
 // Edit is a change to the lines of one name. A journal holds edits and not
 // whole files, so that replaying it keeps what others have written since.
@@ -65,7 +69,7 @@ func (f *Files) Replay(edits []Edit) {
 			table.set(name, string(e.After))
 		} else if e.File == "group" || e.File == "gshadow" {
 			before, after := parseRow(string(e.Before)).List(MembersField), parseRow(string(e.After)).List(MembersField)
-			table.EditList(name, MembersField, without(after, before), without(before, after))
+			table.EditList(name, MembersField, sets.Difference(after, before), sets.Difference(before, after))
 		} else if row := table.Find(name); e.File == "shadow" && row != nil && len(e.Before) > 0 && len(e.After) > 0 {
 			if before := parseRow(string(e.Before)).Field(ExpiryField); row.Field(ExpiryField) == before {
 				table.Put(row.With(ExpiryField, parseRow(string(e.After)).Field(ExpiryField))...)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"sagent/userctl/internal/sets"
 )
 
 // LockedExpiry is 2 January 1970. A "!" before the password does not stop a
@@ -26,7 +28,7 @@ func OnlyRevoke(edits []Edit) bool {
 		case len(e.Before) == 0 || len(e.After) == 0 || (e.File != "group" && e.File != "gshadow"):
 			return true
 		}
-		return !slices.Equal(before.With(MembersField, ""), after.With(MembersField, "")) || len(without(after.List(MembersField), before.List(MembersField))) > 0
+		return !slices.Equal(before.With(MembersField, ""), after.With(MembersField, "")) || !sets.IsSubset(after.List(MembersField), before.List(MembersField))
 	})
 }
 

@@ -105,7 +105,7 @@ func (s *storedFile) removeIfStill(lock disk.Info) error {
 }
 
 func (s *storedFile) writeOwn() error {
-	return s.dir.Create(s.name+ownSuffix, []byte(everPresent), disk.Attr{UID: -1, GID: -1, Mode: 0o600}, disk.Cached)
+	return s.dir.Create(s.name+ownSuffix, []byte(everPresent), disk.Mode(0o600), disk.Cached)
 }
 
 // HasOwnLock reports whether a sagent, alive or dead, has locked a file. passwd is the last to be released.

@@ -25,8 +25,6 @@ const (
 	lastSystemGID = 999
 )
 
-func rootOnly() disk.Attr { return disk.Attr{UID: -1, GID: -1, Mode: 0o600} }
-
 // Store keeps a pod's accounts on a volume that all replicas share. It holds
 // each entry that a pod has changed. A pod's account files are those of its
 // image, with these entries applied. They stay real files, since shadow's tools follow no link.
@@ -127,7 +125,7 @@ func (s *Store) Pull(f *Files) (dropped []string, err error) {
 	}
 	isDropped := map[string]bool{}
 	for _, e := range local {
-		if name := string(e.Name); !isDropped[name] && !f.table(e.File).isAsIn(e) && !f.StillFree([]Edit{e}) && s.allocatedElsewhere(e) {
+		if name := string(e.Name); !isDropped[name] && f.table(e.File).text(name) != string(e.After) && !f.StillFree([]Edit{e}) && s.allocatedElsewhere(e) {
 			dropped, isDropped[name] = append(dropped, name), true
 		}
 	}
@@ -138,8 +136,6 @@ func (s *Store) Pull(f *Files) (dropped []string, err error) {
 	}
 	return dropped, nil
 }
-
-func (t *Table) isAsIn(e Edit) bool { return t.text(string(e.Name)) == string(e.After) }
 
 // allocatedElsewhere reports whether another replica has used the name or id of a new entry since
 // this pod's last Push. An id that this pod knew of was shared on purpose, as by useradd -o.
@@ -203,7 +199,7 @@ func (s *Store) with(changes entries) entriesFile {
 func (s *Store) stage(file *entriesFile) error {
 	text := file.entries.encode(file.generation)
 	file.used, file.size = len(text), len(text)+storeRoom
-	return s.dir.Create(disk.Staged(storeName), padded([]byte(text), file.size), rootOnly(), disk.Flushed)
+	return s.dir.Create(disk.Staged(storeName), padded([]byte(text), file.size), disk.Mode(0o600), disk.Flushed)
 }
 
 // CheckRoom fails if the volume could not take the tables' changes. Call it before they are written.
@@ -232,7 +228,7 @@ func (s *Store) Push(f *Files) error {
 		return nil
 	}
 	etc := f.stored[0].dir
-	s.synced, s.syncedOnDisk = now, etc.Replace(syncedName, []byte(now.encode(s.stored.generation)), rootOnly()) == nil
+	s.synced, s.syncedOnDisk = now, etc.Replace(syncedName, []byte(now.encode(s.stored.generation)), disk.Mode(0o600)) == nil
 	if !s.syncedOnDisk {
 		return etc.Remove(syncedName) // an old one would make saved changes look new
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sagent/userctl/internal/sets"
 )
 
 // The fields of the files' entries.
@@ -201,27 +203,13 @@ func (t *Table) EditList(name string, field int, add, drop []string) {
 	for line := range strings.Lines(t.text(name)) { // MAX_MEMBERS_PER_GROUP splits a group over several
 		row := parseRow(line)
 		old := row.List(field)
-		if list := slices.Concat(without(old, drop), without(add, old)); !slices.Equal(list, old) {
+		if list := slices.Concat(sets.Difference(old, drop), sets.Difference(add, old)); !slices.Equal(list, old) {
 			line = row.With(field, strings.Join(list, ",")).line()
 		}
 		text.WriteString(line)
 		add = nil
 	}
 	t.set(name, text.String())
-}
-
-// without returns each name once that is in names and not in unwanted.
-func without(names, unwanted []string) (rest []string) {
-	seen := make(map[string]bool, len(names)+len(unwanted))
-	for _, name := range unwanted {
-		seen[name] = true
-	}
-	for _, name := range names {
-		if !seen[name] {
-			rest, seen[name] = append(rest, name), true
-		}
-	}
-	return rest
 }
 
 // changedNames are in a fixed order.

@@ -30,9 +30,12 @@ type Dir struct {
 type Attr struct {
 	UID, GID int
 	Mode     uint32
-	// Guards are for a file that takes another's place.
-	Guards *Guards
+	// Xattrs are for a file that takes another's place.
+	Xattrs Xattrs
 }
+
+// Mode returns the attributes that set the permission bits and leave the owner.
+func Mode(mode uint32) Attr { return Attr{UID: -1, GID: -1, Mode: mode} }
 
 // Info describes a file, never the target of a link.
 type Info struct {
@@ -191,7 +194,9 @@ func (d *Dir) own(name string, fd int, attr Attr) error {
 	if err := d.change("chown", name, func() error { return unix.Fchown(fd, attr.UID, attr.GID) }); err != nil {
 		return err
 	}
-	attr.Guards.apply(fd)
+	for attribute, value := range attr.Xattrs {
+		_ = unix.Fsetxattr(fd, attribute, value, 0) // a volume that has one label for all its files takes no other
+	}
 	return d.change("chmod", name, func() error { return unix.Fchmod(fd, attr.Mode) })
 }
 

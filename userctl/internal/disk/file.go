@@ -45,7 +45,7 @@ func (d *Dir) Create(name string, content []byte, attr Attr, durability Durabili
 	if err != nil {
 		return err
 	}
-	if err = d.writeAt(name, fd, content, 0); err == nil {
+	if err = d.writeAt("write", name, fd, content, 0); err == nil {
 		err = d.own(name, fd, attr)
 	}
 	if err == nil && durability == Flushed {
@@ -58,17 +58,18 @@ func (d *Dir) Create(name string, content []byte, attr Attr, durability Durabili
 	return err
 }
 
-func (d *Dir) writeAt(name string, fd int, content []byte, offset int) error {
+// writeAt writes all of content. op names the step to a Fault.
+func (d *Dir) writeAt(op, name string, fd int, content []byte, offset int64) error {
 	for len(content) > 0 {
 		var n int
-		err := d.change("write", name, func() (err error) {
-			n, err = unix.Pwrite(fd, content, int64(offset))
+		err := d.change(op, name, func() (err error) {
+			n, err = unix.Pwrite(fd, content, offset)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		content, offset = content[n:], offset+n
+		content, offset = content[n:], offset+int64(n)
 	}
 	return nil
 }
@@ -108,10 +109,24 @@ func (d *Dir) Overwrite(name string, content []byte, offset, size int) error {
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
-	if err := d.writeAt(name, fd, content[offset:], offset); err != nil {
+	if err := d.writeAt("write", name, fd, content[offset:], int64(offset)); err != nil {
 		return err
 	}
 	if err := d.change("truncate", name, func() error { return unix.Ftruncate(fd, int64(size)) }); err != nil {
+		return err
+	}
+	return d.flush(name, fd)
+}
+
+// WriteInPlace replaces bytes inside a file and flushes them. It works on a full
+// volume, unless the file system copies on write.
+func (d *Dir) WriteInPlace(name string, content []byte, offset int) error {
+	fd, err := d.open(name, unix.O_WRONLY)
+	if err != nil {
+		return d.withPath(name, err)
+	}
+	defer unix.Close(fd) //nolint:errcheck // the flush has reported what it could
+	if err := d.writeAt("write", name, fd, content, int64(offset)); err != nil {
 		return err
 	}
 	return d.flush(name, fd)

@@ -115,21 +115,12 @@ func (f *File) Writable() (*File, error) {
 
 // Overwrite changes bytes that the file has, which on most file systems takes no space.
 func (f *File) Overwrite(offset int64, content []byte) error {
-	return f.dir.change("overwrite", f.name, func() error {
-		for len(content) > 0 {
-			n, err := unix.Pwrite(f.fd, content, offset)
-			if err != nil {
-				return err
-			}
-			content, offset = content[n:], offset+int64(n)
-		}
-		return nil
-	})
+	return f.dir.writeAt("overwrite", f.name, f.fd, content, offset)
 }
 
 // Append adds all of content, or none.
 func (f *File) Append(content []byte) error {
-	err := f.dir.writeAt(f.name, f.fd, content, int(f.Size))
+	err := f.dir.writeAt("write", f.name, f.fd, content, f.Size)
 	if err == nil {
 		err = f.Flush()
 	}
@@ -140,6 +131,4 @@ func (f *File) Append(content []byte) error {
 }
 
 // Flush waits for the disk.
-func (f *File) Flush() error {
-	return f.dir.change("flush", f.name, func() error { return unix.Fsync(f.fd) })
-}
+func (f *File) Flush() error { return f.dir.flush(f.name, f.fd) }

@@ -142,7 +142,7 @@ func (l Location) Make() (*Dir, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := dir.Own(Attr{UID: -1, GID: -1, Mode: 0o755}); err != nil {
+	if err := dir.Own(Mode(0o755)); err != nil {
 		dir.Close()
 		return nil, err
 	}

@@ -60,8 +60,16 @@ func visit(root *disk.Dir, path string, uid, gid int, do func(access) error) err
 	return err
 }
 
-func (t Task) visit(root *disk.Dir, do func(access) error) error {
-	return visit(root, t.Path, t.UID, t.GID, do)
+// inHome is visit for work in the task's home, which it opens.
+func (t Task) inHome(root *disk.Dir, do func(a access, home *disk.Dir, info disk.Info) error) error {
+	return visit(root, t.Path, t.UID, t.GID, func(a access) error {
+		home, info, err := a.openHome()
+		if err != nil {
+			return err
+		}
+		defer home.Close()
+		return do(a, home, info)
+	})
 }
 
 func (a access) resolve() (disk.Location, error) {

@@ -224,7 +224,7 @@ func (a access) setUpSSH(home *disk.Dir, t Task, write writer) error {
 
 // chownToUser makes ~/.ssh the user's alone. One that a link leads to may serve for more, and keeps its mode.
 func (s dotSSH) chownToUser(t Task) error {
-	if s.linked || s.info.Attr == t.attr(0o700) {
+	if s.linked || (s.info.UID == t.UID && s.info.GID == t.GID && s.info.Mode == 0o700) {
 		return nil
 	}
 	return s.Own(t.attr(0o700))

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sagent/sshd/keys"
+	"sagent/userctl/internal/sets"
 )
 
 // grantMark starts a comment in authorized_keys that goes on NAME:UID:SOURCE:KEYS.
@@ -12,7 +15,6 @@ import (
 // Its number is the format's version; a line with another is a comment like any other.
 const (
 	grantMark         = "# sagent-keys 1 "
-	fingerprintPrefix = "SHA256:"
 	fingerprintLength = 43 // after the prefix
 )
 
@@ -47,7 +49,7 @@ func (g Grants) read(prefix, line string) bool {
 		var granted []string
 		for key := range strings.SplitSeq(list, ",") {
 			if key = strings.TrimSpace(key); len(key) == fingerprintLength {
-				granted = append(granted, fingerprintPrefix+key)
+				granted = append(granted, keys.FingerprintPrefix+key)
 			}
 		}
 		g[source] = granted
@@ -58,9 +60,7 @@ func (g Grants) read(prefix, line string) bool {
 // keepOnly forgets the keys that the file does not have, and with them whatever else a user wrote into a record.
 func (g Grants) keepOnly(present map[string]bool) {
 	for source, granted := range g {
-		granted = slices.DeleteFunc(granted, func(fingerprint string) bool { return !present[fingerprint] })
-		slices.Sort(granted)
-		g[source] = slices.Compact(granted)
+		g[source] = sets.Union(slices.DeleteFunc(granted, func(fingerprint string) bool { return !present[fingerprint] }))
 	}
 }
 
@@ -68,13 +68,13 @@ func (g Grants) change(c Grant) {
 	for _, source := range c.Succeeds {
 		delete(g, source)
 	}
-	g[c.Source] = slices.DeleteFunc(slices.Concat(g[c.Source], c.Claim), func(fingerprint string) bool { return slices.Contains(c.Release, fingerprint) })
+	g[c.Source] = sets.Difference(slices.Concat(g[c.Source], c.Claim), c.Release)
 }
 
 func (g Grants) lines(prefix string) string {
 	var out strings.Builder
 	for _, source := range slices.Sorted(maps.Keys(g)) {
-		out.WriteString(prefix + source + ":" + strings.ReplaceAll(strings.Join(g[source], ","), fingerprintPrefix, "") + "\n")
+		out.WriteString(prefix + source + ":" + strings.ReplaceAll(strings.Join(g[source], ","), keys.FingerprintPrefix, "") + "\n")
 	}
 	return out.String()
 }

@@ -43,13 +43,13 @@ func checkRecording(t interface{ Errorf(string, ...any) }, text string) {
 }
 
 func TestRecordingChangesNothingElse(t *testing.T) {
-	pieces := []string{"\n" + grantPrefix("a", 7), "\n", "\r", ":", ",", " ", "s:", "t:", someKey, strings.TrimPrefix(someFingerprint(), fingerprintPrefix)}
+	pieces := []string{"\n" + grantPrefix("a", 7), "\n", "\r", ":", ",", " ", "s:", "t:", someKey, strings.TrimPrefix(someFingerprint(), keys.FingerprintPrefix)}
 	proptest.Check(t, func(t *rapid.T) {
 		checkRecording(t, strings.Join(rapid.SliceOf(rapid.SampledFrom(pieces)).Draw(t, "pieces"), ""))
 	})
 }
 
 func FuzzGrants(f *testing.F) {
-	f.Add("# sagent-keys 1 a:7:t:" + strings.TrimPrefix(someFingerprint(), fingerprintPrefix) + ",x\r\n# sagent-keys 1 a:7:s:\n# sagent-keys 2 a:7")
+	f.Add("# sagent-keys 1 a:7:t:" + strings.TrimPrefix(someFingerprint(), keys.FingerprintPrefix) + ",x\r\n# sagent-keys 1 a:7:s:\n# sagent-keys 2 a:7")
 	f.Fuzz(func(t *testing.T, text string) { checkRecording(t, text) })
 }

@@ -11,12 +11,7 @@ import (
 
 // AsideName returns a free name for the ~/.ssh of a home's former user, or "" if there is no ~/.ssh.
 func AsideName(root *disk.Dir, t Task, now time.Time) (name string, err error) {
-	err = t.visit(root, func(a access) error {
-		home, _, err := a.openHome()
-		if err != nil {
-			return err
-		}
-		defer home.Close()
+	err = t.inHome(root, func(_ access, home *disk.Dir, _ disk.Info) error {
 		if _, err := home.Stat(sshDir); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
@@ -34,12 +29,7 @@ func AsideName(root *disk.Dir, t Task, now time.Time) (name string, err error) {
 
 // SetAside renames ~/.ssh, or the link of that name, to t.Aside.
 func SetAside(root *disk.Dir, t Task) error {
-	return t.visit(root, func(a access) error {
-		home, _, err := a.openHome()
-		if err != nil {
-			return err
-		}
-		defer home.Close()
+	return t.inHome(root, func(_ access, home *disk.Dir, _ disk.Info) error {
 		if err := home.Rename(sshDir, t.Aside); err != nil {
 			return err
 		}

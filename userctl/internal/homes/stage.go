@@ -159,7 +159,8 @@ func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err 
 			case parent.Has(name):
 				err := parent.RemoveTree(context.Background(), disk.Staged(name))
 				if err == nil {
-					overtaken = append(overtaken, t.withoutFill())
+					t.Fill = nil // it must not take over a directory that it did not plan for
+					overtaken = append(overtaken, t)
 				}
 				return err
 			}
@@ -205,10 +206,4 @@ func (b *Builder) removeParents(t Task) {
 			above.Close()
 		}
 	}
-}
-
-// withoutFill keeps a task from taking over a directory that it did not plan for.
-func (t Task) withoutFill() Task {
-	t.Fill = nil
-	return t
 }

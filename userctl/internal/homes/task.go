@@ -99,7 +99,7 @@ func (b *Builder) Update(t Task) (err error) {
 	}
 	// While a copy stays, so must the record that it was granted.
 	if kept == nil {
-		if err = t.visit(b.Root, func(a access) error { return b.update(a, t) }); err == nil || len(t.Drop) == 0 {
+		if err = b.update(t); err == nil || len(t.Drop) == 0 {
 			return err
 		}
 	}
@@ -111,31 +111,29 @@ func (b *Builder) Update(t Task) (err error) {
 	return err
 }
 
-func (b *Builder) update(a access, t Task) error {
-	home, info, err := a.openHome()
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	switch {
-	case info.UID == t.UID:
-		t.Fill = nil
-	case info.UID != 0 || t.Fill == nil:
-		return notTheirs(t.Path, info.UID)
-	case a.asOwner: // only root can hand it over
-		return &fs.PathError{Op: "chown", Path: home.Path(""), Err: fs.ErrPermission}
-	}
-	if t.Tighten || t.Fill != nil {
-		if err := home.Own(disk.Attr{UID: -1, GID: -1, Mode: info.Mode &^ 0o022}); err != nil {
-			return err
+func (b *Builder) update(task Task) error {
+	return task.inHome(b.Root, func(a access, home *disk.Dir, info disk.Info) error {
+		t := task // root may try after the owner
+		switch {
+		case info.UID == t.UID:
+			t.Fill = nil
+		case info.UID != 0 || t.Fill == nil:
+			return notTheirs(t.Path, info.UID)
+		case a.asOwner: // only root can hand it over
+			return &fs.PathError{Op: "chown", Path: home.Path(""), Err: fs.ErrPermission}
 		}
-	}
-	return b.fillHome(a, home, t, (*disk.Dir).Replace)
+		if t.Tighten || t.Fill != nil {
+			if err := home.Own(disk.Mode(info.Mode &^ 0o022)); err != nil {
+				return err
+			}
+		}
+		return b.fillHome(a, home, t, (*disk.Dir).Replace)
+	})
 }
 
 // blank takes the dropped keys out of one file in ~/.ssh, in place.
 func (b *Builder) blank(t Task, name string) error {
-	return t.visit(b.Root, func(a access) error {
+	return visit(b.Root, t.Path, t.UID, t.GID, func(a access) error {
 		home, info, err := a.openHome()
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -35,7 +35,7 @@ func (w *Writer) revokeInPlace(tasks []homes.Task) error {
 		err = hint.With(fmt.Errorf("the volume is full, and only a part of the change may be made: %w", err), "make room, then run it again")
 	}
 	// The store gets what was really written.
-	if rereadErr := w.reread(); rereadErr != nil {
+	if rereadErr := w.Reread(); rereadErr != nil {
 		return cmp.Or(err, rereadErr)
 	}
 	return cmp.Or(w.push(), err)

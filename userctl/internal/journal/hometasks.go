@@ -16,7 +16,7 @@ import (
 
 func (w *Writer) saveHomeTasks(tasks []homes.Task) (err error) {
 	if len(tasks) > 0 {
-		err = w.dir.Replace(homeTasksFile, record{HomeTasks: tasks}.encode(), private())
+		err = w.dir.Replace(homeTasksFile, record{HomeTasks: tasks}.encode(), disk.Mode(fileMode))
 	} else if w.dir.Has(homeTasksFile) {
 		err = w.dir.Remove(homeTasksFile)
 	}
@@ -66,7 +66,7 @@ func (w *Writer) runHomeTasks(ctx context.Context) (failed map[string]error, err
 		}
 	}
 	failed = map[string]error{}
-	for i, err := range w.updateAll(ctx, updates, w.step) {
+	for i, err := range w.updateAll(ctx, updates, w.Progress) {
 		if err != nil {
 			failed[updates[i].User], left = err, append(left, updates[i])
 		}
@@ -92,12 +92,9 @@ func (w *Writer) HasHomeTasks(user string) bool {
 	return slices.ContainsFunc(w.pendingHomeTasks, func(t homes.Task) bool { return t.User == user })
 }
 
-// Reread drops what a plan has changed in Files.
-func (w *Writer) Reread() error { return w.reread() }
-
 // Record does tasks that change no key. They need no journal, since the next plan finds what is still missing.
 func (w *Writer) Record(ctx context.Context, tasks []homes.Task) {
-	for i, err := range w.updateAll(ctx, tasks, w.step) {
+	for i, err := range w.updateAll(ctx, tasks, w.Progress) {
 		if err != nil && ctx.Err() == nil {
 			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' has no record of the keys that the file grants, and the next apply tries again: %v", tasks[i].User, err))
 		}

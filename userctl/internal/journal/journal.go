@@ -27,6 +27,9 @@ const (
 
 	version = 1
 	maxSize = 1 << 30
+
+	// fileMode is private, since edits hold password hashes.
+	fileMode = 0o600
 )
 
 // record is the content of each of the three files.
@@ -38,9 +41,6 @@ type record struct {
 }
 
 var errDamaged = errors.New("is damaged")
-
-// private, since edits hold password hashes.
-func private() disk.Attr { return disk.Attr{UID: -1, GID: -1, Mode: 0o600} }
 
 func (r record) encode() []byte {
 	r.Version = version

@@ -16,7 +16,7 @@ func (w *Writer) recover(ctx context.Context) error {
 			return fmt.Errorf("cannot finish an earlier run's change: %w", err)
 		}
 	}
-	if err := w.reread(); err != nil {
+	if err := w.Reread(); err != nil {
 		return err
 	}
 	if err := w.discardStaged(); err != nil {
@@ -54,14 +54,14 @@ func (w *Writer) finishCommitted(ctx context.Context) error {
 	}
 	for _, step := range []func() error{
 		func() error { return w.Files.LinkLocks().Take(ctx) },
-		w.reread,
+		w.Reread,
 		func() error { return w.Files.RepairTorn() },
-		w.reread,
+		w.Reread,
 		func() error { return w.replay(r) },
 		func() error { return w.Files.Stage() },
 		func() error { return w.Files.Replace() },
 		func() error { return w.complete(r.HomeTasks) },
-		w.reread,
+		w.Reread,
 	} {
 		if err := step(); err != nil {
 			return err

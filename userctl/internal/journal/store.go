@@ -28,7 +28,7 @@ func (w *Writer) sync(ctx context.Context) error {
 	for _, name := range dropped {
 		w.Notes = append(w.Notes, fmt.Sprintf("'%s' is taken back, since another replica gave out that name or id at the same time; create it again", name))
 	}
-	if err := w.reread(); err != nil {
+	if err := w.Reread(); err != nil {
 		return err
 	}
 	return w.push()

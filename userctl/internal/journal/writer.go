@@ -19,7 +19,7 @@ type Writer struct {
 	Files *accounts.Files
 	// Notes tell what became of earlier runs' changes.
 	Notes []string
-	// Progress, if set, is called for each home that is done, from several goroutines.
+	// Progress is called for each home that is done, from several goroutines.
 	Progress func()
 
 	root             *disk.Dir
@@ -37,7 +37,7 @@ type Writer struct {
 // Begin takes the lock, and finishes or discards what an earlier run left.
 // With a store, which it takes over, it then syncs the account files with that.
 func Begin(ctx context.Context, root *disk.Dir, store *accounts.Store) (w *Writer, err error) {
-	w = &Writer{root: root, builder: &homes.Builder{Root: root}, store: store}
+	w = &Writer{root: root, builder: &homes.Builder{Root: root}, store: store, Progress: func() {}}
 	if w.dir, err = accounts.Dir(root); err == nil {
 		err = w.enter(ctx)
 	}
@@ -96,7 +96,8 @@ func (w *Writer) Generation() int64 {
 	return w.store.Generation()
 }
 
-func (w *Writer) reread() error {
+// Reread reads Files again, which drops what a plan has changed in them.
+func (w *Writer) Reread() error {
 	files, err := accounts.Read(w.root, true)
 	if err != nil {
 		return err
@@ -134,7 +135,7 @@ func (w *Writer) commit(ctx context.Context, plan Plan) error {
 	if !errors.Is(err, errOvertaken) {
 		return err
 	}
-	if err := w.reread(); err != nil {
+	if err := w.Reread(); err != nil {
 		return err
 	}
 	return w.try(ctx, plan)
@@ -192,12 +193,12 @@ func unfinished(err error) error {
 
 // stage ends with the commit. Until then nothing is visible.
 func (w *Writer) stage(ctx context.Context, r record) error {
-	if err := w.dir.Create(stagingFile, r.encode(), private(), disk.Flushed); err != nil {
+	if err := w.dir.Create(stagingFile, r.encode(), disk.Mode(fileMode), disk.Flushed); err != nil {
 		return err
 	}
 	tables := make(chan error) // their flushes overlap with the homes'
 	go func() { tables <- w.Files.Stage() }()
-	if err := cmp.Or(w.builder.Stage(ctx, r.NewHomes, w.step), <-tables); err != nil {
+	if err := cmp.Or(w.builder.Stage(ctx, r.NewHomes, w.Progress), <-tables); err != nil {
 		return err
 	}
 	if err := w.Files.LinkLocks().Take(ctx); err != nil {
@@ -211,12 +212,6 @@ func (w *Writer) stage(ctx context.Context, r record) error {
 	}
 	w.dir.Sync()
 	return nil
-}
-
-func (w *Writer) step() {
-	if w.Progress != nil {
-		w.Progress()
-	}
 }
 
 func (w *Writer) discard(r record) error {

@@ -51,7 +51,7 @@ func TestBytesThatAreNotUTF8AreNeverGuessedAt(t *testing.T) {
 
 func TestWhatIsTooLargeIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"name,gecos\nann" + strings.Repeat(",", maxNodes+1) + "\n": errTooDense().Error(),
+		"name,gecos\nann" + strings.Repeat(",", maxNodes+1) + "\n": errTooDense.Error(),
 		"name,gecos\nann," + strings.Repeat("x", 33_000) + "\n":    "longer than 4096 bytes",
 	} {
 		if got := digest(".csv", text); !strings.Contains(got, want) {

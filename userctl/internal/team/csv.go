@@ -29,12 +29,12 @@ func (r *reader) readCSV(text string) error {
 		return nil
 	}
 	if strings.Count(text, string(h.separator)) > maxNodes {
-		return errTooDense()
+		return errTooDense
 	}
 	// This is far cheaper than checking keys.
 	count, content := scanRows(newCSVReader(text[h.end:], h.separator), len(h.labels))
 	if count > MaxMembers {
-		return errTooMany()
+		return errTooMany
 	}
 	s := sheet{h, r.readHeader(h, content), newCSVReader(text[h.end:], h.separator)}
 	if s.fields == nil {

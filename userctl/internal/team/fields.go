@@ -84,7 +84,7 @@ func likelyField(label string, known []field) field {
 	}
 	label = normalizeLabel(label)
 	for _, f := range known {
-		if spelling.Typos(label, normalizeLabel(string(f))) <= 1 || slices.Contains(strings.Fields(nearNames(f)), label) {
+		if spelling.Typos(label, normalizeLabel(string(f))) <= 1 || isOneOf(label, nearNames[f]) {
 			return f
 		}
 	}
@@ -92,50 +92,31 @@ func likelyField(label string, known []field) field {
 }
 
 // synonyms are what other tools call a field, and can mean nothing else.
-func synonyms(f field) string {
-	switch f {
-	case nameField:
-		return "user login"
-	case uidField:
-		return "uidnumber"
-	case gidField:
-		return "gidnumber"
-	case groupsField:
-		return "group group(s) unixgroup unixgroups"
-	case shellField:
-		return "loginshell"
-	case homeField:
-		return "homedir homedirectory"
-	case gecosField:
-		return "fullname realname"
-	case keysField:
-		return "sshkey pubkey pubkeys publickey publickeys sshpublickey sshpublickeys authorizedkeys sshauthorizedkeys"
-	}
-	return ""
+var synonyms = map[field]string{
+	nameField:   "user login",
+	uidField:    "uidnumber",
+	gidField:    "gidnumber",
+	groupsField: "group group(s) unixgroup unixgroups",
+	shellField:  "loginshell",
+	homeField:   "homedir homedirectory",
+	gecosField:  "fullname realname",
+	keysField:   "sshkey pubkey pubkeys publickey publickeys sshpublickey sshpublickeys authorizedkeys sshauthorizedkeys",
 }
 
 // nearNames may mean a field, or else a Slurm account, a staff number or the like.
-func nearNames(f field) string {
-	switch f {
-	case nameField:
-		return "account"
-	case uidField:
-		return "userid"
-	case gidField:
-		return "primarygroup"
-	case keysField:
-		return "key keys"
-	case internalField:
-		return "internal internalkey"
-	}
-	return ""
+var nearNames = map[field]string{
+	nameField:     "account",
+	uidField:      "userid",
+	gidField:      "primarygroup",
+	keysField:     "key keys",
+	internalField: "internal internalkey",
 }
 
 // synonymOf returns "" for a label that is no synonym of one of known.
 func synonymOf(label string, known []field) field {
 	label = normalizeLabel(label)
 	for _, f := range known {
-		if isOneOf(label, synonyms(f)) || (f == nameField && isUsername(label)) {
+		if isOneOf(label, synonyms[f]) || (f == nameField && isUsername(label)) {
 			return f
 		}
 	}

@@ -69,7 +69,7 @@ func (r *reader) refuse(line int, message, next string) {
 // add returns the user's name, or "", and an error only past the limit.
 func (r *reader) add(e entry) (string, error) {
 	if r.count++; r.count > MaxMembers {
-		return "", errTooMany()
+		return "", errTooMany
 	}
 	m := Member{Line: e.line, Keys: &[]keys.Public{}, Groups: &[]string{}, Active: new(true), Omits: allAccess &^ r.file.NoColumn}
 	kept := r.file.NoColumn

@@ -28,11 +28,7 @@ func (f File) Over(last File, applied bool) File {
 		}
 	}
 	for _, m := range last.Members {
-		uid := -1
-		if m.UID != nil {
-			uid = *m.UID
-		}
-		if _, unlisted := before[m.Name]; unlisted && f.Mentions(m.Name, uid, m.Fingerprints()) {
+		if _, unlisted := before[m.Name]; unlisted && f.Mentions(m.Name, m.UIDOrNone(), m.Fingerprints()) {
 			next.keepMember(m, last.GroupIDs)
 		}
 	}
@@ -79,9 +75,4 @@ func (m Member) narrowedTo(now Member) Member {
 }
 
 // Fingerprints are those of the member's keys.
-func (m Member) Fingerprints() (all []string) {
-	for _, key := range list(m.Keys) {
-		all = append(all, key.Fingerprint())
-	}
-	return all
-}
+func (m Member) Fingerprints() []string { return keys.Fingerprints(list(m.Keys)) }

@@ -28,14 +28,7 @@ const (
 		"departed former removed revoked deleted"
 )
 
-func isOneOf(word, list string) bool {
-	for other := range strings.FieldsSeq(list) {
-		if other == word {
-			return true
-		}
-	}
-	return false
-}
+func isOneOf(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
 
 func (f field) isStatus() bool {
 	return f == plainStatus || isOneOf(string(f), positiveStatus) || f.isNegated()

@@ -5,6 +5,7 @@ package team
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -118,6 +119,9 @@ type Member struct {
 // IsInactive reports whether the file puts the user out.
 func (m Member) IsInactive() bool { return m.Active != nil && !*m.Active }
 
+// UIDOrNone returns -1 if the file names no uid.
+func (m Member) UIDOrNone() int { return *cmp.Or(m.UID, new(-1)) }
+
 // Problem is a mistake in the file. Its error has a hint.
 type Problem struct {
 	Line int
@@ -128,13 +132,11 @@ const saveAsUTF8 = `save the file as UTF-8; in Excel that is "CSV UTF-8"`
 
 const splitIt = "split it, and apply each part with a --source of its own"
 
-func errTooMany() error {
-	return hint.With(errors.New("it lists more than 100,000 users"), splitIt)
-}
-
-func errTooLarge() error {
-	return hint.With(fmt.Errorf("it is larger than %d MB", MaxSize>>20), splitIt)
-}
+var (
+	errTooMany  = hint.With(errors.New("it lists more than 100,000 users"), splitIt)
+	errTooDense = hint.With(errors.New("it has more than 4,000,000 values"), splitIt)
+	errTooLarge = hint.With(fmt.Errorf("it is larger than %d MB", MaxSize>>20), splitIt)
+)
 
 // Read reads a file, a pipe, or with "-" standard input.
 func Read(path string) (File, error) {
@@ -148,7 +150,7 @@ func Read(path string) (File, error) {
 	}
 	var data bytes.Buffer
 	if info, err := in.Stat(); err == nil && info.Size() > MaxSize {
-		return File{}, fmt.Errorf("%s: %w", path, errTooLarge())
+		return File{}, fmt.Errorf("%s: %w", path, errTooLarge)
 	} else if err == nil {
 		data.Grow(int(info.Size()) + bytes.MinRead)
 	}
@@ -167,7 +169,7 @@ func Read(path string) (File, error) {
 func Parse(name string, data []byte) (File, error) {
 	switch {
 	case len(data) > MaxSize:
-		return File{}, errTooLarge()
+		return File{}, errTooLarge
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")), bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
 		return File{}, hint.With(errors.New("it is a workbook or an archive"), "save the sheet as CSV")
 	}

@@ -34,8 +34,8 @@ func digest(name, text string) string {
 		fmt.Fprintf(&out, "%d: %v; %s\n", p.Line, p.Err, hint.Of(p.Err))
 	}
 	if out.Len() == 0 {
-		_ = file.Write(&out, JSON)
-		return strings.Join(strings.Fields(out.String()), " ")
+		text, _ := file.Encode(JSON)
+		return strings.Join(strings.Fields(string(text)), " ")
 	}
 	return out.String()
 }
@@ -184,17 +184,17 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 		gecos := strings.TrimSpace(rapid.StringMatching(`[a-cé=+@'",;#{ |-]{0,12}`).Draw(t, "gecos"))
 		name := rapid.SampledFrom([]string{"a", "no", "null", "true", "1e3", "=a"}).Draw(t, "name")
 		format := rapid.SampledFrom([]Format{YAML, JSON, CSV}).Draw(t, "format")
-		var out strings.Builder
-		if err := (File{Members: []Member{{Name: name, Gecos: &gecos}}}).Write(&out, format); err != nil {
+		out, err := File{Members: []Member{{Name: name, Gecos: &gecos}}}.Encode(format)
+		if err != nil {
 			t.Fatal(err)
 		}
-		if file, err := Parse("", []byte(out.String())); err != nil || len(file.Members) != 1 || file.Members[0].Name != name || *file.Members[0].Gecos != gecos {
-			t.Fatalf("%s gave %+v, %v", &out, file, err)
+		if file, err := Parse("", out); err != nil || len(file.Members) != 1 || file.Members[0].Name != name || *file.Members[0].Gecos != gecos {
+			t.Fatalf("%s gave %+v, %v", out, file, err)
 		}
 		if format != CSV {
 			return
 		}
-		rows, _ := csv.NewReader(strings.NewReader(out.String())).ReadAll()
+		rows, _ := csv.NewReader(strings.NewReader(string(out))).ReadAll()
 		for part := range strings.SplitSeq(strings.Join(rows[1], ";"), ";") {
 			if part = strings.TrimSpace(part); part != "" && strings.ContainsAny(part[:1], "=+-@") {
 				t.Fatalf("a spreadsheet would run %q", part)
@@ -227,9 +227,8 @@ func TestAGroupDoesNotMakeYAMLPassForCSV(t *testing.T) {
 }
 
 func TestKeysThatAreNotKnownAreNotWrittenAsNone(t *testing.T) {
-	var out strings.Builder
-	err := File{Members: []Member{{Name: "a"}}}.Write(&out, CSV)
-	if got := digest(".csv", out.String()); err != nil || !strings.Contains(got, `"groups": null, "gecos": "", "ssh_keys": null`) {
+	out, err := File{Members: []Member{{Name: "a"}}}.Encode(CSV)
+	if got := digest(".csv", string(out)); err != nil || !strings.Contains(got, `"groups": null, "gecos": "", "ssh_keys": null`) {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

@@ -132,7 +132,7 @@ func (r *reader) readUsers(list *yaml.Node) (err error) {
 		r.refuse(list.Line, "this is not a list of users", shape)
 		return nil
 	case len(list.Content) > MaxMembers:
-		return errTooMany()
+		return errTooMany
 	}
 	r.file.List = Stated
 	for _, user := range items(list) {

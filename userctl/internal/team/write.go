@@ -50,8 +50,8 @@ func recordOf(m Member) record {
 	return r
 }
 
-// Write writes the members and the groups' ids as Parse reads them.
-func (f File) Write(w io.Writer, format Format) error {
+// Encode returns the members and the groups' ids as Parse reads them.
+func (f File) Encode(format Format) ([]byte, error) {
 	d := document{f.GroupIDs, []record{}}
 	for _, m := range f.Members {
 		d.Users = append(d.Users, recordOf(m))
@@ -69,15 +69,12 @@ func (f File) Write(w io.Writer, format Format) error {
 	case CSV:
 		// Without the mark, Excel takes UTF-8 for its own code page.
 		if err = d.writeCSV(&out); utf8.RuneCount(out.Bytes()) < out.Len() {
-			out = *bytes.NewBufferString("\ufeff" + out.String())
+			return append([]byte("\ufeff"), out.Bytes()...), err
 		}
 	default:
 		err = fmt.Errorf("%q is not a format of team files", format)
 	}
-	if err == nil {
-		_, err = out.WriteTo(w)
-	}
-	return err
+	return out.Bytes(), err
 }
 
 // writeYAML encodes one user at a time, since the encoder keeps all that it has seen.

@@ -14,10 +14,6 @@ import (
 // maxNodes is 40 for each user of the largest team. It bounds the parser's memory.
 const maxNodes = 40 * MaxMembers
 
-func errTooDense() error {
-	return hint.With(errors.New("it has more than 4,000,000 values"), splitIt)
-}
-
 // checkSize refuses, without parsing, what parsing would take long to refuse.
 func checkSize(text string) error {
 	names := 0
@@ -35,14 +31,14 @@ func checkSize(text string) error {
 		}
 	}
 	if names > MaxMembers {
-		return errTooMany()
+		return errTooMany
 	}
 	marks := 0
 	for _, mark := range []string{",", ":", "- ", "-\n", "? ", "[", "{"} {
 		marks += strings.Count(text, mark)
 	}
 	if marks > maxNodes {
-		return errTooDense()
+		return errTooDense
 	}
 	return nil
 }
