@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// jailTop is how an sshd that runs beneath the jail reaches it.
+	// jailTop is the jail's path as sshd sees it.
 	jailTop       = "/.."
 	defaultChroot = "ChrootDirectory " + jailTop
 	// soperatorJail is what configs from Soperator say, wherever this jail is.
@@ -31,7 +31,7 @@ func (s Source) InJail(dir, sftpServer string) Source {
 	s.args = slices.Clone(s.args)
 	for i, word := range s.args {
 		flags, option := "", word
-		if at := strings.IndexAny(word, takeValue); strings.HasPrefix(word, "-") && at > 0 {
+		if at := strings.IndexAny(word, flagsWithValue); strings.HasPrefix(word, "-") && at > 0 {
 			flags, option = word[:at+1], word[at+1:]
 		}
 		s.args[i] = flags + s.jail.rewrite(option)

@@ -27,8 +27,8 @@ const (
 	stockConfig = "/usr/share/openssh/sshd_config"
 	builtIn     = "the built-in sshd_config"
 	maxFileSize = 1 << 20
-	// takeValue are sshd's flags that do.
-	takeValue = "CEbcfghkopu"
+	// flagsWithValue are sshd's flags that take a value.
+	flagsWithValue = "CEbcfghkopu"
 )
 
 // Source says where sshd's config and host keys come from.
@@ -51,16 +51,16 @@ type Source struct {
 // args then stands for it.
 func NewSource(configFile, hostKeyDir string, args []string) Source {
 	s := Source{hostKeyDir: hostKeyDir, etcDir: etcDir, stockConfig: stockConfig}
-	s.sortArgs(args)
+	s.parseArgs(args)
 	s.configFile = cmp.Or(configFile, s.configFile)
 	return s
 }
 
-// sortArgs reads args as sshd's getopt does, and takes -f out of them.
-func (s *Source) sortArgs(args []string) {
+// parseArgs reads args as sshd's getopt does, and takes -f out of them.
+func (s *Source) parseArgs(args []string) {
 	for i := 0; i < len(args); i++ {
 		word := args[i]
-		at := strings.IndexAny(word, takeValue)
+		at := strings.IndexAny(word, flagsWithValue)
 		if !strings.HasPrefix(word, "-") || at < 0 || (at == len(word)-1 && i == len(args)-1) {
 			s.args = append(s.args, word)
 			continue

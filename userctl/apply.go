@@ -37,7 +37,7 @@ func ReadTeam(path string) (*Team, error) {
 	return &Team{path, file}, nil
 }
 
-// ParseTeam is ReadTeam for a file that has been read.
+// ParseTeam is ReadTeam for content that is in memory.
 func ParseTeam(name string, data []byte) (*Team, error) {
 	file, err := team.Parse(name, data)
 	if err != nil {
@@ -92,9 +92,9 @@ func (t *Team) refuse(more []team.Problem) error {
 	return hint.With(&TeamError{t.name, problems}, problems[0].Fix)
 }
 
-// ApplyOptions say how far a team file reaches.
+// ApplyOptions say which accounts a team file manages, and how.
 type ApplyOptions struct {
-	// Source names the file's share of the accounts. It is DefaultSource unless it is set.
+	// Source is the name under which the file manages its users. It is DefaultSource unless it is set.
 	Source string
 	// FormerSource is an earlier name of Source, whose users and grants it takes over.
 	FormerSource string
@@ -130,7 +130,7 @@ func (m Manager) Apply(ctx context.Context, t *Team, options ApplyOptions) (Resu
 	result, err := m.change(ctx, func(d *draft) error {
 		p := newTeamPlan(d, input, fullScope)
 		p.plan()
-		return t.refuse(slices.Concat(p.problems, p.objections))
+		return t.refuse(slices.Concat(p.problems, p.fileProblems))
 	}, input.homes(fullScope)...)
 	if err != nil {
 		err = fmt.Errorf("cannot apply the team file: %w", err)

@@ -23,9 +23,9 @@ type Applied struct {
 	Next *Team
 }
 
-// ApplyRest is Apply where nobody is there to correct the file. It skips each entry
-// that has a problem, apart from what that takes away, and applies the rest. If
-// that fails, it still takes away all that it can, and returns the error.
+// ApplyRest is Apply for the daemon, where nobody can correct the file. An entry
+// with a problem only revokes access, and the rest are applied in full. If that
+// fails, it still revokes all that it can, and returns the error.
 //
 // last is the Next of an earlier run, or nil. Its users are restored where a
 // problem would leave them without an account. t is nil if the file cannot be read.
@@ -55,9 +55,9 @@ func (m Manager) applyFile(ctx context.Context, t, last *Team, options ApplyOpti
 		err = fmt.Errorf("cannot apply the team file: %w", err)
 		s.add(run.revokeSeparately(ctx, m))
 	}
-	s.Problems = t.problems(slices.Concat(run.problems, run.objections))
-	s.Refused = !run.believed && len(s.Problems) > 0
-	if run.believed {
+	s.Problems = t.problems(slices.Concat(run.problems, run.fileProblems))
+	s.Refused = !run.complete && len(s.Problems) > 0
+	if run.complete {
 		s.Next = &Team{t.name, run.file.Over(last.file, applied)}
 	}
 	return s, err
@@ -76,16 +76,16 @@ func mergeWarnings(first, more []string) []string {
 // teamRun is what the passes over one file have found out.
 type teamRun struct {
 	teamInput
-	// problems are those of entries, and objections those of the file.
-	problems, objections []team.Problem
-	// believed is false for a file that may be cut off, or cannot be read.
-	believed bool
+	// problems are those of single entries, and fileProblems all others.
+	problems, fileProblems []team.Problem
+	// complete is false for a file that may be cut off, or cannot be read.
+	complete bool
 }
 
 func newTeamRun(file, last team.File, options ApplyOptions) *teamRun {
 	return &teamRun{
 		teamInput: teamInput{ApplyOptions: options.withSource(), file: file.Skip(nil), last: last, inDaemon: true},
-		believed:  file.List == team.Stated && file.End == nil, // in case no plan gets as far as to judge it
+		complete:  file.List == team.Stated && file.End == nil, // until a plan has checked it
 	}
 }
 
@@ -107,7 +107,7 @@ func (run *teamRun) apply(ctx context.Context, m Manager, scope scope) (Result, 
 			return nil
 		}, run.homes(scope)...)
 		if notes = mergeWarnings(notes, result.Warnings); p != nil {
-			run.believed, run.objections = p.believed, p.objections
+			run.complete, run.fileProblems = p.complete, p.fileProblems
 		}
 		if !errors.Is(err, errMoreToSkip) || round == maxRounds {
 			return Result{Changes: result.Changes, Warnings: notes}, err

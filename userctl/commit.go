@@ -14,8 +14,8 @@ import (
 	"sagent/userctl/internal/sets"
 )
 
-// commit carries out one change. What lets someone in is all or nothing. What
-// puts someone out is done even if the rest cannot be.
+// commit carries out one change. What grants access is all or nothing. What
+// revokes access is done even if the rest fails.
 type commit struct {
 	Manager
 	root      *disk.Dir
@@ -24,7 +24,7 @@ type commit struct {
 
 	// done are the steps that no failure takes back.
 	done []Change
-	// setAside tells of each former user's ~/.ssh that was renamed, and refused has the homes where that failed.
+	// setAside has a warning for each former user's ~/.ssh that was renamed, and refused has the homes where that failed.
 	setAside []string
 	refused  map[string]error
 }
@@ -37,7 +37,7 @@ func (c *commit) plan(plan func(*draft) error) (*draft, error) {
 }
 
 func (c *commit) run(ctx context.Context, plan func(*draft) error) (Result, error) {
-	var d *draft // nil unless the plan is sound
+	var d *draft // nil if planning failed
 	err := c.writer.Commit(ctx, func() (newHomes, homeTasks []homes.Task, err error) {
 		if d, err = c.prepare(ctx, plan); err != nil {
 			return nil, nil, err
@@ -71,7 +71,8 @@ func (c *commit) prepare(ctx context.Context, plan func(*draft) error) (*draft, 
 	return d, err
 }
 
-// setAllAside reports whether the draft still holds. If not, the next plan refuses the homes that failed.
+// setAllAside renames each former user's ~/.ssh, and reports whether all succeeded.
+// If not, the next plan refuses the homes that failed.
 func (c *commit) setAllAside(d *draft) bool {
 	all := true
 	for _, t := range d.homeTasks {
@@ -114,7 +115,7 @@ func (c *commit) commitLocksOnly(ctx context.Context, failed *draft, err error) 
 	return c.report(result.withoutLocks(failed, err), err)
 }
 
-// withoutLocks notes which of the locks that were to stand in for a removal are not among r's changes.
+// withoutLocks sets NotLocked for each user who kept a key, and whose planned lock is not among r's changes.
 func (r Result) withoutLocks(failed *draft, err error) Result {
 	for i, k := range r.revocations.kept {
 		lock := Change{"lock", k.Name, ""}
@@ -135,7 +136,7 @@ func (c *commit) report(r Result, err error) (Result, error) {
 	return r.withKept(err)
 }
 
-// withKept makes keys that stay the error, or beside another error a warning.
+// withKept reports the keys that could not be removed: as the error, or as a warning if there is an error already.
 func (r Result) withKept(err error) (Result, error) {
 	warnings, kept := r.revocations.report()
 	if kept != nil && err != nil {

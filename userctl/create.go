@@ -110,7 +110,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	}
 	a.Home = path.Clean(a.Home)
 	home, err := d.planHome(a, r.Request)
-	// A team's accounts may be made anew at each start, in homes that their users have been at.
+	// A team's accounts may be recreated at each start, in homes that their users have changed since.
 	keysAreUnsafe := err != nil && r.grant != nil && home != nil && home.site.UID == a.UID
 	if err != nil && !keysAreUnsafe {
 		return a, err
@@ -125,7 +125,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	if ownGroup {
 		d.addGroup(a.Name, a.GID)
 	}
-	d.enter(a, r.Request)
+	d.addEntries(a, r.Request)
 	a.Groups = d.joinAll(a.Name, r.Groups)
 	if keysAreUnsafe {
 		d.homeReservations.take(home.Task, home.site)
@@ -136,7 +136,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	return a, nil
 }
 
-// expect lets one round of lookups answer all of a request's questions.
+// expect queues the directory lookups of a request, so that they go in one batch.
 func (d *draft) expect(r Request, search idSearch) {
 	if !d.directory.isConfigured() || d.directory.hasAnswer(r.Name) {
 		return
@@ -211,8 +211,8 @@ func (d *draft) chooseIDs(a *Account, r newUser, search idSearch, ownGroup bool)
 	return err
 }
 
-// enter writes the planned account into the tables.
-func (d *draft) enter(a Account, r Request) {
+// addEntries writes the planned account into the tables.
+func (d *draft) addEntries(a Account, r Request) {
 	p, files := d.policy, d.files
 	// "*" matches no password. adduser's "!" would make an sshd without PAM refuse keys too.
 	password := cmp.Or(r.PasswordHash, "*")

@@ -39,7 +39,7 @@ type directory struct {
 	// servers are the services that stand for a directory server which the admin has set up.
 	servers []string
 	outage  func() error
-	err     error // the first failure; answers are void after it
+	err     error // the first failure; answers are invalid after it
 }
 
 func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
@@ -66,7 +66,7 @@ func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
 }
 
 // remoteServices leaves out the files, which getent would read through for
-// each key. For another root it also leaves out what only tells of this system.
+// each key. For another root it also leaves out the services that describe only this system.
 func remoteServices(config string, db database, thisSystem bool) string {
 	for line := range strings.Lines(config) {
 		line, _, _ = strings.Cut(line, "#")

@@ -34,7 +34,7 @@ func serversOf(root *disk.Dir, services string) []string {
 }
 
 // findOutage says which of the servers is down. NSS alone does not tell: it then says that no name is known.
-// It passes over one that this system, whose getent does the asking, has not set up.
+// It skips a server that is not set up on this system, where getent runs.
 func findOutage(ctx context.Context, servers []string) error {
 	top, err := disk.Open("/", nil)
 	if err != nil {
@@ -55,7 +55,7 @@ func findOutage(ctx context.Context, servers []string) error {
 	return err
 }
 
-// isUnavailable has NSS go on to the files only if the service can give no answer.
+// isUnavailable looks up root so that NSS falls back to the files only if the service is down.
 func isUnavailable(ctx context.Context, service string) bool {
 	hasRoot := func(services string) bool {
 		return exec.CommandContext(ctx, "getent", "-s", services, "passwd", "root").Run() == nil

@@ -35,7 +35,7 @@ type draft struct {
 	homeReservations homeReservations
 	// subordinates are the blocks of both files as they were read, made on first use.
 	subordinates blockIndex
-	visits       map[homes.Query]homes.Visit // homes that were read ahead
+	prefetched   map[homes.Query]homes.Home // homes that were read ahead
 	// A group's line can be long, so it is rewritten once, at the end.
 	joins, leaves map[string][]string
 	memberOf      map[string][]string // made on first use
@@ -50,7 +50,7 @@ func newDraft(root *disk.Dir, files *accounts.Files, p policy, directory *direct
 		homeReservations: homeReservations{passwd: files.Passwd, beingDeleted: beingDeleted},
 		joins:            map[string][]string{}, leaves: map[string][]string{},
 	}
-	d.ids.isUnfit = func(id int) bool { return p.isSystem(id) || d.subordinateOwner(id) != "" }
+	d.ids.isOffLimits = func(id int) bool { return p.isSystem(id) || d.subordinateOwner(id) != "" }
 	return d
 }
 
@@ -64,7 +64,7 @@ func (d *draft) warn(format string, args ...any) {
 	d.result.Warnings = append(d.result.Warnings, fmt.Sprintf(format, args...))
 }
 
-// warnOnce is for what may hold for thousands of users.
+// warnOnce is for a warning that thousands of users may cause.
 func (d *draft) warnOnce(text string) {
 	if !d.warned[text] {
 		d.warned[text] = true

@@ -16,12 +16,12 @@ import (
 // Export writes the people who are not locked as a team file, in "yaml",
 // "json" or "csv". A source other than "" limits it to the users that it manages.
 func (m Manager) Export(w io.Writer, format, source string) (warnings []string, err error) {
-	file, blind := team.File{GroupIDs: map[string]int{}}, false
+	file, cannotReadShadow := team.File{GroupIDs: map[string]int{}}, false
 	err = m.eachUser(func(s snapshot, p policy, u User) {
 		switch {
 		case u.System || (source != "" && (u.Source == nil || *u.Source != source)):
 		case u.Locked == nil:
-			blind = true
+			cannotReadShadow = true
 		case *u.Locked:
 			warnings = append(warnings, fmt.Sprintf("'%s' is locked, and left out", u.Name))
 		default:
@@ -31,7 +31,7 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 			}
 		}
 	})
-	if blind {
+	if cannotReadShadow {
 		err = hint.With(errors.New("the shadow file and the users' keys cannot be read"), "run it as root")
 	}
 	if err != nil {

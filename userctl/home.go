@@ -30,7 +30,7 @@ func taskFor(a Account) homes.Task {
 	return homes.Task{User: a.Name, UID: a.UID, GID: a.GID, Path: path.Clean(a.Home)}
 }
 
-// planHome decides how a user comes by a home that they do not have yet. It
+// planHome plans a home that is new to the user, and may exist already. It
 // returns nil if they get none, and changes nothing in the draft.
 func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 	h := &homePlan{Task: taskFor(a), moveIn: true}
@@ -40,7 +40,7 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 			return nil, err
 		}
 	}
-	// Without leave to make a home, a directory that is somebody else's is left alone.
+	// With --no-create-home, a directory that is somebody else's is left alone.
 	if isNoHome(a.Home) || (r.NoHome && (!h.site.Exists() || h.site.UID != a.UID)) {
 		if len(r.Keys) > 0 {
 			err = hint.With(errors.New("there is no home to keep the SSH key in"), "give the user a home, and leave --no-create-home out")
@@ -58,7 +58,7 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		if d.followsRemovedUser(a) {
 			return d.setKeysAside(h)
 		}
-		v := homes.Look(d.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: r.pair()})
+		v := homes.Read(d.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: r.pair()})
 		h.ring, err = v.Ring, cmp.Or(v.Err, v.Ring.Unwritable)
 	case site.UID == 0 && d.isShared(site):
 		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
@@ -87,7 +87,7 @@ func (d *draft) followsRemovedUser(a Account) bool {
 	return d.files.Passwd.Find(a.Name) == nil && (d.homeReservations.removed[a.UID] || d.files.Ledger.Find(a.Name) != nil)
 }
 
-// setKeysAside returns no plan with an error, since no account may come to be while the old keys are in place.
+// setKeysAside returns no plan with an error, since the account must not be created while the old keys are in place.
 func (d *draft) setKeysAside(h *homePlan) (_ *homePlan, err error) {
 	if err = d.homeReservations.refused[h.Path]; err == nil {
 		h.Aside, err = homes.AsideName(d.root, h.Task, time.Now())
@@ -167,9 +167,9 @@ func (d *draft) openHome(a Account, pair keys.Type) (*homePlan, error) {
 		return nil, hint.With(fmt.Errorf("'%s' has no home to keep SSH keys in", a.Name), "give the user one first")
 	}
 	q := homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: pair}
-	v, seen := d.visits[q]
-	if delete(d.visits, q); !seen { // the plan changes the ring
-		v = homes.Look(d.root, q)
+	v, seen := d.prefetched[q]
+	if delete(d.prefetched, q); !seen { // the plan changes the ring
+		v = homes.Read(d.root, q)
 	}
 	if v.Err != nil {
 		return nil, v.Err

@@ -29,8 +29,8 @@ type idPool struct {
 	pod Pod
 	// homeOwners returns the uids that own a home. It is nil once they are reserved.
 	homeOwners func() []int
-	// isUnfit reports whether an id is kept for system accounts, or lies in a block of subordinate ids.
-	isUnfit func(id int) bool
+	// isOffLimits reports whether an id is kept for system accounts, or lies in a block of subordinate ids.
+	isOffLimits func(id int) bool
 }
 
 // inRange puts the admin's range in place of the system's. A system account
@@ -72,10 +72,10 @@ func (p *idPool) gidIsFree(id int) bool {
 }
 
 func (p *idPool) isCandidate(s idSearch, id int) bool {
-	return !p.reserved[id] && (s.isForSystem() || !p.isUnfit(id)) && (!s.uid || p.files.Passwd.NameOf(id) == "") && (!s.gid || p.files.Group.NameOf(id) == "")
+	return !p.reserved[id] && (s.isForSystem() || !p.isOffLimits(id)) && (!s.uid || p.files.Passwd.NameOf(id) == "") && (!s.gid || p.files.Group.NameOf(id) == "")
 }
 
-// expect tells the directory of the next candidates. Each time there are more,
+// expect queues directory lookups for the next candidates. Each batch is larger,
 // since a directory's ids tend to come in runs.
 func (p *idPool) expect(s idSearch, from int) {
 	s = p.inRange(s)

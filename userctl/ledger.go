@@ -8,14 +8,14 @@ import (
 	"sagent/userctl/internal/accounts"
 )
 
-// standing is where a managed user stands with their source.
+// standing is a managed user's state in their source: the ledger's STANDING field.
 type standing string
 
 const (
 	listed  standing = ""
 	dropped standing = "dropped" // the file no longer has the user
 	pruned  standing = "pruned"  // the source has locked them
-	// inactiveText stands in the file for pruned, where the source's file lists the user as not active.
+	// inactiveText is stored in place of pruned if the team file lists the user as not active.
 	inactiveText = "inactive"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sagent/userctl/internal/homes"
 )
 
-// User is a local account as it stands. What is nil is not known.
+// User is a local account. A field that is nil is not known.
 type User struct {
 	Name   string   `json:"name"`
 	UID    int      `json:"uid"`
@@ -97,7 +97,7 @@ func (s snapshot) keysOf(u User) ([]keys.Public, error) {
 	if isNoHome(u.Home) {
 		return nil, nil
 	}
-	v := homes.Look(s.root, homes.Query{Path: u.Home, UID: u.UID})
+	v := homes.Read(s.root, homes.Query{Path: u.Home, UID: u.UID})
 	return v.Ring.Authorized(), v.Err
 }
 

@@ -54,7 +54,7 @@ func (d *draft) lock(entry *ledgerEntry) error {
 	if shadow == nil {
 		shadow = accounts.Row{entry.name, "*", strconv.Itoa(d.today), "", "", "", "", "", ""}
 	}
-	// PAM looks into shadow only for a user whom passwd sends there.
+	// PAM reads shadow only if the password in passwd is "x".
 	if password := passwd[accounts.PasswordField]; password != "x" {
 		shadow = shadow.With(accounts.PasswordField, password)
 		d.files.Passwd.Put(passwd.With(accounts.PasswordField, "x")...)

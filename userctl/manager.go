@@ -1,7 +1,7 @@
 // Package userctl reads and changes the accounts under a root directory. A
 // change is first planned as plain data, and then committed under the account
-// files' lock, all or nothing; only what puts someone out is done whatever
-// becomes of the rest. It writes those files, its own ledger and journal
+// files' lock, all or nothing; only what revokes access is done even if the
+// rest fails. It writes those files, its own ledger and journal
 // beside them, and homes. It runs getent to learn of directory users.
 package userctl
 
@@ -174,7 +174,7 @@ func (m Manager) runPlan(root *disk.Dir, files *accounts.Files, directory *direc
 	d := newDraft(root.WithGroups(homes.GroupsIn(files)), files, p, directory, beingDeleted)
 	d.ids.pod = m.Pod
 	d.ids.homeOwners = func() []int { return homes.Owners(root, p.homes) }
-	// Whatever was planned without the directory's answers is void.
+	// A plan is invalid if a directory lookup failed.
 	if err := plan(d); err != nil || directory.err != nil {
 		return nil, cmp.Or(directory.err, err)
 	}
@@ -198,12 +198,12 @@ func (m Manager) counter(total int) func() {
 }
 
 // Unfinished reports whether a change is under way, or was cut off. It reads no file.
-func (m Manager) Unfinished() bool { return m.holds(journal.Unfinished) }
+func (m Manager) Unfinished() bool { return m.checkJournal(journal.Unfinished) }
 
 // Blocking reports whether such a change has yet to finish with the account files, and so may keep useradd out.
-func (m Manager) Blocking() bool { return m.holds(journal.Blocking) }
+func (m Manager) Blocking() bool { return m.checkJournal(journal.Blocking) }
 
-func (m Manager) holds(condition func(*disk.Dir) bool) bool {
+func (m Manager) checkJournal(condition func(*disk.Dir) bool) bool {
 	root, err := disk.Open(m.Root, nil)
 	if err != nil {
 		return false
@@ -212,8 +212,8 @@ func (m Manager) holds(condition func(*disk.Dir) bool) bool {
 	return condition(root)
 }
 
-// Recover finishes or discards a change that was cut off, as every other
-// change does first. Only it also goes on deleting a home, which can take hours.
+// Recover finishes or discards a change that was cut off, as every other change
+// does first. Unlike those, it also resumes deleting a home, which can take hours.
 func (m Manager) Recover(ctx context.Context) (Result, error) {
 	m.finishesDeletions = true
 	return m.change(ctx, func(*draft) error { return nil })

@@ -88,7 +88,7 @@ func (p *teamPlan) mayManage(m team.Member, a Account, entry ledgerEntry) error 
 func (p *teamPlan) createMember(m team.Member) (ledgerEntry, error) {
 	r := newUser{Request: Request{Name: m.Name, UID: m.UID, Shell: m.Shell, Home: m.Home, Comment: orZero(m.Gecos), Keys: orZero(m.Keys)}}
 	r.InternalKey = orZero(m.InternalSSH) || (m.InternalSSH == nil && !isNoHome(cmp.Or(m.Home, "/")))
-	if err := p.checkNewName("user", m.Name, p.foldedUsers); err != nil {
+	if err := p.checkNewName("user", m.Name, p.lowerCaseUsers); err != nil {
 		return ledgerEntry{}, err
 	} else if m.UID != nil && p.policy.isSystem(*m.UID) {
 		return ledgerEntry{}, hint.With(fmt.Errorf("the uid %d is kept for system accounts", *m.UID), "use one from "+strconv.Itoa(p.policy.users.First)+" up")
@@ -251,7 +251,7 @@ func (p *teamPlan) updateFields(m team.Member, a *Account) error {
 
 func pairOf(m team.Member) keys.Type { return Request{InternalKey: orZero(m.InternalSSH)}.pair() }
 
-// concernsHome includes a sheet without keys, since only the home may know that it once had some.
+// concernsHome is also true for a sheet without a key column, since only the home may record that it once had one.
 func (p *teamPlan) concernsHome(m team.Member) bool {
 	return m.Keys != nil || m.InternalSSH != nil || p.file.NoColumn.Has(team.Keys)
 }

@@ -9,7 +9,7 @@ import (
 	"sagent/userctl/internal/homes"
 )
 
-// homeReservations knows which paths are spoken for.
+// homeReservations tracks which paths are homes, or are planned as homes.
 type homeReservations struct {
 	passwd       *accounts.Table
 	beingDeleted func(home string) bool
@@ -18,7 +18,7 @@ type homeReservations struct {
 	planned map[string]reservedPath
 	// removed has the uids of the ledger's users who have no account; it is made on first use.
 	removed map[int]bool
-	// refused says of a home why its former user's keys could not be set aside.
+	// refused says, by home, why its former user's keys could not be set aside.
 	refused map[string]error
 }
 
@@ -27,30 +27,30 @@ type reservedPath struct {
 	isHome bool
 }
 
-func (l *homeReservations) check(a Account, site homes.Site) error {
-	if l.owners == nil {
-		l.owners, l.planned = map[string]string{}, map[string]reservedPath{}
-		for row := range l.passwd.Rows() {
-			l.owners[path.Clean(row.Field(accounts.HomeField))] = row[0]
+func (r *homeReservations) check(a Account, site homes.Site) error {
+	if r.owners == nil {
+		r.owners, r.planned = map[string]string{}, map[string]reservedPath{}
+		for row := range r.passwd.Rows() {
+			r.owners[path.Clean(row.Field(accounts.HomeField))] = row[0]
 		}
 	}
 	const another = "choose another home"
-	if owner := l.owners[a.Home]; owner != "" && owner != a.Name {
+	if owner := r.owners[a.Home]; owner != "" && owner != a.Name {
 		return hint.With(fmt.Errorf("%s is the home of '%s'", a.Home, owner), another)
-	} else if l.beingDeleted(a.Home) {
+	} else if r.beingDeleted(a.Home) {
 		return hint.With(fmt.Errorf("%s is being deleted", a.Home), "finish that with `sagent user recover`, or "+another)
 	}
 	for at := site.Location; at.Missing > 0; at = at.Parent() {
-		if other, ok := l.planned[at.String()]; ok && (other.isHome || at.Missing == site.Missing) {
+		if other, ok := r.planned[at.String()]; ok && (other.isHome || at.Missing == site.Missing) {
 			return hint.With(fmt.Errorf("%s overlaps the new home of '%s'", a.Home, other.user), another)
 		}
 	}
 	return nil
 }
 
-func (l *homeReservations) take(t homes.Task, site homes.Site) {
-	l.owners[t.Path] = t.User
+func (r *homeReservations) take(t homes.Task, site homes.Site) {
+	r.owners[t.Path] = t.User
 	for at := site.Location; at.Missing > 0; at = at.Parent() {
-		l.planned[at.String()] = reservedPath{t.User, at.Missing == site.Missing}
+		r.planned[at.String()] = reservedPath{t.User, at.Missing == site.Missing}
 	}
 }

@@ -53,7 +53,7 @@ type revocations struct {
 	kept    []KeptKeys
 }
 
-// skipKeys leaves it to lockUnread whether the user has a key that must go.
+// skipKeys notes a user whose keys cannot be read. lockUnread decides whether to lock them.
 func (p *teamPlan) skipKeys(user string, why error) {
 	r := &p.result.revocations
 	if r.unread == nil {
@@ -62,7 +62,7 @@ func (p *teamPlan) skipKeys(user string, why error) {
 	r.unread[user] = why
 }
 
-// lockUnread locks only those of whom the ledger knows a key that the file has dropped.
+// lockUnread locks a user whose keys cannot be read, if the ledger has a key that the file has dropped.
 func (d *draft) lockUnread() {
 	r := d.result.revocations
 	for _, m := range r.members {
@@ -101,7 +101,7 @@ func (d *draft) lockInstead(k KeptKeys) {
 	r.kept = append(r.kept, k)
 }
 
-// dropUndoneChanges takes out of the result what was planned for locked-out users and is not done.
+// dropUndoneChanges removes from the result the key changes and unlocks of users who kept a key.
 func (d *draft) dropUndoneChanges() {
 	kept, unlocked := map[string]bool{}, map[string]bool{}
 	for _, k := range d.result.revocations.kept {

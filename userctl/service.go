@@ -58,7 +58,7 @@ func (d *draft) setServiceUID(r Request) error {
 	row := d.files.Passwd.Find(r.Name)
 	switch a := accountOf(row); {
 	case a == nil:
-		d.enter(Account{Name: r.Name, UID: *r.UID, GID: nogroupGID, Home: noHome, Shell: noShell}, r)
+		d.addEntries(Account{Name: r.Name, UID: *r.UID, GID: nogroupGID, Home: noHome, Shell: noShell}, r)
 		d.writeMemberships()
 	case a.UID == 0 || (defaultPolicy().users.has(a.UID) && path.Base(a.Shell) != "nologin" && path.Base(a.Shell) != "false"):
 		return hint.With(fmt.Errorf("'%s' is not a service account, so its uid stays %d", r.Name, a.UID),

@@ -63,7 +63,7 @@ func cutSetting(line string) (name, value string) {
 // setter stores the value of one setting.
 type setter func(value string) error
 
-// The bases of numbers. login.defs has them as C does, where 0x and 0 in front tell.
+// The bases of numbers. login.defs writes them as C does, with the prefixes 0x and 0.
 const asInC, octal, decimal = 0, 8, 10
 
 func (p *policy) settings() map[string]setter {
@@ -116,7 +116,7 @@ func parseNumber(value string, base int) (uint64, error) {
 	return strconv.ParseUint(value, cmp.Or(base, decimal), 32)
 }
 
-// days takes what is no count, as -1 is, for "not set". In shadow, it would make the C library skip the line.
+// days reads a value that is no count, such as -1, as "not set". In shadow, it would make the C library skip the line.
 func days(to *string) setter {
 	return func(value string) error {
 		*to = ""
@@ -146,7 +146,7 @@ func word(to *string) setter {
 	}
 }
 
-// yes takes no other word for it, as shadow and adduser do not.
+// yes accepts only "yes" as true, like shadow and adduser.
 func yes(to *bool) setter {
 	return func(value string) error {
 		*to = strings.EqualFold(value, "yes")

@@ -16,13 +16,13 @@ import (
 
 // grantedAccess is what a source has given one user so far.
 type grantedAccess struct {
-	uid            int // -1 if it is not known
-	keys, groups   []string
-	isIn, isListed bool
-	isInactive     bool
+	uid                int // -1 if it is not known
+	keys, groups       []string
+	canLogIn, isListed bool
+	isInactive         bool
 }
 
-// grantsByUser asks the ledger, and for accounts that ended with an earlier container the last good file.
+// grantsByUser reads the ledger. For accounts that were lost with an earlier container, it reads the last good file.
 func (p *teamPlan) grantsByUser() map[string]grantedAccess {
 	all := map[string]grantedAccess{}
 	for _, m := range p.last.Members {
@@ -44,14 +44,14 @@ func (p *teamPlan) isUnknown(name string) bool {
 }
 
 // lostBy returns the fields in which the member no longer has all that they had.
-func (h grantedAccess) lostBy(m team.Member) (lost team.Access) {
-	if m.Keys != nil && !sets.IsSubset(h.keys, m.Fingerprints()) {
+func (g grantedAccess) lostBy(m team.Member) (lost team.Access) {
+	if m.Keys != nil && !sets.IsSubset(g.keys, m.Fingerprints()) {
 		lost |= team.Keys
 	}
-	if m.Groups != nil && !sets.IsSubset(h.groups, *m.Groups) {
+	if m.Groups != nil && !sets.IsSubset(g.groups, *m.Groups) {
 		lost |= team.Groups
 	}
-	if h.isInactive && orZero(m.Active) {
+	if g.isInactive && orZero(m.Active) {
 		lost |= team.Status
 	}
 	return lost
@@ -71,10 +71,10 @@ func (p *teamPlan) isComplete() bool {
 	case lostSeveral && !p.Prune:
 		p.warn(noUsers)
 	case lostSeveral:
-		p.object(p.file.ListLine, hint.With(fmt.Errorf("no user follows, as in a file that is cut off, and %d users would be locked", len(p.unlisted())),
+		p.addFileProblem(p.file.ListLine, hint.With(fmt.Errorf("no user follows, as in a file that is cut off, and %d users would be locked", len(p.unlisted())),
 			"save it again whole; to lock them all, apply a YAML file that says `users: []`, or list them with active set to no"))
 	case p.isCutOff():
-		p.object(p.file.End.Line, hint.With(errors.New("the file seems to be cut off here, which would take access away"),
+		p.addFileProblem(p.file.End.Line, hint.With(errors.New("the file seems to be cut off here, which would take access away"),
 			"save it again whole; if it is whole, end it with a newline"))
 	default:
 		return true
@@ -84,8 +84,8 @@ func (p *teamPlan) isComplete() bool {
 
 // unlisted returns the source's users who can log in, and whom the file neither lists nor mentions.
 func (p *teamPlan) unlisted() (names []string) {
-	for name, h := range p.held {
-		if h.isIn && !p.inFile[name] && !p.file.Mentions(name, h.uid, h.keys) {
+	for name, g := range p.access {
+		if g.canLogIn && !p.inFile[name] && !p.file.Mentions(name, g.uid, g.keys) {
 			names = append(names, name)
 		}
 	}
@@ -93,24 +93,24 @@ func (p *teamPlan) unlisted() (names []string) {
 }
 
 // isCutOff judges a file that stops without a newline. Sheets and editors save
-// such files too, so the last entry must show a sign of a cut, and something must be at stake.
+// such files too, so the last entry must look truncated, and somebody must lose access.
 func (p *teamPlan) isCutOff() bool {
 	end := p.file.End
 	if end == nil {
 		return false
 	}
-	dropped := slices.DeleteFunc(p.unlisted(), func(name string) bool { return !p.Prune && !p.held[name].isListed })
+	dropped := slices.DeleteFunc(p.unlisted(), func(name string) bool { return !p.Prune && !p.access[name].isListed })
 	if p.file.List == team.Bare {
-		return slices.ContainsFunc(dropped, func(name string) bool { return p.held[name].fields().Has(p.file.NoColumn) })
+		return slices.ContainsFunc(dropped, func(name string) bool { return p.access[name].fields().Has(p.file.NoColumn) })
 	}
 	var last team.Member
 	anyLoss := false
 	for _, m := range p.file.Members {
-		if anyLoss = anyLoss || p.held[m.Name].lostBy(m) != 0; m.Name == end.Name {
+		if anyLoss = anyLoss || p.access[m.Name].lostBy(m) != 0; m.Name == end.Name {
 			last = m
 		}
 	}
-	switch lost := p.held[last.Name].lostBy(last); {
+	switch lost := p.access[last.Name].lostBy(last); {
 	case lost.Has(last.Omits):
 		return true
 	case end.Name == "" || (last.Flawed && !end.Whole):
@@ -120,9 +120,9 @@ func (p *teamPlan) isCutOff() bool {
 	}
 }
 
-// fields returns those through which the user has got something.
-func (h grantedAccess) fields() (fields team.Access) {
-	return h.lostBy(team.Member{Keys: new([]keys.Public), Groups: new([]string), Active: new(true)})
+// fields returns the team file's fields that have granted the user something.
+func (g grantedAccess) fields() (fields team.Access) {
+	return g.lostBy(team.Member{Keys: new([]keys.Public), Groups: new([]string), Active: new(true)})
 }
 
 // isTruncated reports whether one of the member's values is only the start of what it was.
@@ -131,7 +131,7 @@ func (p *teamPlan) isTruncated(m team.Member, dropped []string) bool {
 	row := p.files.Passwd.Find(m.Name)
 	a := accountOf(row)
 	if a == nil {
-		_, known := p.held[m.Name]
+		_, known := p.access[m.Name]
 		return !known && slices.ContainsFunc(dropped, func(name string) bool { return startOf(m.Name, name) })
 	}
 	if (m.Shell != "" && startOf(m.Shell, a.Shell)) || (m.Home != "" && startOf(m.Home, a.Home)) ||
@@ -142,8 +142,8 @@ func (p *teamPlan) isTruncated(m team.Member, dropped []string) bool {
 	if len(listed) == 0 || p.file.End.Last != team.Keys {
 		return false
 	}
-	key, visit := listed[len(listed)-1], homes.Look(p.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID})
-	stored := visit.Ring.Find(key.Fingerprint())
+	key, home := listed[len(listed)-1], homes.Read(p.root, homes.Query{Path: a.Home, User: a.Name, UID: a.UID})
+	stored := home.Ring.Find(key.Fingerprint())
 	return stored != nil && startOf(key.Comment(), stored.Comment())
 }
 
@@ -151,7 +151,7 @@ func (p *teamPlan) isTruncated(m team.Member, dropped []string) bool {
 func (p *teamPlan) checkColumns() {
 	var used team.Access
 	for _, m := range p.file.Members {
-		used |= p.held[m.Name].fields()
+		used |= p.access[m.Name].fields()
 	}
 	for _, field := range []team.Access{team.Keys, team.Groups, team.Status} {
 		if used.Has(field) {
@@ -172,6 +172,6 @@ func (p *teamPlan) requireColumn(field team.Access) {
 	case team.Status:
 		column, use, next = "active", "locked users", "or delete the rows of those users"
 	}
-	p.object(p.file.ListLine, hint.With(fmt.Errorf("the sheet has no column %s, through which the source '%s' has %s", column, p.Source, use),
+	p.addFileProblem(p.file.ListLine, hint.With(fmt.Errorf("the sheet has no column %s, through which the source '%s' has %s", column, p.Source, use),
 		"put the column back; "+next))
 }

@@ -55,21 +55,21 @@ type teamPlan struct {
 	teamInput
 	scope scope
 
-	// problems are those of the failed members, and spoil the draft. objections do not.
-	problems, objections []team.Problem
-	failed               map[string]bool
-	believed             bool
-	lostColumns          team.Access
+	// problems are those of the failed members, after which the draft cannot be committed. After fileProblems it can.
+	problems, fileProblems []team.Problem
+	failed                 map[string]bool
+	complete               bool
+	lostColumns            team.Access
 
 	inFile map[string]bool
-	held   map[string]grantedAccess
+	access map[string]grantedAccess
 	// ownsFormer says that all the former source's users are this file's.
 	ownsFormer bool
-	// These have the names of users and of groups by their lower case.
-	foldedUsers, foldedGroups map[string]string
-	pinned                    map[int]string  // the file's new groups by gid
-	namedGIDs                 map[int]string  // the same, with those that exist
-	triedGroups               map[string]bool // true where the name is wrong; a group is blamed once, not for each member
+	// These map a name in lower case to the name as it is spelt.
+	lowerCaseUsers, lowerCaseGroups map[string]string
+	pinned                          map[int]string  // the file's new groups by gid
+	namedGIDs                       map[int]string  // the same, with those that exist
+	triedGroups                     map[string]bool // true where the name is wrong; a group is reported once, not for each member
 	// These have the homes of new users that are there already, and the first such user of each uid.
 	oldHomes map[string]homes.Site
 	homeUIDs map[int]string
@@ -85,7 +85,7 @@ func newTeamPlan(d *draft, input teamInput, scope scope) *teamPlan {
 		p.inFile[m.Name] = true
 	}
 	p.ownsFormer = p.wasLastAppliedAsFormer()
-	p.held = p.grantsByUser()
+	p.access = p.grantsByUser()
 	return p
 }
 
@@ -95,15 +95,15 @@ func (p *teamPlan) addProblem(name string, line int, err error) {
 	}
 }
 
-func (p *teamPlan) object(line int, err error) {
-	p.objections = append(p.objections, team.Problem{Line: line, Err: err})
+func (p *teamPlan) addFileProblem(line int, err error) {
+	p.fileProblems = append(p.fileProblems, team.Problem{Line: line, Err: err})
 }
 
 func (p *teamPlan) plan() {
 	for _, warning := range p.file.Warnings {
 		p.warn("%s", warning)
 	}
-	if p.believed = p.isComplete(); !p.believed || p.file.List == team.Unstated {
+	if p.complete = p.isComplete(); !p.complete || p.file.List == team.Unstated {
 		return
 	}
 	p.checkColumns()
@@ -130,8 +130,8 @@ func (p *teamPlan) planMembers() {
 		}
 	}
 	entries := make(map[string]ledgerEntry, len(members))
-	for batch := range slices.Chunk(members, readAhead) {
-		p.visitHomes(batch)
+	for batch := range slices.Chunk(members, prefetchSize) {
+		p.prefetchHomes(batch)
 		for _, m := range batch {
 			switch {
 			case !p.scope.has(grantScope) || (m.Flawed && p.inDaemon):
@@ -153,23 +153,23 @@ func (p *teamPlan) planMembers() {
 	}
 }
 
-// readAhead bounds how many users' keys are in memory at a time.
-const readAhead = 256
+// prefetchSize bounds how many users' keys are in memory at a time.
+const prefetchSize = 256
 
-// visitHomes reads in parallel the homes that planUser will ask for.
-func (p *teamPlan) visitHomes(members []team.Member) {
+// prefetchHomes reads in parallel the homes that planUser will ask for.
+func (p *teamPlan) prefetchHomes(members []team.Member) {
 	var queries []homes.Query
 	for _, m := range members {
 		if a := p.account(m.Name); a != nil && !isNoHome(a.Home) && p.scope.has(keyScope) && p.concernsHome(m) {
 			queries = append(queries, homes.Query{Path: a.Home, User: a.Name, UID: a.UID, Pair: pairOf(m)})
 		}
 	}
-	p.visits = homes.LookAll(p.root, queries)
+	p.prefetched = homes.ReadAll(p.root, queries)
 }
 
-// prepare keeps the ids that the file names from being handed out, and tells the directory what will be asked.
+// prepare reserves the ids that the file names, and queues the directory lookups.
 func (p *teamPlan) prepare() {
-	p.foldedUsers, p.foldedGroups, p.pinned = fold(p.files.Passwd), fold(p.files.Group), map[int]string{}
+	p.lowerCaseUsers, p.lowerCaseGroups, p.pinned = byLowerCase(p.files.Passwd), byLowerCase(p.files.Group), map[int]string{}
 	p.namedGIDs = map[int]string{}
 	p.reserveUIDs()
 	for _, name := range slices.Sorted(maps.Keys(p.file.GroupIDs)) {
@@ -218,7 +218,7 @@ func (p *teamPlan) reserve(id int) {
 	p.directory.expect(strconv.Itoa(id))
 }
 
-func fold(table *accounts.Table) map[string]string {
+func byLowerCase(table *accounts.Table) map[string]string {
 	names := map[string]string{}
 	for row := range table.Rows() {
 		names[strings.ToLower(row[0])] = row[0]
@@ -227,7 +227,7 @@ func fold(table *accounts.Table) map[string]string {
 }
 
 // checkNewName refuses what is more likely a mistake than a new user or group.
-func (p *teamPlan) checkNewName(what, name string, folded map[string]string) error {
+func (p *teamPlan) checkNewName(what, name string, lowerCase map[string]string) error {
 	if p.AllowBadNames {
 		return accounts.CheckNew(what, name, true)
 	}
@@ -235,12 +235,12 @@ func (p *teamPlan) checkNewName(what, name string, folded map[string]string) err
 	if p.inDaemon {
 		orAllow = "" // it has no such flag
 	}
-	if other := folded[strings.ToLower(name)]; other != "" && other != name {
+	if other := lowerCase[strings.ToLower(name)]; other != "" && other != name {
 		return hint.With(fmt.Errorf("the %s '%s' differs from '%s' only in letter case", what, name, other), "spell them alike"+orAllow)
 	} else if strings.HasSuffix(name, ".") {
 		return hint.With(fmt.Errorf("the %s name %q ends with a period", what, name), "remove it"+orAllow)
 	}
-	folded[strings.ToLower(name)] = name
+	lowerCase[strings.ToLower(name)] = name
 	err := accounts.CheckNew(what, name, false)
 	if err != nil && p.inDaemon && accounts.CheckNew(what, name, true) == nil {
 		return hint.With(errors.New(err.Error()), accounts.UsualNames)
@@ -274,7 +274,7 @@ func (p *teamPlan) ensureGroup(m team.Member, name string) bool {
 		if isWrong = err != nil; isWrong {
 			p.addProblem(m.Name, m.GroupsLine, err)
 		} else if err := p.createGroup(name); err != nil {
-			p.object(m.GroupsLine, err)
+			p.addFileProblem(m.GroupsLine, err)
 		}
 		p.triedGroups[name] = isWrong
 	}
@@ -285,7 +285,7 @@ func (p *teamPlan) ensureGroup(m team.Member, name string) bool {
 }
 
 func (p *teamPlan) checkNewGroup(name string) error {
-	if err := p.checkNewName("group", name, p.foldedGroups); err != nil {
+	if err := p.checkNewName("group", name, p.lowerCaseGroups); err != nil {
 		return err
 	} else if p.directory.knows(groupDB, name) {
 		return hint.With(fmt.Errorf("'%s' is a group of the directory service", name), "add its members there")

@@ -328,7 +328,7 @@ func FuzzNoInputAddsAField(f *testing.F) {
 		empty := func() *accounts.Table { return accounts.ParseTable("") }
 		files := &accounts.Files{Passwd: empty(), Shadow: empty(), Group: empty(), GShadow: empty(), SubUID: empty(), SubGID: empty(), Ledger: empty()}
 		a := Account{Name: name, Home: cmp.Or(home, p.homeOf(name, name)), Shell: p.shell}
-		newDraft(nil, files, p, nil, nil).enter(a, r)
+		newDraft(nil, files, p, nil, nil).addEntries(a, r)
 		if all := files.Passwd.String() + files.Shadow.String(); strings.Count(all, ":") != 6+8 || strings.Count(all, "\n") != 2 {
 			t.Errorf("got %q", all)
 		}

@@ -62,7 +62,7 @@ func (p *teamPlan) planSkipped(m team.Member) {
 	p.record(entry)
 }
 
-// record leaves the ledger alone where only keys go, so that they go even if it cannot be written.
+// record skips the ledger in a plan that only removes keys, which must work even if it cannot be written.
 func (p *teamPlan) record(entry ledgerEntry) {
 	if p.scope != keyScope {
 		p.remember(entry)
@@ -70,7 +70,7 @@ func (p *teamPlan) record(entry ledgerEntry) {
 }
 
 func (p *teamPlan) isInactive(m team.Member) bool {
-	return m.IsInactive() || (m.Active == nil && p.held[m.Name].isInactive)
+	return m.IsInactive() || (m.Active == nil && p.access[m.Name].isInactive)
 }
 
 // withdraw plans the part of an entry that takes something away.
@@ -87,12 +87,12 @@ func (p *teamPlan) withdraw(m team.Member, a Account, entry *ledgerEntry) {
 	}
 }
 
-// lockForSource leaves an admin's lock the admin's, which no file lifts.
+// lockForSource does not take over an admin's lock, since a file could then lift it.
 func (p *teamPlan) lockForSource(line int, entry *ledgerEntry) {
 	if isLocked(p.files, entry.name, p.today) {
 		return
 	} else if err := p.lock(entry); err != nil {
-		p.object(line, err)
+		p.addFileProblem(line, err)
 		return
 	}
 	entry.standing = pruned
@@ -136,20 +136,20 @@ func (p *teamPlan) leaveDropped(m team.Member, entry *ledgerEntry) {
 
 // planDropped deals with the source's users that the file does not list.
 func (p *teamPlan) planDropped() {
-	var stillIn, spared, former []string
+	var notPruned, mentioned, former []string
 	for _, row := range slices.Collect(p.files.Ledger.Rows()) {
 		entry := parseEntry(row)
-		isIn := !isLocked(p.files, entry.name, p.today)
+		canLogIn := !isLocked(p.files, entry.name, p.today)
 		switch {
 		case p.inFile[entry.name]:
 		case p.isFormer(entry) && (!p.ownsFormer || !p.Prune):
-			if isIn && p.hasAccount(entry) {
+			if canLogIn && p.hasAccount(entry) {
 				former = append(former, entry.name)
 			}
 		case !p.manages(entry):
-		case isIn && p.file.Mentions(entry.name, entry.uid, entry.keys):
+		case canLogIn && p.file.Mentions(entry.name, entry.uid, entry.keys):
 			// A later run could no longer tell that a former source's user is this file's.
-			if spared = append(spared, entry.name); p.scope.has(grantScope) {
+			if mentioned = append(mentioned, entry.name); p.scope.has(grantScope) {
 				p.claim(&entry)
 				p.remember(entry)
 			}
@@ -157,21 +157,21 @@ func (p *teamPlan) planDropped() {
 			// A former source's user stays its own, so that another file of that name can still take them over.
 			if entry.standing, entry.inactive = cmp.Or(entry.standing, dropped), false; p.Prune {
 				p.lockForSource(p.file.ListLine, &entry)
-			} else if isIn {
-				stillIn = append(stillIn, entry.name)
+			} else if canLogIn {
+				notPruned = append(notPruned, entry.name)
 			}
 			p.remember(entry)
 		}
 	}
-	p.warnOfUnlisted(stillIn, spared, former)
+	p.warnOfUnlisted(notPruned, mentioned, former)
 }
 
-func (p *teamPlan) warnOfUnlisted(stillIn, spared, former []string) {
-	if len(stillIn) > 0 {
-		p.warn("the source '%s' has users that the file does not list (%d); they can log in until it prunes", p.Source, len(stillIn))
+func (p *teamPlan) warnOfUnlisted(notPruned, mentioned, former []string) {
+	if len(notPruned) > 0 {
+		p.warn("the source '%s' has users that the file does not list (%d); they can log in until it prunes", p.Source, len(notPruned))
 	}
-	if len(spared) > 0 {
-		p.warn("the file does not list %s, but an entry with a problem may be theirs; they can log in until it is corrected", quoteSome(spared))
+	if len(mentioned) > 0 {
+		p.warn("the file does not list %s, but an entry with a problem may be theirs; they can log in until it is corrected", quoteSome(mentioned))
 	}
 	if len(former) > 0 {
 		p.warn("the former source '%s' also has %s, who may be another file's and can still log in; if they are nobody's, run `sagent user lock`",

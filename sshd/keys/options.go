@@ -20,7 +20,7 @@ var (
 // softError is a fault with which sshd may still let somebody in.
 type softError struct{ error }
 
-func (d softError) Unwrap() error { return d.error }
+func (e softError) Unwrap() error { return e.error }
 
 // cutOptions splits a line after its options, which end at the first blank outside quotes.
 func cutOptions(line string) (options []string, rest string, err error) {
@@ -40,13 +40,13 @@ func cutOptions(line string) (options []string, rest string, err error) {
 	return nil, "", errors.New("a quote before the key is not closed")
 }
 
-// checkOptions returns a doubt only if there is nothing worse.
-func checkOptions(options []string) (doubted error) {
+// checkOptions returns a softError only if there is nothing worse.
+func checkOptions(options []string) (soft error) {
 	times := map[string]int{}
 	for _, option := range options {
 		name, err := checkOption(option)
 		if errors.As(err, new(softError)) {
-			doubted = err
+			soft = err
 		} else if err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func checkOptions(options []string) (doubted error) {
 	if times["principals"] > 0 && times["cert-authority"] == 0 {
 		return hint.With(errors.New("the option principals is only for a certificate authority, so sshd would ignore the key"), "drop it, or add cert-authority")
 	}
-	return doubted
+	return soft
 }
 
 func mostTimes(name string) int {

@@ -75,7 +75,7 @@ func checkPermission(name, value string) error {
 	return bad
 }
 
-func checkOrigins(list string) (doubted error) {
+func checkOrigins(list string) (soft error) {
 	const form = `write it as from="192.0.2.0/24,*.example.com", with only commas between the entries`
 	admits := false
 	for entry := range strings.SplitSeq(list, ",") {
@@ -87,7 +87,7 @@ func checkOrigins(list string) (doubted error) {
 		case pattern == "":
 			return badValue("from", form)
 		case strings.ContainsAny(pattern, " \t;"), isNetwork && (addressErr != nil || lengthErr != nil):
-			doubted = softError{hint.With(fmt.Errorf("%.60q in the option from matches no host", entry), form)}
+			soft = softError{hint.With(fmt.Errorf("%.60q in the option from matches no host", entry), form)}
 		case isNetwork && err != nil:
 			return badValue("from", fmt.Sprintf("a network's length is at most /%d", address.BitLen()))
 		case isNetwork && network.Addr() != address:
@@ -97,8 +97,8 @@ func checkOrigins(list string) (doubted error) {
 		}
 	}
 	if admits {
-		return doubted
-	} else if doubted != nil {
+		return soft
+	} else if soft != nil {
 		return badValue("from", form)
 	}
 	return badValue("from", `it only leaves hosts out; add * for the others, as in from="*,!192.0.2.1"`)

@@ -96,7 +96,7 @@ func (f *Files) Restore() error {
 		case !s.touched:
 		case s.original == nil:
 			err = s.dir.Remove(s.name)
-		case s.dir.Has(disk.Staged(s.name)): // no rename has used it up, so this is a mount
+		case s.dir.Has(disk.Staged(s.name)): // it was not renamed, so this is a mount
 			err = s.overwrite(s.original)
 		default:
 			err = s.dir.Replace(s.name, s.original, s.attr)
@@ -130,7 +130,8 @@ func commonPrefix(a, b []byte) (n int) {
 }
 
 // RepairTorn puts the old content back into each mounted file whose overwriting was
-// cut off. The files must be read again afterwards.
+// cut off. Replay alone would keep the garbled line, which may be any other
+// account's. The files must be read again afterwards.
 func (f *Files) RepairTorn() error {
 	for _, s := range f.stored {
 		next, _, nextErr := s.dir.Read(disk.Staged(s.name), maxFileSize)

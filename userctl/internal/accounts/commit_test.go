@@ -52,22 +52,22 @@ func TestALiveLockIsNotBrokenAndALeftOneDoesNotBlockForEver(t *testing.T) {
 	if text, _ := os.ReadFile(etc + "/group.lock"); !errors.Is(err, context.DeadlineExceeded) || string(text) != "4194303\x00" {
 		t.Fatalf("got %v, and the lock holds %q", err, text)
 	}
-	locks.patience = 100 * time.Millisecond
+	locks.staleAfter = 100 * time.Millisecond
 	began := time.Now()
-	if err := locks.Take(t.Context()); err != nil || time.Since(began) < locks.patience {
+	if err := locks.Take(t.Context()); err != nil || time.Since(began) < locks.staleAfter {
 		t.Fatalf("got %v after %s", err, time.Since(began))
 	}
 	// Those were not released, as after kill -9. Our own need no wait, and nor does a very old one.
 	check(t, errors.Join(os.Remove(etc+"/group.lock"), os.WriteFile(etc+"/group.lock", nil, 0o600),
 		os.Chtimes(etc+"/group.lock", time.Time{}, time.Now().Add(-time.Hour))))
-	locks.patience = time.Hour
+	locks.staleAfter = time.Hour
 	check(t, errors.Join(locks.Take(t.Context()), locks.Release()))
 	if left, _ := os.ReadDir(etc); len(left) != 2 {
 		t.Errorf("left %v", left)
 	}
 }
 
-func TestEveryCutOfAnOverwriteIsMended(t *testing.T) {
+func TestEveryCutOfAnOverwriteIsRepaired(t *testing.T) {
 	const old = "root:x:0:0::/:\nbob:x:1000:1000:Bob:/:\neve:x:1001:1001::/:\n"
 	for _, next := range []string{old + "new:x:1002:1002::/:\n", "root:x:0:0::/:\neve:x:1001:1001::/:\n"} {
 		full := string(padded([]byte(next), len(old)))

@@ -18,9 +18,9 @@ const (
 	ownSuffix  = ".sagent"
 	lockSuffix = ".lock"
 
-	// everPresent is the process id in our locks. shadow's tools break a lock
+	// lockPID is the process id in our locks. shadow's tools break a lock
 	// whose process they do not see, and 1 is the only one that every pod has.
-	everPresent = "1\x00"
+	lockPID = "1\x00"
 
 	// Another's lock is abandoned once it has been watched for longer than
 	// shadow's tools wait for their next one, or is far older than any run of theirs.
@@ -31,8 +31,8 @@ const (
 // LinkLocks are shadow's FILE.lock files, which are all that its tools take
 // under --prefix. Only the holder of Lock may use them.
 type LinkLocks struct {
-	files    []*storedFile
-	patience time.Duration
+	files      []*storedFile
+	staleAfter time.Duration
 }
 
 // LinkLocks are valid until the files are closed.
@@ -62,7 +62,7 @@ func (l LinkLocks) Take(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if blocker != "" && time.Since(began) > 3*l.patience {
+		if blocker != "" && time.Since(began) > 3*l.staleAfter {
 			return hint.With(fmt.Errorf("other programs keep holding %s", blocker), "let them finish, then try again")
 		}
 	}
@@ -79,7 +79,7 @@ func (l LinkLocks) watch(seen map[*storedFile]observedLock) (blocker string, err
 		if !seen[s].lock.Is(lock) {
 			seen[s] = observedLock{lock, time.Now()}
 		}
-		if time.Since(seen[s].since) < l.patience && s.age(lock) < abandonedAge {
+		if time.Since(seen[s].since) < l.staleAfter && s.age(lock) < abandonedAge {
 			blocker = s.dir.Path(s.name + lockSuffix)
 		} else if err := s.removeIfStill(lock); err != nil {
 			return "", hint.With(fmt.Errorf("cannot remove an abandoned lock: %w", err), "remove it by hand")
@@ -105,7 +105,7 @@ func (s *storedFile) removeIfStill(lock disk.Info) error {
 }
 
 func (s *storedFile) writeOwn() error {
-	return s.dir.Create(s.name+ownSuffix, []byte(everPresent), disk.Mode(0o600), disk.Cached)
+	return s.dir.Create(s.name+ownSuffix, []byte(lockPID), disk.Mode(0o600), disk.Cached)
 }
 
 // HasOwnLock reports whether a sagent, alive or dead, has locked a file. passwd is the last to be released.

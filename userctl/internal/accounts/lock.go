@@ -44,8 +44,8 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 		return !last.Is(before) || busy()
 	}
 	var held Lock
-	// Pods that mount single files share nothing else to meet at. Any user can
-	// take a read lock on passwd, which await passes over, but none on shadow.
+	// Pods that mount single files share only those, so they are locked too. Any user
+	// can take a read lock on passwd, which await ignores, but none on shadow.
 	for _, name := range []string{pwdLock, "shadow", passwd} {
 		if info, _ := dir.Stat(name); name != pwdLock && (!info.IsFile() || !dir.IsMount(name)) {
 			continue // NFS renames a file that is open before it replaces it, so that for a moment there is none
@@ -80,7 +80,7 @@ func await(ctx context.Context, f *os.File, progress func() bool) error {
 		}
 		holder := unix.Flock_t{Type: unix.F_WRLCK}
 		if unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type == unix.F_RDLCK {
-			return nil // no writer takes that kind, and a user must not hold off their own lock-out
+			return nil // no writer takes that kind, and a user must not be able to delay being locked
 		}
 		if progress() {
 			moved = time.Now()

@@ -13,7 +13,7 @@ import (
 // offset of the generation that its account files have. The kernel drops the lock of one that dies.
 const replicasName = "replicas"
 
-// Replica tells the other pods of a store how far this one has come.
+// Replica tells the other pods of a store which generation this one has.
 type Replica struct {
 	dir   string
 	locks *os.File
@@ -39,7 +39,7 @@ func (r *Replica) Reached(generation int64) (err error) {
 	return unix.FcntlFlock(r.locks.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Len: generation})
 }
 
-// Close ends this pod's time as a replica.
+// Close drops the lock, so that no other pod waits for this one.
 func (r *Replica) Close() { _ = r.locks.Close() }
 
 // AwaitReplicas reports whether every running replica got the store's last

@@ -19,7 +19,7 @@ const (
 	// It tells what useradd and its like have changed since, and must end with the container, as those files do.
 	syncedName = ".sagent-synced"
 
-	// storeRoom lets a full volume take some thousand locks.
+	// storeRoom is padding, in which a full volume can still store some thousand account locks.
 	storeRoom = 256 << 10
 
 	lastSystemGID = 999

@@ -15,7 +15,7 @@ import (
 const volumeLock = ".sagent-lock"
 
 // LockVolumes is for pods that share their homes but not their account files,
-// and so not TakeLock's lock: they would build and take back each other's
+// and so not TakeLock's lock: they would discard each other's staged
 // homes. It locks the top of each volume that holds one of dirs, other than
 // that of the accounts, and passes over one that takes no lock. Call it before TakeLock.
 func LockVolumes(ctx context.Context, root *disk.Dir, dirs []string) (held Lock, err error) {

@@ -181,7 +181,7 @@ func (d *Dir) Mkdir(name string) (*Dir, error) {
 	return d.Sub(name)
 }
 
-// Own sets the directory's own owner and mode.
+// Own sets the owner and mode of the directory itself.
 func (d *Dir) Own(attr Attr) error {
 	err := d.own("", d.fd, attr)
 	if errors.Is(err, unix.EBADF) { // Enter could not open it for reading
@@ -243,7 +243,7 @@ func (d *Dir) SyncVolume() error {
 	return d.change("syncfs", "", func() error { return unix.Syncfs(d.fd) })
 }
 
-// IsContainerLayer reports whether an entry is part of a container's own, passing file system.
+// IsContainerLayer reports whether an entry is part of the container's overlay, and so ends with it.
 func (d *Dir) IsContainerLayer(name string) bool {
 	fd, err := d.open(name, unix.O_PATH)
 	if err != nil {

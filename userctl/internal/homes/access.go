@@ -44,9 +44,9 @@ func GroupsIn(files *accounts.Files) disk.Groups {
 // errUnsafe marks what root leaves alone in a home, since the user could have made it lead anywhere.
 var errUnsafe = errors.New("is not safe for root to use")
 
-// visit runs do as the home's owner. Where the owner is refused, as by a
+// asOwnerOrRoot runs do as the home's owner. Where the owner is refused, as by a
 // ~/.ssh that root has made, it runs do again with the caller's rights.
-func visit(root *disk.Dir, path string, uid, gid int, do func(access) error) error {
+func asOwnerOrRoot(root *disk.Dir, path string, uid, gid int, do func(access) error) error {
 	refusal := root.As(uid, gid, func() error { return do(access{root, path, uid, true}) })
 	if errors.Is(refusal, disk.ErrCannotActAs) {
 		return do(access{root, path, uid, false})
@@ -60,9 +60,9 @@ func visit(root *disk.Dir, path string, uid, gid int, do func(access) error) err
 	return err
 }
 
-// inHome is visit for work in the task's home, which it opens.
+// inHome is asOwnerOrRoot for work in the task's home, which it opens.
 func (t Task) inHome(root *disk.Dir, do func(a access, home *disk.Dir, info disk.Info) error) error {
-	return visit(root, t.Path, t.UID, t.GID, func(a access) error {
+	return asOwnerOrRoot(root, t.Path, t.UID, t.GID, func(a access) error {
 		home, info, err := a.openHome()
 		if err != nil {
 			return err

@@ -24,7 +24,7 @@ func (b *Builder) Claim(t Task) (*Claim, error) {
 	var err error
 	var info disk.Info
 	if c.parent, c.name, err = b.Root.Locate(t.Path); err == nil {
-		err = b.asEither(t, func() (err error) {
+		err = b.asRootOrOwner(t, func() (err error) {
 			c.home, err = c.parent.Sub(c.name)
 			return err
 		})

@@ -13,7 +13,7 @@ const maxReplaced = 4 * keys.MaxSize
 
 // editor drops a task's keys from an authorized_keys file, adds the lines
 // whose keys it lacks, and ends it with the records of what sources granted.
-// Every other line is the user's business, and stays.
+// Every other line stays.
 type editor struct {
 	task          Task
 	prefix        string

@@ -41,7 +41,7 @@ func (b *Builder) Stage(ctx context.Context, tasks []Task, done func()) error {
 		if _, err := b.skeleton(*t.Fill); err != nil { // it is read as root
 			return err
 		}
-		err := b.besideAsEither(t, func(parent *disk.Dir, name string) error { return b.stage(ctx, parent, name, t, write) })
+		err := b.inParentAsRootOrOwner(t, func(parent *disk.Dir, name string) error { return b.stage(ctx, parent, name, t, write) })
 		if errors.Is(err, fs.ErrPermission) {
 			return hint.With(err, fmt.Sprintf("run as root; if the volume squashes root, make %s on its server, for the uid %d", t.Path, t.UID))
 		}
@@ -92,14 +92,15 @@ func (b *Builder) inParent(t Task, do func(parent *disk.Dir, name string) error)
 	return do(parent, name)
 }
 
-// besideAsEither tries again as the home's owner, whom a volume that squashes root may let do more.
-func (b *Builder) besideAsEither(t Task, do func(parent *disk.Dir, name string) error) error {
+// inParentAsRootOrOwner is inParent, run through asRootOrOwner.
+func (b *Builder) inParentAsRootOrOwner(t Task, do func(parent *disk.Dir, name string) error) error {
 	return b.inParent(t, func(parent *disk.Dir, name string) error {
-		return b.asEither(t, func() error { return do(parent, name) })
+		return b.asRootOrOwner(t, func() error { return do(parent, name) })
 	})
 }
 
-func (b *Builder) asEither(t Task, do func() error) error {
+// asRootOrOwner tries again as the home's owner if root is refused, as on a volume that squashes root.
+func (b *Builder) asRootOrOwner(t Task, do func() error) error {
 	refusal := do()
 	if !errors.Is(refusal, fs.ErrPermission) {
 		return refusal
@@ -125,7 +126,7 @@ func (b *Builder) eachParent(tasks []Task, do func(*disk.Dir) error) error {
 
 func (b *Builder) stage(ctx context.Context, parent *disk.Dir, name string, t Task, write writer) error {
 	home, err := parent.Mkdir(disk.Staged(name))
-	if errors.Is(err, fs.ErrExist) { // from a pod that took its journal with it
+	if errors.Is(err, fs.ErrExist) { // left by a pod whose journal is gone
 		if err = parent.RemoveTree(ctx, disk.Staged(name)); err == nil {
 			home, err = parent.Mkdir(disk.Staged(name))
 		}
@@ -143,16 +144,16 @@ func (b *Builder) stage(ctx context.Context, parent *disk.Dir, name string, t Ta
 // Place gives the staged homes their names. It returns the tasks whose place
 // somebody else has made meanwhile, which are left for Update, and a function
 // that takes the others back.
-func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err error) {
+func (b *Builder) Place(tasks []Task) (occupied []Task, undo func() error, err error) {
 	var placed []Task
 	undo = func() (err error) {
 		for _, t := range placed {
-			err = cmp.Or(err, b.besideAsEither(t, func(parent *disk.Dir, name string) error { return parent.Rename(name, disk.Staged(name)) }))
+			err = cmp.Or(err, b.inParentAsRootOrOwner(t, func(parent *disk.Dir, name string) error { return parent.Rename(name, disk.Staged(name)) }))
 		}
 		return err
 	}
 	for _, t := range tasks {
-		err := b.besideAsEither(t, func(parent *disk.Dir, name string) error {
+		err := b.inParentAsRootOrOwner(t, func(parent *disk.Dir, name string) error {
 			switch {
 			case !parent.Has(disk.Staged(name)): // an earlier run has placed it
 				return nil
@@ -160,7 +161,7 @@ func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err 
 				err := parent.RemoveTree(context.Background(), disk.Staged(name))
 				if err == nil {
 					t.Fill = nil // it must not take over a directory that it did not plan for
-					overtaken = append(overtaken, t)
+					occupied = append(occupied, t)
 				}
 				return err
 			}
@@ -174,13 +175,13 @@ func (b *Builder) Place(tasks []Task) (overtaken []Task, undo func() error, err 
 			return nil, undo, err
 		}
 	}
-	return overtaken, undo, b.eachParent(placed, func(parent *disk.Dir) error { parent.Sync(); return nil })
+	return occupied, undo, b.eachParent(placed, func(parent *disk.Dir) error { parent.Sync(); return nil })
 }
 
 // Discard removes the staged homes, and the empty directories that were made for them.
 func (b *Builder) Discard(tasks []Task) error {
 	err := inParallel(context.Background(), tasks, func(t Task) error {
-		err := b.besideAsEither(t, func(parent *disk.Dir, name string) error {
+		err := b.inParentAsRootOrOwner(t, func(parent *disk.Dir, name string) error {
 			if !parent.Has(disk.Staged(name)) { // what kept it from being made, as a read-only volume, would fail this too
 				return nil
 			}

@@ -64,43 +64,43 @@ type Query struct {
 	Pair keys.Type
 }
 
-// Visit is a home with its keys. One that is absent has none.
-type Visit struct {
+// Home is what Read found: the directory and its keys. A home that is absent has none.
+type Home struct {
 	Site Site
 	Ring Keyring
 	Err  error
 }
 
-// Look answers a query.
-func Look(root *disk.Dir, q Query) (v Visit) {
-	v.Err = visit(root, q.Path, q.UID, -1, func(a access) (err error) {
+// Read reads a home and its keys, as its owner.
+func Read(root *disk.Dir, q Query) (h Home) {
+	h.Err = asOwnerOrRoot(root, q.Path, q.UID, -1, func(a access) (err error) {
 		var home *disk.Dir
-		v.Site, home, err = a.openSite()
+		h.Site, home, err = a.openSite()
 		defer home.Close()
 		switch {
 		case err != nil || home == nil:
-		case v.Site.UID != q.UID:
-			err = notTheirs(v.Site.String(), v.Site.UID)
+		case h.Site.UID != q.UID:
+			err = notTheirs(h.Site.String(), h.Site.UID)
 		default:
-			v.Ring, err = a.readKeyring(home, q)
+			h.Ring, err = a.readKeyring(home, q)
 		}
 		return err
 	})
-	return v
+	return h
 }
 
-// LookAll answers several at once, since each takes a dozen round trips on a network volume.
-func LookAll(root *disk.Dir, queries []Query) map[Query]Visit {
+// ReadAll reads several homes in parallel, since each takes a dozen round trips on a network volume.
+func ReadAll(root *disk.Dir, queries []Query) map[Query]Home {
 	var mu sync.Mutex
-	visits := make(map[Query]Visit, len(queries))
+	found := make(map[Query]Home, len(queries))
 	_ = inParallel(context.Background(), queries, func(q Query) error { // each has its own error
-		v := Look(root, q)
+		h := Read(root, q)
 		mu.Lock()
 		defer mu.Unlock()
-		visits[q] = v
+		found[q] = h
 		return nil
 	})
-	return visits
+	return found
 }
 
 // Owners returns the uids of what is in a directory, as far as that can be read.

@@ -133,7 +133,7 @@ func (b *Builder) update(task Task) error {
 
 // blank takes the dropped keys out of one file in ~/.ssh, in place.
 func (b *Builder) blank(t Task, name string) error {
-	return visit(b.Root, t.Path, t.UID, t.GID, func(a access) error {
+	return asOwnerOrRoot(b.Root, t.Path, t.UID, t.GID, func(a access) error {
 		home, info, err := a.openHome()
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -37,7 +37,7 @@ func enqueue(waiting, tasks []homes.Task) []homes.Task {
 
 func (w *Writer) resumeHomeTasks(ctx context.Context) error {
 	if w.dir.Has(disk.Staged(homeTasksFile)) {
-		_ = w.dir.Remove(disk.Staged(homeTasksFile)) // it is in nobody's way
+		_ = w.dir.Remove(disk.Staged(homeTasksFile)) // it does no harm if it stays
 	}
 	r, err := load(w.dir, homeTasksFile)
 	if w.pendingHomeTasks = nil; r == nil {
@@ -118,9 +118,9 @@ func UserWithHomeIn(root *disk.Dir, files *accounts.Files, dir string) string {
 		}
 		return path.Clean(name) + "/"
 	}
-	beingDeleted := target(dir)
+	realDir := target(dir)
 	for row := range files.Passwd.Rows() {
-		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), beingDeleted) {
+		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), realDir) {
 			return row[0]
 		}
 	}
@@ -132,7 +132,7 @@ func (w *Writer) IsBeingDeleted(home string) bool {
 	return slices.ContainsFunc(w.pendingHomeTasks, func(t homes.Task) bool { return t.Delete && strings.HasPrefix(home+"/", t.Path+"/") })
 }
 
-// NoteWaitingDeletions is for a change that leaves them alone, since one can take hours.
+// NoteWaitingDeletions warns of pending deletions. Other changes do not resume them, since one can take hours.
 func (w *Writer) NoteWaitingDeletions() {
 	for _, t := range w.pendingHomeTasks {
 		if t.Delete {
@@ -172,7 +172,7 @@ func (w *Writer) DeleteHomes(ctx context.Context, only string) error {
 			w.Notes = append(w.Notes, fmt.Sprintf("%v, so it and the directories above it are kept", err))
 		}
 	}
-	if err := w.enter(ctx); err != nil {
+	if err := w.lockAndRecover(ctx); err != nil {
 		return err
 	}
 	return w.saveHomeTasks(slices.DeleteFunc(slices.Clone(w.pendingHomeTasks), func(t homes.Task) bool { return t.Delete && done[t.Path] }))

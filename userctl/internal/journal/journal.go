@@ -4,8 +4,8 @@
 // A change is written down as .sagent-staging, and all that it needs is made
 // under other names. Renaming the journal to .sagent-committed decides it: the
 // next run discards a change before that point, and finishes one after it.
-// Work inside existing homes comes last and waits in .sagent-chores, where one
-// user's trouble holds up nobody else.
+// Work inside existing homes comes last and waits in .sagent-chores, where a
+// failure in one home blocks no other user.
 package journal
 
 import (

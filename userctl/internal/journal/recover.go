@@ -10,7 +10,7 @@ import (
 )
 
 func (w *Writer) recover(ctx context.Context) error {
-	w.stuck = w.dir.Has(committedFile)
+	w.halfWritten = w.dir.Has(committedFile)
 	if r, _ := load(w.dir, committedFile); r != nil { // finishCommitted reports an error
 		if err := accounts.RestoreMissing(w.root, r.Edits); err != nil {
 			return fmt.Errorf("cannot finish an earlier run's change: %w", err)
@@ -40,7 +40,7 @@ func (w *Writer) discardStaged() error {
 		return err
 	}
 	w.Notes = append(w.Notes, "an earlier run was cut off, and none of its change was made")
-	// They are in nobody's way, and one home's volume must not hold up every account.
+	// Staged homes do no harm, and one home's volume must not block every account.
 	if err := w.builder.Discard(r.NewHomes); err != nil {
 		w.Notes = append(w.Notes, fmt.Sprintf("a home that it began is left, and may be deleted: %v", err))
 	}
@@ -83,7 +83,7 @@ func (w *Writer) replay(r *record) error {
 	}
 	w.Notes = append(w.Notes, "an earlier run was cut off, and its change is now finished")
 	w.Files.Replay(r.Edits)
-	overtaken, _, err := w.builder.Place(r.NewHomes)
-	r.HomeTasks = slices.Concat(r.HomeTasks, overtaken)
+	occupied, _, err := w.builder.Place(r.NewHomes)
+	r.HomeTasks = slices.Concat(r.HomeTasks, occupied)
 	return err
 }

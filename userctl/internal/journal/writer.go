@@ -13,11 +13,11 @@ import (
 	"sagent/userctl/internal/homes"
 )
 
-// Writer has the accounts to itself, apart from shadow's tools under --prefix.
+// Writer holds the accounts' lock, which keeps out all other writers but shadow's tools under --prefix.
 type Writer struct {
 	// Files are for the plan to read and change.
 	Files *accounts.Files
-	// Notes tell what became of earlier runs' changes.
+	// Notes are warnings, such as what became of an earlier run's change.
 	Notes []string
 	// Progress is called for each home that is done, from several goroutines.
 	Progress func()
@@ -27,8 +27,8 @@ type Writer struct {
 	lock             accounts.Lock
 	builder          *homes.Builder
 	pendingHomeTasks []homes.Task // those that wait in the file
-	// stuck keeps shadow's tools out of files that are half changed, until the next run.
-	stuck bool
+	// halfWritten keeps the link locks until the next run, so that shadow's tools stay out of half-changed files.
+	halfWritten bool
 	// store is nil unless replicas share the accounts. stored says that Commit has changed it.
 	store  *accounts.Store
 	stored bool
@@ -39,7 +39,7 @@ type Writer struct {
 func Begin(ctx context.Context, root *disk.Dir, store *accounts.Store) (w *Writer, err error) {
 	w = &Writer{root: root, builder: &homes.Builder{Root: root}, store: store, Progress: func() {}}
 	if w.dir, err = accounts.Dir(root); err == nil {
-		err = w.enter(ctx)
+		err = w.lockAndRecover(ctx)
 	}
 	if err != nil {
 		w.Close()
@@ -48,7 +48,7 @@ func Begin(ctx context.Context, root *disk.Dir, store *accounts.Store) (w *Write
 	return w, nil
 }
 
-func (w *Writer) enter(ctx context.Context) (err error) {
+func (w *Writer) lockAndRecover(ctx context.Context) (err error) {
 	var shared accounts.Lock
 	if w.store != nil {
 		if shared, err = w.store.Lock(ctx); err != nil {
@@ -68,7 +68,7 @@ func (w *Writer) enter(ctx context.Context) (err error) {
 }
 
 func (w *Writer) unlock() {
-	if w.Files != nil && w.lock != nil && !w.stuck {
+	if w.Files != nil && w.lock != nil && !w.halfWritten {
 		_ = w.Files.LinkLocks().Release() // the next run tries again
 	}
 	w.lock.Release()
@@ -112,11 +112,11 @@ func (w *Writer) Reread() error {
 // Plan changes the writer's tables, and returns the work on homes that goes with that.
 type Plan func() (newHomes, tasks []homes.Task, err error)
 
-var errOvertaken = errors.New("another program changed the account files without their locks")
+var errConcurrentWrite = errors.New("another program changed the account files without their locks")
 
 // Commit carries out a plan, which it may ask for twice. The link locks, which
 // outlive a killed process, are at first taken only for the moment of the
-// renames. If somebody gets in before that, the second try holds them throughout.
+// renames. If another program writes before that, the second try holds them throughout.
 func (w *Writer) Commit(ctx context.Context, plan Plan) error {
 	before := w.Generation()
 	err := w.commit(ctx, func() (newHomes, tasks []homes.Task, err error) {
@@ -132,7 +132,7 @@ func (w *Writer) Commit(ctx context.Context, plan Plan) error {
 
 func (w *Writer) commit(ctx context.Context, plan Plan) error {
 	err := w.try(ctx, plan)
-	if !errors.Is(err, errOvertaken) {
+	if !errors.Is(err, errConcurrentWrite) {
 		return err
 	}
 	if err := w.Reread(); err != nil {
@@ -205,7 +205,7 @@ func (w *Writer) stage(ctx context.Context, r record) error {
 		return err
 	}
 	if current, err := w.Files.AreCurrent(); !current {
-		return cmp.Or(err, errOvertaken)
+		return cmp.Or(err, errConcurrentWrite)
 	}
 	if err := w.dir.Rename(stagingFile, committedFile); err != nil {
 		return err
@@ -223,13 +223,13 @@ func (w *Writer) discard(r record) error {
 
 // publish puts all that is staged in place. If that fails, it takes the change back while it can.
 func (w *Writer) publish(r record) error {
-	w.stuck = true
-	overtaken, unplace, err := w.builder.Place(r.NewHomes)
+	w.halfWritten = true
+	occupied, unplace, err := w.builder.Place(r.NewHomes)
 	if err == nil {
 		err = w.Files.Replace()
 	}
 	if err == nil {
-		if err := w.complete(slices.Concat(r.HomeTasks, overtaken)); err != nil {
+		if err := w.complete(slices.Concat(r.HomeTasks, occupied)); err != nil {
 			return unfinished(err)
 		}
 		return nil
@@ -237,7 +237,7 @@ func (w *Writer) publish(r record) error {
 	if w.Files.Restore() != nil || unplace() != nil || w.dir.Rename(committedFile, stagingFile) != nil {
 		return unfinished(err)
 	}
-	w.stuck = false
+	w.halfWritten = false
 	_ = w.discard(r) // or else the next run does
 	return err
 }
@@ -253,6 +253,6 @@ func (w *Writer) complete(tasks []homes.Task) error {
 	if err := w.dir.Remove(committedFile); err != nil {
 		return err
 	}
-	w.stuck = false
+	w.halfWritten = false
 	return w.Files.LinkLocks().Release()
 }

@@ -44,7 +44,7 @@ func (m *Member) markFlawed(unsure Access) {
 	}
 }
 
-// mergeDuplicate joins a second entry of the same name. What either grants stays, and either puts the user out.
+// mergeDuplicate joins a second entry of the same name. What either grants stays, and either can make the user inactive.
 func (m *Member) mergeDuplicate(other Member) {
 	m.markFlawed(0)
 	other.markFlawed(0)
@@ -70,7 +70,7 @@ func (r *reader) mention(text, separators string) {
 	}
 }
 
-// mentionNameless is more generous, since the entry is surely somebody's.
+// mentionNameless also notes the uid and the keys, since an entry without a name may be any user's.
 func (r *reader) mentionNameless(text string, m Member) {
 	r.mention(strings.ToLower(text), "@")
 	if m.UID != nil {
@@ -81,7 +81,7 @@ func (r *reader) mentionNameless(text string, m Member) {
 	}
 }
 
-// Skip flaws the members of those names, whose problems only the accounts show.
+// Skip marks those members as flawed, for problems that were found against the accounts.
 func (f File) Skip(names map[string]bool) File {
 	f.Members, f.mentions = slices.Clone(f.Members), maps.Clone(f.mentions)
 	for i, m := range f.Members {

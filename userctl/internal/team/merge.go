@@ -7,7 +7,7 @@ import (
 	"sagent/sshd/keys"
 )
 
-// Over returns the team that stands once f is applied after last. A flawed
+// Over returns the team that results from applying f after last. A flawed
 // entry, or each if applied is false, keeps its place in last, less what it takes
 // away. So the result has no user, key or group that f has dropped.
 func (f File) Over(last File, applied bool) File {

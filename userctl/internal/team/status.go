@@ -82,7 +82,7 @@ func parseStatus(f field, text string) (bool, error) {
 		"write "+values+", or rename the column if it means something else")
 }
 
-// checkIgnored refuses a cell that puts its user out, in a column that is not read but sounds like a status.
+// checkIgnored refuses a cell that makes its user inactive, in a column that is not read but sounds like a status.
 func checkIgnored(label, text string) error {
 	if squeezed := normalizeLabel(label); !strings.Contains(squeezed, "stat") && !strings.Contains(squeezed, "activ") {
 		return nil

@@ -111,12 +111,12 @@ type Member struct {
 
 	// Omits has the fields that the entry does not have, and that so mean no keys, no groups, or active.
 	Omits Access
-	// Flawed marks an entry with a problem. Its lists are good only for what they no longer have.
+	// Flawed marks an entry with a problem. Its lists may only revoke, never grant.
 	Flawed           bool
 	Line, GroupsLine int
 }
 
-// IsInactive reports whether the file puts the user out.
+// IsInactive reports whether the file says that the user may not log in.
 func (m Member) IsInactive() bool { return m.Active != nil && !*m.Active }
 
 // UIDOrNone returns -1 if the file names no uid.
