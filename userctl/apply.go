@@ -1,7 +1,6 @@
 package userctl
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -38,7 +37,7 @@ func ReadTeam(path string) (*Team, error) {
 	return &Team{path, file}, nil
 }
 
-// ParseTeam is ReadTeam for a file that has been read.
+// ParseTeam is ReadTeam for content that is in memory.
 func ParseTeam(name string, data []byte) (*Team, error) {
 	file, err := team.Parse(name, data)
 	if err != nil {
@@ -49,9 +48,7 @@ func ParseTeam(name string, data []byte) (*Team, error) {
 
 // Encode returns a team file of that name, which is JSON unless the extension says otherwise.
 func (t *Team) Encode(name string) ([]byte, error) {
-	var out bytes.Buffer
-	err := t.file.Write(&out, cmp.Or(team.FormatOfName(name), team.JSON))
-	return out.Bytes(), err
+	return t.file.Encode(cmp.Or(team.FormatOfName(name), team.JSON))
 }
 
 // Check returns a *TeamError with the problems that the file has whatever the accounts are.
@@ -95,9 +92,9 @@ func (t *Team) refuse(more []team.Problem) error {
 	return hint.With(&TeamError{t.name, problems}, problems[0].Fix)
 }
 
-// ApplyOptions say how far a team file reaches.
+// ApplyOptions say which accounts a team file manages, and how.
 type ApplyOptions struct {
-	// Source names the file's share of the accounts. It is DefaultSource unless it is set.
+	// Source is the name under which the file manages its users. It is DefaultSource unless it is set.
 	Source string
 	// FormerSource is an earlier name of Source, whose users and grants it takes over.
 	FormerSource string
@@ -133,7 +130,7 @@ func (m Manager) Apply(ctx context.Context, t *Team, options ApplyOptions) (Resu
 	result, err := m.change(ctx, func(d *draft) error {
 		p := newTeamPlan(d, input, fullScope)
 		p.plan()
-		return t.refuse(slices.Concat(p.problems, p.objections))
+		return t.refuse(slices.Concat(p.problems, p.fileProblems))
 	}, input.homes(fullScope)...)
 	if err != nil {
 		err = fmt.Errorf("cannot apply the team file: %w", err)

@@ -7,13 +7,15 @@ import (
 	"slices"
 
 	"sagent/internal/hint"
+	"sagent/userctl/internal/accounts"
 	"sagent/userctl/internal/disk"
 	"sagent/userctl/internal/homes"
 	"sagent/userctl/internal/journal"
+	"sagent/userctl/internal/sets"
 )
 
-// commit carries out one change. What lets someone in is all or nothing. What
-// puts someone out is done even if the rest cannot be.
+// commit carries out one change. What grants access is all or nothing. What
+// revokes access is done even if the rest fails.
 type commit struct {
 	Manager
 	root      *disk.Dir
@@ -22,7 +24,7 @@ type commit struct {
 
 	// done are the steps that no failure takes back.
 	done []Change
-	// setAside tells of each former user's ~/.ssh that was renamed, and refused has the homes where that failed.
+	// setAside has a warning for each former user's ~/.ssh that was renamed, and refused has the homes where that failed.
 	setAside []string
 	refused  map[string]error
 }
@@ -35,7 +37,7 @@ func (c *commit) plan(plan func(*draft) error) (*draft, error) {
 }
 
 func (c *commit) run(ctx context.Context, plan func(*draft) error) (Result, error) {
-	var d *draft // nil unless the plan is sound
+	var d *draft // nil if planning failed
 	err := c.writer.Commit(ctx, func() (newHomes, homeTasks []homes.Task, err error) {
 		if d, err = c.prepare(ctx, plan); err != nil {
 			return nil, nil, err
@@ -69,7 +71,8 @@ func (c *commit) prepare(ctx context.Context, plan func(*draft) error) (*draft, 
 	return d, err
 }
 
-// setAllAside reports whether the draft still holds. If not, the next plan refuses the homes that failed.
+// setAllAside renames each former user's ~/.ssh, and reports whether all succeeded.
+// If not, the next plan refuses the homes that failed.
 func (c *commit) setAllAside(d *draft) bool {
 	all := true
 	for _, t := range d.homeTasks {
@@ -96,7 +99,7 @@ func (c *commit) commitLocksOnly(ctx context.Context, failed *draft, err error) 
 		}
 	}
 	result := Result{revocations: failed.result.revocations}
-	if locks+others+len(failed.homeTasks) == 0 && len(c.done) > 0 && isFull(err) {
+	if locks+others+len(failed.homeTasks) == 0 && len(c.done) > 0 && accounts.IsFull(err) {
 		result.Warnings = append(slices.Clip(failed.result.Warnings), fmt.Sprintf("the keys are removed, but the ledger names them until an apply can write it: %v", err))
 		return c.report(result, nil)
 	}
@@ -112,7 +115,7 @@ func (c *commit) commitLocksOnly(ctx context.Context, failed *draft, err error) 
 	return c.report(result.withoutLocks(failed, err), err)
 }
 
-// withoutLocks notes which of the locks that were to stand in for a removal are not among r's changes.
+// withoutLocks sets NotLocked for each user who kept a key, and whose planned lock is not among r's changes.
 func (r Result) withoutLocks(failed *draft, err error) Result {
 	for i, k := range r.revocations.kept {
 		lock := Change{"lock", k.Name, ""}
@@ -125,25 +128,15 @@ func (r Result) withoutLocks(failed *draft, err error) Result {
 
 // report adds what was done before the commit, which a second plan no longer sees.
 func (c *commit) report(r Result, err error) (Result, error) {
-	r.Changes, r.Warnings = withEarlier(c.done, r.Changes), withEarlier(c.setAside, r.Warnings)
+	r.Changes = append(sets.Difference(c.done, r.Changes), r.Changes...)
+	r.Warnings = append(sets.Difference(c.setAside, r.Warnings), r.Warnings...)
 	if len(c.done) > 0 && errors.Is(err, context.Canceled) && hint.Of(err) == "" {
 		err = hint.With(fmt.Errorf("it was interrupted, and only some keys have changed: %w", err), "run it again")
 	}
 	return r.withKept(err)
 }
 
-func withEarlier[T comparable](earlier, later []T) []T {
-	if len(earlier) == 0 {
-		return later
-	}
-	repeated := make(map[T]bool, len(later))
-	for _, item := range later {
-		repeated[item] = true
-	}
-	return slices.Concat(slices.DeleteFunc(slices.Clone(earlier), func(item T) bool { return repeated[item] }), later)
-}
-
-// withKept makes keys that stay the error, or beside another error a warning.
+// withKept reports the keys that could not be removed: as the error, or as a warning if there is an error already.
 func (r Result) withKept(err error) (Result, error) {
 	warnings, kept := r.revocations.report()
 	if kept != nil && err != nil {

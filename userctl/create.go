@@ -22,9 +22,8 @@ type Account struct {
 	UID, GID int
 	Home     string
 	// Groups are those of the request that exist.
-	Groups   []string
-	Warnings []string
-	Shell    string
+	Groups []string
+	Shell  string
 	// Keyless is true if neither a password nor a key lets the user in from outside.
 	Keyless bool
 }
@@ -67,7 +66,6 @@ func (m Manager) Create(ctx context.Context, r Request) (a Account, result Resul
 	} else if err != nil {
 		return Account{}, result, fmt.Errorf("cannot create the user %q: %w", r.Name, err)
 	}
-	a.Warnings = result.Warnings
 	return a, result, nil
 }
 
@@ -112,7 +110,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	}
 	a.Home = path.Clean(a.Home)
 	home, err := d.planHome(a, r.Request)
-	// A team's accounts may be made anew at each start, in homes that their users have been at.
+	// A team's accounts may be recreated at each start, in homes that their users have changed since.
 	keysAreUnsafe := err != nil && r.grant != nil && home != nil && home.site.UID == a.UID
 	if err != nil && !keysAreUnsafe {
 		return a, err
@@ -127,7 +125,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	if ownGroup {
 		d.addGroup(a.Name, a.GID)
 	}
-	d.enter(a, r.Request)
+	d.addEntries(a, r.Request)
 	a.Groups = d.joinAll(a.Name, r.Groups)
 	if keysAreUnsafe {
 		d.homeReservations.take(home.Task, home.site)
@@ -138,7 +136,7 @@ func (d *draft) create(r newUser) (Account, error) {
 	return a, nil
 }
 
-// expect lets one round of lookups answer all of a request's questions.
+// expect queues the directory lookups of a request, so that they go in one batch.
 func (d *draft) expect(r Request, search idSearch) {
 	if !d.directory.isConfigured() || d.directory.hasAnswer(r.Name) {
 		return
@@ -150,7 +148,7 @@ func (d *draft) expect(r Request, search idSearch) {
 		}
 	}
 	if r.UID == nil {
-		d.ids.expect(search, search.first)
+		d.ids.expect(search, search.First)
 	}
 }
 
@@ -213,8 +211,8 @@ func (d *draft) chooseIDs(a *Account, r newUser, search idSearch, ownGroup bool)
 	return err
 }
 
-// enter writes the planned account into the tables.
-func (d *draft) enter(a Account, r Request) {
+// addEntries writes the planned account into the tables.
+func (d *draft) addEntries(a Account, r Request) {
 	p, files := d.policy, d.files
 	// "*" matches no password. adduser's "!" would make an sshd without PAM refuse keys too.
 	password := cmp.Or(r.PasswordHash, "*")

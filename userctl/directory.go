@@ -14,6 +14,7 @@ import (
 
 	"sagent/internal/hint"
 	"sagent/userctl/internal/disk"
+	"sagent/userctl/internal/sets"
 )
 
 // database is one of NSS's.
@@ -38,7 +39,7 @@ type directory struct {
 	// servers are the services that stand for a directory server which the admin has set up.
 	servers []string
 	outage  func() error
-	err     error // the first failure; answers are void after it
+	err     error // the first failure; answers are invalid after it
 }
 
 func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
@@ -65,7 +66,7 @@ func newDirectory(ctx context.Context, root *disk.Dir, m Manager) *directory {
 }
 
 // remoteServices leaves out the files, which getent would read through for
-// each key. For another root it also leaves out what only tells of this system.
+// each key. For another root it also leaves out the services that describe only this system.
 func remoteServices(config string, db database, thisSystem bool) string {
 	for line := range strings.Lines(config) {
 		line, _, _ = strings.Cut(line, "#")
@@ -101,7 +102,7 @@ func (d *directory) knows(db database, key string) bool {
 }
 
 func (d *directory) load() {
-	keys := slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(d.queue, d.hasAnswer))))
+	keys := sets.Union(slices.DeleteFunc(d.queue, d.hasAnswer))
 	d.queue = nil
 	var errs [2]error
 	var asking sync.WaitGroup

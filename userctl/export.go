@@ -1,7 +1,6 @@
 package userctl
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -17,12 +16,12 @@ import (
 // Export writes the people who are not locked as a team file, in "yaml",
 // "json" or "csv". A source other than "" limits it to the users that it manages.
 func (m Manager) Export(w io.Writer, format, source string) (warnings []string, err error) {
-	file, blind := team.File{GroupIDs: map[string]int{}}, false
+	file, cannotReadShadow := team.File{GroupIDs: map[string]int{}}, false
 	err = m.eachUser(func(s snapshot, p policy, u User) {
 		switch {
 		case u.System || (source != "" && (u.Source == nil || *u.Source != source)):
 		case u.Locked == nil:
-			blind = true
+			cannotReadShadow = true
 		case *u.Locked:
 			warnings = append(warnings, fmt.Sprintf("'%s' is locked, and left out", u.Name))
 		default:
@@ -32,24 +31,24 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 			}
 		}
 	})
-	if blind {
+	if cannotReadShadow {
 		err = hint.With(errors.New("the shadow file and the users' keys cannot be read"), "run it as root")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot export the users: %w", err)
 	}
 	file, more := file.Exportable()
-	var text bytes.Buffer
-	if err := file.Write(&text, team.Format(format)); err != nil {
+	text, err := file.Encode(team.Format(format))
+	if err != nil {
 		return nil, err
 	}
 	// A sheet has no way to say that a user's name is not a header, or a total.
-	if again, err := team.Parse("."+format, text.Bytes()); err != nil {
+	if again, err := team.Parse("."+format, text); err != nil {
 		return nil, hint.With(fmt.Errorf("apply would refuse the export: %w", err), "export one --source at a time")
 	} else if len(again.Problems) > 0 {
 		return nil, hint.With(fmt.Errorf("apply would refuse the export, in line %d: %w", again.Problems[0].Line, again.Problems[0].Err), "use --format yaml")
 	}
-	_, err = text.WriteTo(w)
+	_, err = w.Write(text)
 	return append(warnings, more...), err
 }
 

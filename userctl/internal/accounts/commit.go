@@ -24,7 +24,7 @@ func (f *Files) Stage() error {
 		if len(s.table.changedNames()) == 0 {
 			continue
 		}
-		s.next, s.attr.Guards = []byte(s.table.String()), s.dir.Guards(s.name)
+		s.next, s.attr.Xattrs = []byte(s.table.String()), s.dir.Xattrs(s.name)
 		writers.Go(func() { errs[2*i] = s.dir.Create(disk.Staged(s.name), s.next, s.attr, disk.Flushed) })
 		if s.original != nil {
 			writers.Go(func() { errs[2*i+1] = s.dir.Replace(backup(s.name), s.original, s.attr) })
@@ -96,7 +96,7 @@ func (f *Files) Restore() error {
 		case !s.touched:
 		case s.original == nil:
 			err = s.dir.Remove(s.name)
-		case s.dir.Has(disk.Staged(s.name)): // no rename has used it up, so this is a mount
+		case s.dir.Has(disk.Staged(s.name)): // it was not renamed, so this is a mount
 			err = s.overwrite(s.original)
 		default:
 			err = s.dir.Replace(s.name, s.original, s.attr)
@@ -130,7 +130,8 @@ func commonPrefix(a, b []byte) (n int) {
 }
 
 // RepairTorn puts the old content back into each mounted file whose overwriting was
-// cut off. The files must be read again afterwards.
+// cut off. Replay alone would keep the garbled line, which may be any other
+// account's. The files must be read again afterwards.
 func (f *Files) RepairTorn() error {
 	for _, s := range f.stored {
 		next, _, nextErr := s.dir.Read(disk.Staged(s.name), maxFileSize)
@@ -153,12 +154,7 @@ func isTorn(now, old, next []byte) bool {
 // RestoreMissing puts back, from the backups that Stage made, each edited file that is gone.
 // That happens on NFS when another process has it open, and the client dies halfway through the rename.
 func RestoreMissing(root *disk.Dir, edits []Edit) error {
-	done := map[string]bool{}
-	for _, e := range edits {
-		if done[e.File] {
-			continue
-		}
-		done[e.File] = true
+	for _, e := range slices.CompactFunc(slices.Clone(edits), func(a, b Edit) bool { return a.File == b.File }) {
 		if err := restoreMissing(root, e.File); err != nil {
 			return err
 		}
@@ -179,6 +175,6 @@ func restoreMissing(root *disk.Dir, kind string) error {
 	if err != nil {
 		return err
 	}
-	info.Guards = s.dir.Guards(backup(s.name))
+	info.Xattrs = s.dir.Xattrs(backup(s.name))
 	return s.dir.Replace(s.name, old, info.Attr)
 }

@@ -30,9 +30,12 @@ type Dir struct {
 type Attr struct {
 	UID, GID int
 	Mode     uint32
-	// Guards are for a file that takes another's place.
-	Guards *Guards
+	// Xattrs are for a file that takes another's place.
+	Xattrs Xattrs
 }
+
+// Mode returns the attributes that set the permission bits and leave the owner.
+func Mode(mode uint32) Attr { return Attr{UID: -1, GID: -1, Mode: mode} }
 
 // Info describes a file, never the target of a link.
 type Info struct {
@@ -178,7 +181,7 @@ func (d *Dir) Mkdir(name string) (*Dir, error) {
 	return d.Sub(name)
 }
 
-// Own sets the directory's own owner and mode.
+// Own sets the owner and mode of the directory itself.
 func (d *Dir) Own(attr Attr) error {
 	err := d.own("", d.fd, attr)
 	if errors.Is(err, unix.EBADF) { // Enter could not open it for reading
@@ -191,7 +194,9 @@ func (d *Dir) own(name string, fd int, attr Attr) error {
 	if err := d.change("chown", name, func() error { return unix.Fchown(fd, attr.UID, attr.GID) }); err != nil {
 		return err
 	}
-	attr.Guards.apply(fd)
+	for attribute, value := range attr.Xattrs {
+		_ = unix.Fsetxattr(fd, attribute, value, 0) // a volume that has one label for all its files takes no other
+	}
 	return d.change("chmod", name, func() error { return unix.Fchmod(fd, attr.Mode) })
 }
 
@@ -238,7 +243,7 @@ func (d *Dir) SyncVolume() error {
 	return d.change("syncfs", "", func() error { return unix.Syncfs(d.fd) })
 }
 
-// IsContainerLayer reports whether an entry is part of a container's own, passing file system.
+// IsContainerLayer reports whether an entry is part of the container's overlay, and so ends with it.
 func (d *Dir) IsContainerLayer(name string) bool {
 	fd, err := d.open(name, unix.O_PATH)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 
 func (w *Writer) saveHomeTasks(tasks []homes.Task) (err error) {
 	if len(tasks) > 0 {
-		err = w.dir.Replace(homeTasksFile, record{HomeTasks: tasks}.encode(), private())
+		err = w.dir.Replace(homeTasksFile, record{HomeTasks: tasks}.encode(), disk.Mode(fileMode))
 	} else if w.dir.Has(homeTasksFile) {
 		err = w.dir.Remove(homeTasksFile)
 	}
@@ -37,7 +37,7 @@ func enqueue(waiting, tasks []homes.Task) []homes.Task {
 
 func (w *Writer) resumeHomeTasks(ctx context.Context) error {
 	if w.dir.Has(disk.Staged(homeTasksFile)) {
-		_ = w.dir.Remove(disk.Staged(homeTasksFile)) // it is in nobody's way
+		_ = w.dir.Remove(disk.Staged(homeTasksFile)) // it does no harm if it stays
 	}
 	r, err := load(w.dir, homeTasksFile)
 	if w.pendingHomeTasks = nil; r == nil {
@@ -66,7 +66,7 @@ func (w *Writer) runHomeTasks(ctx context.Context) (failed map[string]error, err
 		}
 	}
 	failed = map[string]error{}
-	for i, err := range w.updateAll(ctx, updates, w.step) {
+	for i, err := range w.updateAll(ctx, updates, w.Progress) {
 		if err != nil {
 			failed[updates[i].User], left = err, append(left, updates[i])
 		}
@@ -92,12 +92,9 @@ func (w *Writer) HasHomeTasks(user string) bool {
 	return slices.ContainsFunc(w.pendingHomeTasks, func(t homes.Task) bool { return t.User == user })
 }
 
-// Reread drops what a plan has changed in Files.
-func (w *Writer) Reread() error { return w.reread() }
-
 // Record does tasks that change no key. They need no journal, since the next plan finds what is still missing.
 func (w *Writer) Record(ctx context.Context, tasks []homes.Task) {
-	for i, err := range w.updateAll(ctx, tasks, w.step) {
+	for i, err := range w.updateAll(ctx, tasks, w.Progress) {
 		if err != nil && ctx.Err() == nil {
 			w.Notes = append(w.Notes, fmt.Sprintf("the home of '%s' has no record of the keys that the file grants, and the next apply tries again: %v", tasks[i].User, err))
 		}
@@ -121,9 +118,9 @@ func UserWithHomeIn(root *disk.Dir, files *accounts.Files, dir string) string {
 		}
 		return path.Clean(name) + "/"
 	}
-	beingDeleted := target(dir)
+	realDir := target(dir)
 	for row := range files.Passwd.Rows() {
-		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), beingDeleted) {
+		if home := row.Field(accounts.HomeField); strings.HasPrefix(home+"/", dir+"/") || strings.HasPrefix(target(home), realDir) {
 			return row[0]
 		}
 	}
@@ -135,7 +132,7 @@ func (w *Writer) IsBeingDeleted(home string) bool {
 	return slices.ContainsFunc(w.pendingHomeTasks, func(t homes.Task) bool { return t.Delete && strings.HasPrefix(home+"/", t.Path+"/") })
 }
 
-// NoteWaitingDeletions is for a change that leaves them alone, since one can take hours.
+// NoteWaitingDeletions warns of pending deletions. Other changes do not resume them, since one can take hours.
 func (w *Writer) NoteWaitingDeletions() {
 	for _, t := range w.pendingHomeTasks {
 		if t.Delete {
@@ -175,7 +172,7 @@ func (w *Writer) DeleteHomes(ctx context.Context, only string) error {
 			w.Notes = append(w.Notes, fmt.Sprintf("%v, so it and the directories above it are kept", err))
 		}
 	}
-	if err := w.enter(ctx); err != nil {
+	if err := w.lockAndRecover(ctx); err != nil {
 		return err
 	}
 	return w.saveHomeTasks(slices.DeleteFunc(slices.Clone(w.pendingHomeTasks), func(t homes.Task) bool { return t.Delete && done[t.Path] }))

@@ -4,8 +4,8 @@
 // A change is written down as .sagent-staging, and all that it needs is made
 // under other names. Renaming the journal to .sagent-committed decides it: the
 // next run discards a change before that point, and finishes one after it.
-// Work inside existing homes comes last and waits in .sagent-chores, where one
-// user's trouble holds up nobody else.
+// Work inside existing homes comes last and waits in .sagent-chores, where a
+// failure in one home blocks no other user.
 package journal
 
 import (
@@ -27,6 +27,9 @@ const (
 
 	version = 1
 	maxSize = 1 << 30
+
+	// fileMode is private, since edits hold password hashes.
+	fileMode = 0o600
 )
 
 // record is the content of each of the three files.
@@ -38,9 +41,6 @@ type record struct {
 }
 
 var errDamaged = errors.New("is damaged")
-
-// private, since edits hold password hashes.
-func private() disk.Attr { return disk.Attr{UID: -1, GID: -1, Mode: 0o600} }
 
 func (r record) encode() []byte {
 	r.Version = version

@@ -28,14 +28,7 @@ const (
 		"departed former removed revoked deleted"
 )
 
-func isOneOf(word, list string) bool {
-	for other := range strings.FieldsSeq(list) {
-		if other == word {
-			return true
-		}
-	}
-	return false
-}
+func isOneOf(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
 
 func (f field) isStatus() bool {
 	return f == plainStatus || isOneOf(string(f), positiveStatus) || f.isNegated()
@@ -89,7 +82,7 @@ func parseStatus(f field, text string) (bool, error) {
 		"write "+values+", or rename the column if it means something else")
 }
 
-// checkIgnored refuses a cell that puts its user out, in a column that is not read but sounds like a status.
+// checkIgnored refuses a cell that makes its user inactive, in a column that is not read but sounds like a status.
 func checkIgnored(label, text string) error {
 	if squeezed := normalizeLabel(label); !strings.Contains(squeezed, "stat") && !strings.Contains(squeezed, "activ") {
 		return nil
