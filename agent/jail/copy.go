@@ -23,7 +23,7 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 	if err := p.checkCapabilities(); err != nil {
 		return result, err
 	}
-	cutOff := last.Unfinished != ""
+	resumed := last.Unfinished != ""
 	if last.Unfinished != kind {
 		last.Adding = nil
 	}
@@ -34,37 +34,37 @@ func (p *population) copy(ctx context.Context, kind copyKind) (result treecopy.R
 	default:
 		p.Progress("Resuming the " + string(kind) + " that was cut off.")
 	}
-	kept, adding, err := p.keeping(kind, last.Adding)
+	kept, adding, err := p.splitSitePaths(kind, last.Adding)
 	if err == nil && !p.DryRun {
 		err = journal{Unfinished: kind, Adding: adding}.write(p.To)
 	}
 	if err != nil {
 		return result, err
 	}
-	var apart siteChanges
+	var changed siteChanges
 	// What a fill has left half written is no change of the site's.
 	if kind == refreshing && last.Unfinished != filling {
-		if apart, err = p.siteChanges(kept); err != nil {
+		if changed, err = p.siteChanges(kept); err != nil {
 			return result, err
 		}
 	}
-	source, done, began := p.source(kind, kept, apart.paths()), new(treecopy.Tally), time.Now()
+	source, done, began := p.source(kind, kept, changed.paths()), new(treecopy.Tally), time.Now()
 	stop := p.showProgress(ctx, source, done)
 	result, err = treecopy.Copy(ctx, source, p.To, treecopy.Options{
-		NoFlush: p.NoFlush, Live: kind == refreshing, Resumed: cutOff, DryRun: p.DryRun, Jobs: p.Jobs, Done: done,
+		NoFlush: p.NoFlush, Live: kind == refreshing, Resumed: resumed, DryRun: p.DryRun, Jobs: p.Jobs, Done: done,
 	})
 	if stop(); err != nil {
 		return result, err
 	}
-	p.describe(result, kept, apart.edited)
-	if err := p.mergeLists(apart.lists); err != nil {
+	p.describe(result, kept, changed.edited)
+	if err := p.mergeLists(changed.lists); err != nil {
 		return result, err
 	}
-	if apart.linkerCache {
+	if changed.linkerCache {
 		p.rebuildLinkerCache(ctx)
 	}
 	if !p.DryRun {
-		err = p.recordOriginals(slices.Concat(kept, apart.edited))
+		err = p.recordOriginals(slices.Concat(kept, changed.edited))
 	}
 	p.summarize(kind, result, done, time.Since(began))
 	return result, err
@@ -78,9 +78,7 @@ type siteChanges struct {
 }
 
 func (p *population) siteChanges(kept []string) (c siteChanges, err error) {
-	isKept := func(name string) bool {
-		return slices.ContainsFunc(kept, func(dir string) bool { return isBelow(name, dir) })
-	}
+	isKept := func(name string) bool { return isBelowAny(name, kept) }
 	if c.edited, err = p.siteEdits(); err != nil {
 		return c, err
 	}
@@ -106,10 +104,10 @@ func (c siteChanges) paths() []string {
 	return paths
 }
 
-// source leaves out what is kept, with all that its symlinks lead to, and the files that are set apart.
-func (p *population) source(kind copyKind, kept, apart []string) treecopy.Source {
+// source leaves out what is kept, with all that its symlinks lead to, and the files that the site has changed.
+func (p *population) source(kind copyKind, kept, changed []string) treecopy.Source {
 	// An image that was made from a jail has these, and its marker would come too early.
-	skipped := slices.Concat([]string{journalDir, jailfs.OldMarker, keptSSHDConfigs}, resolvedPaths(p.From, jailfs.Marker), apart)
+	skipped := slices.Concat([]string{journalDir, jailfs.OldMarker, keptSSHDConfigs}, resolvedPaths(p.From, jailfs.Marker), changed)
 	for _, name := range kept {
 		skipped = append(skipped, slices.Concat(linksOnTheWay(p.To, name), resolvedPaths(p.To, name), resolvedPaths(p.From, name))...)
 	}

@@ -11,6 +11,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"sagent/agent/internal/jailfs"
+	"sagent/internal/sysroot"
 	"sagent/internal/textfile"
 )
 
@@ -51,18 +52,12 @@ func linesBy(count int) func(string) []string {
 	}
 }
 
-func field(paragraph, name string) string {
-	_, rest, _ := strings.Cut("\n"+paragraph, "\n"+name+": ")
-	value, _, _ := strings.Cut(rest, "\n")
-	return value
-}
-
 // packageOf tells architectures apart only where dpkg lets two be installed.
 func packageOf(paragraph string) string {
-	if field(paragraph, "Status") != "" && field(paragraph, "Multi-Arch") != "same" {
-		return field(paragraph, "Package")
+	if sysroot.Field(paragraph, "Status") != "" && sysroot.Field(paragraph, "Multi-Arch") != "same" {
+		return sysroot.Field(paragraph, "Package")
 	}
-	return field(paragraph, "Package") + ":" + field(paragraph, "Architecture")
+	return sysroot.Field(paragraph, "Package") + ":" + sysroot.Field(paragraph, "Architecture")
 }
 
 // merge returns the image's records, and then those that only the jail has.
@@ -72,8 +67,8 @@ func (l packageList) merge(image, jail string) string {
 	for _, record := range merged {
 		inImage[l.key(record)] = true
 		// dpkg refuses a package that is there both with and without Multi-Arch.
-		if name := field(record, "Package"); l.name == dpkgStatus {
-			inImage[name], inImage[name+":"+field(record, "Architecture")] = true, true
+		if name := sysroot.Field(record, "Package"); l.name == dpkgStatus {
+			inImage[name], inImage[name+":"+sysroot.Field(record, "Architecture")] = true, true
 		}
 	}
 	for _, record := range l.records(jail) {
@@ -152,7 +147,7 @@ func (p *population) lockDpkg(ctx context.Context) (unlock func(), err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return func() {}, nil
 	} else if err == nil {
-		err = p.await(ctx, lock, "Waiting for dpkg or apt in "+p.To+" to end.")
+		err = p.awaitLock(ctx, lock, "Waiting for dpkg or apt in "+p.To+" to end.")
 	}
 	return func() { _ = lock.Close() }, err
 }

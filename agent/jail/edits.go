@@ -52,7 +52,7 @@ func readOriginals(jail string) (originals, error) {
 type fingerprint struct{ whole, md5 string }
 
 func fingerprintOf(root, name string) (fingerprint, error) {
-	at, err := lastLink(root, name)
+	at, err := resolveParent(root, name)
 	if err != nil {
 		return fingerprint{}, err
 	}
@@ -81,7 +81,7 @@ func fingerprintOf(root, name string) (fingerprint, error) {
 
 // editableFiles lists the image's files in the editable directories, apart from those that have rules of their own.
 func (p *population) editableFiles() (names []string, err error) {
-	apart := slices.Concat(userPaths, settingPaths, []string{jailfs.Marker, ledger, ledger + "-", linkerCache, gpuFlag})
+	special := slices.Concat(userPaths, settingPaths, []string{jailfs.Marker, ledger, ledger + "-", linkerCache, gpuFlag})
 	for _, dir := range editable {
 		top := filepath.Join(p.From, dir)
 		if !isDirIn(p.From, dir) {
@@ -92,9 +92,9 @@ func (p *population) editableFiles() (names []string, err error) {
 			switch {
 			case err != nil:
 				return nil //nolint:nilerr // the copy reports a source that cannot be read
-			case slices.Contains(apart, name) && entry.IsDir():
+			case slices.Contains(special, name) && entry.IsDir():
 				return fs.SkipDir
-			case !entry.IsDir() && at != top && !slices.Contains(apart, name):
+			case !entry.IsDir() && at != top && !slices.Contains(special, name):
 				names = append(names, name)
 			}
 			return nil
@@ -140,7 +140,7 @@ func (p *population) recordOriginals(kept []string) error {
 		return err
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(kept, func(dir string) bool { return isBelow(name, dir) }) {
+		if !isBelowAny(name, kept) {
 			if now, err := fingerprintOf(p.To, name); err == nil {
 				o.Files[name] = now.whole
 			}

@@ -56,7 +56,7 @@ func (x *Exec) Validate() error {
 // The calling thread may be in the jail by then.
 func (x *Exec) Run() error {
 	runtime.LockOSThread()
-	if proc, dir := daemonsJail(x.config.Dir); proc != "" && !x.Apart {
+	if proc, dir := findDaemonJail(x.config.Dir); proc != "" && !x.Apart {
 		if err := jailfs.Join(proc); err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (x *Exec) Run() error {
 	if err != nil {
 		return err
 	}
-	jailmount.AwaitMarker(x.config.Dir, func(err error) { x.Warn(fmt.Errorf("%w; waiting for it", err)) })
+	jailmount.AwaitMarker(x.config.Dir, x.Warn)
 	ns, err := x.mount()
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (x *Exec) Run() error {
 
 func (x *Exec) mount() (*jailfs.Namespace, error) {
 	spec, _ := x.config.Spec(x.Env) // Validate has checked it
-	if spec.Secrets = append(spec.Secrets, openKeys(x.Env)...); paths.Exists(sssd.Conf) {
+	if spec.Secrets = append(spec.Secrets, worldReadableKeys(x.Env)...); paths.Exists(sssd.Conf) {
 		spec.SSSDConf = sssd.Conf
 	}
 	if err := jailfs.Unshare(); err != nil {
@@ -96,9 +96,9 @@ func (x *Exec) mount() (*jailfs.Namespace, error) {
 	return jailfs.Open(spec)
 }
 
-// openKeys finds the Slurm keys that any user could read. slurmd refuses such a
+// worldReadableKeys finds the Slurm keys that any user could read. slurmd refuses such a
 // key, so covering them takes nothing from it.
-func openKeys(env environ.List) (open []string) {
+func worldReadableKeys(env environ.List) (open []string) {
 	keys := []string{slurmauth.LocalKey, slurmauth.LocalJWKS}
 	for _, name := range []string{"SAGENT_SLURM_KEY", "SAGENT_SLURM_JWKS", "SLURM_SACK_KEY", "SLURM_SACK_JWKS"} {
 		keys = append(keys, env.Get(name))
@@ -114,8 +114,8 @@ func openKeys(env environ.List) (open []string) {
 	return open
 }
 
-// daemonsJail returns the /proc directory of a daemon's namespace for the jail at given, and the jail's path in it.
-func daemonsJail(given string) (proc, dir string) {
+// findDaemonJail returns the /proc directory of a daemon's namespace for the jail at given, and the jail's path in it.
+func findDaemonJail(given string) (proc, dir string) {
 	link, _ := os.Readlink(rundir.JailRoot) // without it no daemon has a jail
 	proc, dir, _ = strings.Cut(link, "/root")
 	if actual, _ := filepath.EvalSymlinks(given); actual != dir {

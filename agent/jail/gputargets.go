@@ -28,10 +28,10 @@ func (p *population) maintain() error {
 	if err := p.clearGPUTargets(); err != nil {
 		return err
 	}
-	return p.mark()
+	return p.writeMarker()
 }
 
-func (p *population) mark() error {
+func (p *population) writeMarker() error {
 	if found, err := jailfs.Has(p.To, jailfs.Marker); found || err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (p *population) clearGPUTargets() error {
 	if !p.ClearGPUMounts {
 		return nil
 	}
-	flag, err := lastLink(p.To, gpuFlag)
+	flag, err := resolveParent(p.To, gpuFlag)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sagent/agent/internal/lifecycle"
 	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
 )
@@ -119,11 +120,11 @@ func (p *population) lockVolume(ctx context.Context) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lock, p.await(ctx, lock, "Waiting for another populate of "+p.To+" to end.")
+	return lock, p.awaitLock(ctx, lock, "Waiting for another populate of "+p.To+" to end.")
 }
 
-// await locks the file, or closes it and fails.
-func (p *population) await(ctx context.Context, lock *os.File, waiting string) (err error) {
+// awaitLock locks the file, or closes it and fails.
+func (p *population) awaitLock(ctx context.Context, lock *os.File, waiting string) (err error) {
 	for first := true; err == nil; first = false {
 		switch err = unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); {
 		case err == nil:
@@ -132,7 +133,8 @@ func (p *population) await(ctx context.Context, lock *os.File, waiting string) (
 			if first {
 				p.Progress(waiting)
 			}
-			err = pollPause(ctx)
+			lifecycle.Sleep(ctx, populatePoll)
+			err = context.Cause(ctx)
 		default:
 			err = hint.With(fmt.Errorf("cannot lock %s: %w", lock.Name(), err), "the volume must support fcntl locks")
 		}

@@ -32,9 +32,9 @@ var (
 	}
 )
 
-// keeping sorts the site's paths into those that the jail has, which are kept,
-// and those that this copy adds. begun are the ones that a cut-off copy was adding.
-func (p *population) keeping(kind copyKind, begun []string) (kept, adding []string, err error) {
+// splitSitePaths sorts the site's paths into those that the jail has, which are kept,
+// and those that this copy adds. begun are the ones that an interrupted copy was adding.
+func (p *population) splitSitePaths(kind copyKind, begun []string) (kept, adding []string, err error) {
 	homes, begun, err := p.homes(kind, begun)
 	if err != nil {
 		return nil, nil, err
@@ -43,7 +43,7 @@ func (p *population) keeping(kind copyKind, begun []string) (kept, adding []stri
 		if name = inJail(name); name == "" {
 			continue
 		}
-		found, err := p.holds(kind, name)
+		found, err := p.hasOwn(kind, name)
 		switch {
 		case errors.Is(err, fs.ErrPermission): // as for a squashed root, below a user's directory
 			kept = append(kept, name)
@@ -59,8 +59,8 @@ func (p *population) keeping(kind copyKind, begun []string) (kept, adding []stri
 	return slices.Compact(kept), adding, nil
 }
 
-// homes returns those of the people whose files the jail may have, and what
-// is still the cut-off copy's of begun.
+// homes returns the homes of the people whose files the jail may have, and the
+// paths of begun that still belong to the interrupted copy.
 func (p *population) homes(kind copyKind, begun []string) (homes, stillBegun []string, err error) {
 	jail, err := readUsers(p.To)
 	if err != nil {
@@ -95,10 +95,14 @@ func inJail(name string) string { return strings.TrimPrefix(path.Clean("/"+name)
 // isBelow reports whether name is dir, or is in it.
 func isBelow(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
 
-// holds reports whether the jail has something of its own under name. Before a
+func isBelowAny(name string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(name, dir) })
+}
+
+// hasOwn reports whether the jail has something of its own under name. Before a
 // fill, an empty directory is only a mount point that a runtime made.
-func (p *population) holds(kind copyKind, name string) (bool, error) {
-	at, err := lastLink(p.To, name)
+func (p *population) hasOwn(kind copyKind, name string) (bool, error) {
+	at, err := resolveParent(p.To, name)
 	if err != nil {
 		return false, err
 	}
@@ -107,14 +111,14 @@ func (p *population) holds(kind copyKind, name string) (bool, error) {
 		return jailfs.Has(p.To, name)
 	}
 	if kind == filling && info.IsDir() {
-		empty, _ := isEmptyDir(at) // what cannot be read is kept
+		empty, _ := jailfs.IsEmptyDir(at) // what cannot be read is kept
 		return !empty, nil
 	}
 	return true, nil
 }
 
-// lastLink resolves name inside root, all but its last part.
-func lastLink(root, name string) (string, error) {
+// resolveParent resolves name inside root, all but its last part.
+func resolveParent(root, name string) (string, error) {
 	dir, err := securejoin.SecureJoin(root, path.Dir(name))
 	return filepath.Join(dir, path.Base(name)), err
 }
@@ -128,7 +132,7 @@ func isDirIn(root, name string) bool {
 // resolvedPaths returns name, and where its symlinks lead inside root.
 func resolvedPaths(root, name string) []string {
 	all := []string{name}
-	for _, resolve := range []func(root, name string) (string, error){lastLink, securejoin.SecureJoin} {
+	for _, resolve := range []func(root, name string) (string, error){resolveParent, securejoin.SecureJoin} {
 		if at, err := resolve(root, name); err == nil {
 			if other, err := filepath.Rel(root, at); err == nil && other != "." {
 				all = append(all, other)

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"sagent/agent/internal/jailfs"
 	"sagent/internal/passwd"
 )
 
@@ -14,10 +13,8 @@ func mayHaveFiles(u passwd.Entry) bool {
 }
 
 func readUsers(root string) ([]passwd.Entry, error) {
-	if found, err := jailfs.Has(root, "etc/passwd"); !found {
-		return nil, err
-	}
-	return passwd.Read(root)
+	text, err := readIn(root, "etc/passwd")
+	return passwd.Parse(text), err
 }
 
 // missingAccounts names the image's service accounts that the jail lacks or numbers otherwise.

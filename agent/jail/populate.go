@@ -1,6 +1,6 @@
-// Package jail fills a jail, and enters it. A jail is
-// one root file system on a volume that all of a cluster's pods share. Its
-// symlinks are resolved as they would be inside it, so none leads a write out.
+// Package jail fills a jail, and enters it. A jail is one root file system on a
+// volume that all of a cluster's pods share. Its symlinks are resolved as they
+// would be inside it, so none leads a write out.
 package jail
 
 import (
@@ -93,7 +93,7 @@ func (p *population) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Upkeep alone takes no lock, and so leaves nothing of ours in Soperator's jail.
+	// Maintenance alone takes no lock, and so leaves nothing of ours in Soperator's jail.
 	if !p.DryRun && (!filled || p.Overwrite != OverwriteNever) {
 		lock, err := p.lockVolume(ctx)
 		if err != nil {
@@ -208,7 +208,7 @@ func (p *population) finish(image string) error {
 			return err
 		}
 	}
-	return p.mark()
+	return p.writeMarker()
 }
 
 func (p *population) warn(text string) { p.Warnings = append(p.Warnings, text) }

@@ -113,8 +113,8 @@ func (p *population) describe(r treecopy.Result, kept, edited []string) {
 	if slices.Contains(kept, "etc/passwd") {
 		image, _ := readUsers(p.From) // this is only advice
 		jail, _ := readUsers(p.To)
-		if stray := missingAccounts(image, jail); len(stray) > 0 {
-			p.warn("the jail keeps its accounts, and lacks these of the image or gives them other ids: " + strings.Join(stray, ", ") + "; add those that a program needs")
+		if missing := missingAccounts(image, jail); len(missing) > 0 {
+			p.warn("the jail keeps its accounts, and lacks these of the image or gives them other ids: " + strings.Join(missing, ", ") + "; add those that a program needs")
 		}
 	}
 }
@@ -124,7 +124,7 @@ func (p *population) unusualMounts(all []string) []string {
 	usual := []string{"/proc", "/sys", "/dev", "/run", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
 	return slices.DeleteFunc(all, func(name string) bool {
 		at := filepath.Join(p.From, name)
-		return isBelow(p.To, at) || slices.ContainsFunc(usual, func(dir string) bool { return isBelow(at, dir) })
+		return isBelow(p.To, at) || isBelowAny(at, usual)
 	})
 }
 

@@ -63,11 +63,11 @@ func (p *population) runLdconfig(ctx context.Context) (err error) {
 	for _, root := range []string{p.From, "/"} {
 		for _, name := range []string{"sbin/ldconfig.real", "sbin/ldconfig"} { // Ubuntu's second is a script
 			program, _ := securejoin.SecureJoin(root, name)
-			var said []byte
+			var output []byte
 			// -X leaves the links, which the packages and the GPU driver have made.
-			said, err = exec.CommandContext(ctx, program, "-X", "-r", p.To).CombinedOutput()
+			output, err = exec.CommandContext(ctx, program, "-X", "-r", p.To).CombinedOutput()
 			if _, ran := errors.AsType[*exec.ExitError](err); ran {
-				return fmt.Errorf("%w: %.200s", err, strings.TrimSpace(string(said)))
+				return fmt.Errorf("%w: %.200s", err, strings.TrimSpace(string(output)))
 			} else if err == nil {
 				return nil
 			}

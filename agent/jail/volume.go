@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,15 +11,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sagent/agent/internal/jailfs"
+	"sagent/agent/internal/lifecycle"
 	"sagent/agent/jail/internal/treecopy"
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 	"sagent/internal/textfile"
 )
 
 const populatePoll = 100 * time.Millisecond
 
 func (p *population) checkSource() error {
-	empty, err := isEmptyDir(p.From)
+	empty, err := jailfs.IsEmptyDir(p.From)
 	if empty {
 		err = errors.New(p.From + " is empty")
 	}
@@ -28,18 +30,6 @@ func (p *population) checkSource() error {
 		return hint.With(fmt.Errorf("cannot read the source: %w", textfile.Plain(err)), "--from names a root file system: the directory with etc and usr in it")
 	}
 	return nil
-}
-
-func isEmptyDir(dir string) (bool, error) {
-	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return false, err
-	}
-	defer f.Close()
-	if _, err = f.Readdirnames(1); errors.Is(err, io.EOF) {
-		return true, nil
-	}
-	return false, err
 }
 
 func (p *population) awaitVolume(ctx context.Context) error {
@@ -56,7 +46,7 @@ func (p *population) awaitVolume(ctx context.Context) error {
 		case p.Mounted && !treecopy.IsMountPoint(p.To):
 			lack, next = "is not a mount point", "mount the volume there, or pass --require-mount=false"
 		default:
-			return p.checkApart()
+			return p.checkOverlap()
 		}
 		if !time.Now().Before(deadline) {
 			return hint.With(fmt.Errorf("after %s, %s still %s", p.Wait, p.To, lack), next)
@@ -65,24 +55,15 @@ func (p *population) awaitVolume(ctx context.Context) error {
 			said = lack
 			p.Progress(fmt.Sprintf("Waiting up to %s for the volume: %s %s.", p.Wait, p.To, lack))
 		}
-		if err := pollPause(ctx); err != nil {
-			return err
+		if !lifecycle.Sleep(ctx, populatePoll) {
+			return context.Cause(ctx)
 		}
 	}
 }
 
-func pollPause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(populatePoll):
-		return nil
-	}
-}
-
-// checkApart refuses a copy that would feed on itself. A volume that is
-// mounted in the source is apart, since the copy does not go into mounts.
-func (p *population) checkApart() error {
+// checkOverlap refuses a copy that would read its own output. A volume that is
+// mounted in the source is no overlap, since the copy does not go into mounts.
+func (p *population) checkOverlap() error {
 	if within(p.From, p.To, false) || within(p.To, p.From, true) {
 		return hint.With(fmt.Errorf("%s and %s overlap", p.From, p.To), "give --from and --to directories of which neither holds the other")
 	}
@@ -91,13 +72,12 @@ func (p *population) checkApart() error {
 
 // within reports whether dir is outer or lies below it.
 func within(dir, outer string, sameMount bool) bool {
-	want, wantErr := os.Stat(outer)
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
-	for ; err == nil && wantErr == nil; dir = filepath.Dir(dir) {
-		if info, err := os.Stat(dir); err == nil && os.SameFile(info, want) {
+	for ; err == nil; dir = filepath.Dir(dir) {
+		if paths.Same(dir, outer) {
 			return true
 		}
 		if dir == "/" || sameMount && treecopy.IsMountPoint(dir) {

@@ -34,13 +34,13 @@ func Enter(dir string) error {
 		return err
 	}
 	// The caller may be in another pid namespace than the daemon that mounted the jail.
-	if err := ownProc(dir); err != nil {
+	if err := ensureOwnProc(dir); err != nil {
 		return err
 	}
 	return pivot(dir)
 }
 
-// EnterView goes from a Namespace into the View at viewDir, and lays the jail on top.
+// EnterView goes from a Namespace into the View at viewDir, and mounts the jail on top.
 //
 // The kernel refuses a user namespace to a process whose root is not the
 // topmost mount on its namespace's root, which is why chroot forbids one. Here

@@ -8,11 +8,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/moby/sys/mountinfo"
 	"pgregory.net/rapid"
 
+	"sagent/agent/status"
 	"sagent/internal/hint"
 	"sagent/internal/paths"
 	"sagent/internal/proptest"
@@ -236,6 +240,29 @@ func TestALentLibraryIsOutOfDpkgsWay(t *testing.T) {
 		}
 		if got := pathInJail(jail, library); got != want || got != library && !isELF(jail+library) {
 			t.Errorf("with %q in the jail, got %s", has, got)
+		}
+	}
+}
+
+// The holder sets the umask around a fork, on another goroutine. If Repair did so too, either could restore the other's.
+func TestRepairLeavesTheUmaskAlone(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o027))
+	n := &Namespace{Dir: t.TempDir(), table: -1}
+	for range 100 { // without a source, nothing is mounted
+		n.states = append(n.states, State{Mount: Mount{Source: n.Dir + "/absent", Target: "/data"}, Fault: status.Condition{Message: "failed"}})
+	}
+	var repairing sync.WaitGroup
+	defer repairing.Wait()
+	var done atomic.Bool
+	repairing.Go(func() {
+		defer done.Store(true)
+		for range 200 {
+			n.Repair()
+		}
+	})
+	for !done.Load() {
+		if got := syscall.Umask(0o027); got != 0o027 {
+			t.Fatalf("the umask was %03o", got)
 		}
 	}
 }

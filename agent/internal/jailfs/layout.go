@@ -6,7 +6,6 @@ package jailfs
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -88,11 +87,11 @@ func inOrder(all []Mount) (kept []Mount) {
 
 func system() []Mount {
 	return append([]Mount{{Target: "/proc", kind: proc}},
-		present(false, "/sys", "/dev", "/run", "/tmp", "/var/log", "/etc/resolv.conf", "/etc/hosts")...)
+		bindExisting(false, "/sys", "/dev", "/run", "/tmp", "/var/log", "/etc/resolv.conf", "/etc/hosts")...)
 }
 
-// present binds each path that the container has to the same path in the jail.
-func present(readOnly bool, files ...string) (all []Mount) {
+// bindExisting binds each path that the container has to the same path in the jail.
+func bindExisting(readOnly bool, files ...string) (all []Mount) {
 	for _, path := range files {
 		if paths.Exists(path) {
 			all = append(all, Mount{Source: path, Target: path, ReadOnly: readOnly})
@@ -128,9 +127,4 @@ func resolved(path string) string {
 		return actual
 	}
 	return path
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

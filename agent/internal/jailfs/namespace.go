@@ -36,55 +36,43 @@ type State struct {
 // Open mounts the jail in the caller's mount namespace, which must be a new one.
 // It fails only if the jail would be unsafe; see States for the rest.
 func Open(s Spec) (*Namespace, error) {
-	s.Dir = resolved(s.Dir)
-	n := &Namespace{Dir: s.Dir}
-	return n, n.build(s)
-}
-
-func ownMounts() ([]*mountinfo.Info, error) {
-	f, err := os.Open("/proc/thread-self/mountinfo")
-	if err != nil {
+	defer unix.Umask(unix.Umask(0o022)) // for new mount points
+	if err := stopPropagation(); err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	return mountinfo.GetMountsFromReader(f, nil)
-}
-
-func (n *Namespace) build(s Spec) error {
-	if err := stopPropagation(); err != nil {
-		return err
-	}
-	table, err := ownMounts()
+	s.Dir = resolved(s.Dir)
+	n := &Namespace{Dir: s.Dir}
+	table, err := mountinfo.GetMounts(nil)
 	if err == nil {
 		n.table, err = unix.Open("/proc/thread-self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {
-		return hint.With(fmt.Errorf("cannot read the container's mounts: %w", err), "mount /proc")
+		return nil, hint.With(fmt.Errorf("cannot read the container's mounts: %w", err), "mount /proc")
 	}
 	mounts, err := s.layout(table)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, m := range mounts {
 		n.states = append(n.states, State{Mount: m, Bound: resolved(m.Source)})
 	}
 	if err := unix.Mount(n.Dir, n.Dir, "", rbind, ""); err != nil {
-		return denied(fmt.Errorf("cannot mount %s: %w", n.Dir, err))
+		return nil, denied(fmt.Errorf("cannot mount %s: %w", n.Dir, err))
 	}
-	n.attachAll(n.states, func(State) bool { return true })
+	n.attachMissing(nil)
 	for _, state := range n.states {
 		if state.Fault.Message != "" && state.required {
-			return state.Fault.Err()
+			return nil, state.Fault.Err()
 		}
 	}
-	if err := ownProc(n.Dir); err != nil {
-		return err
+	if err := ensureOwnProc(n.Dir); err != nil {
+		return nil, err
 	}
 	// Each copy of this namespace then gets the mounts that are made here later.
 	if err := unix.Mount("", n.Dir, "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {
-		return denied(fmt.Errorf("cannot share the mounts below %s: %w", n.Dir, err))
+		return nil, denied(fmt.Errorf("cannot share the mounts below %s: %w", n.Dir, err))
 	}
-	return nil
+	return n, nil
 }
 
 // Unshare gives the thread mounts of its own.
@@ -95,7 +83,7 @@ func Unshare() error {
 	return stopPropagation()
 }
 
-// stopPropagation leaves a new namespace hearing of new volumes, but nothing goes back.
+// stopPropagation lets a new namespace receive the container's new mounts, and send none back.
 func stopPropagation() error {
 	if err := unix.Mount("", "/", "", unix.MS_SLAVE|unix.MS_REC, ""); err != nil {
 		return NamespaceError(err)
@@ -115,60 +103,53 @@ func denied(err error) error {
 	return err
 }
 
-func (n *Namespace) attachAll(states []State, wanted func(State) bool) {
-	defer unix.Umask(unix.Umask(0o022))
-	var covers []State
-	for i := range states {
-		s := &states[i]
-		if !wanted(*s) {
+// attachMissing makes each mount whose point is not among the mounted ones, and returns the targets of those that it could.
+func (n *Namespace) attachMissing(mounted map[string]bool) (targets []string) {
+	n.states = slices.Clone(n.states) // callers of States keep the old ones
+	var covers []string
+	for i := range n.states {
+		s := &n.states[i]
+		if mounted[s.Point] {
 			continue
 		}
 		point, err := s.attach(n.Dir)
 		if s.Point, s.Fault = point, (status.Condition{}); err != nil {
 			s.Fault.Message = fmt.Sprintf("cannot mount %s in the jail: %v", s.Target, err)
 			s.Fault.Hint = "check that the source exists, and that the jail has room for a mount point of the same kind"
-		} else if s.kind == cover {
-			covers = append(covers, *s)
+			continue
+		}
+		targets = append(targets, s.Target)
+		if s.kind == cover {
+			covers = append(covers, s.Target)
 		}
 	}
 	// Only now, since other mounts needed their points in them. Nothing is lost if it fails.
-	for _, c := range covers {
-		_ = makeReadOnly(n.Dir, c.Target, true, 0)
+	for _, target := range covers {
+		_ = makeReadOnly(n.Dir, target, true, 0)
 	}
+	return targets
 }
 
 // Repair mounts again what is missing, and returns the targets that are back. The
 // kernel drops a mount when another pod replaces the file under it.
+// It leaves the umask alone, which another goroutine may be setting for a fork.
 func (n *Namespace) Repair() (repaired []string) {
-	before := n.States()
 	changed, err := unix.Poll([]unix.PollFd{{Fd: int32(n.table), Events: unix.POLLPRI}}, 0)
-	if err == nil && changed == 0 && !slices.ContainsFunc(before, func(s State) bool { return s.Fault.Message != "" }) {
+	if err == nil && changed == 0 && !slices.ContainsFunc(n.states, func(s State) bool { return s.Fault.Message != "" }) {
 		return nil
 	}
-	table, err := ownMounts()
+	table, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return nil
 	}
-	points := map[string]bool{}
+	mounted := map[string]bool{}
 	for _, e := range table {
-		points[e.Mountpoint] = true
+		mounted[e.Mountpoint] = true
 	}
-	missing := func(s State) bool { return !points[s.Point] }
-	if !slices.ContainsFunc(before, missing) {
-		return nil
-	}
-	after := slices.Clone(before)
-	n.attachAll(after, missing)
-	for i, s := range after {
-		if s.Fault.Message == "" && missing(before[i]) {
-			repaired = append(repaired, s.Target)
-		}
-	}
-	n.states = after
-	return repaired
+	return n.attachMissing(mounted)
 }
 
-// Shows returns the path in the jail at dir to which the mount brings one of the container's, which has no symlinks.
+// Shows returns where in the jail at dir the mount shows own, a path of the container without symlinks.
 func (s State) Shows(dir, own string) (path string, ok bool) {
 	if s.Bound == "" || s.Fault.Message != "" {
 		return "", false

@@ -11,14 +11,14 @@ import (
 	"sagent/internal/sysroot"
 )
 
-// ownProc makes sure that the jail's /proc numbers processes as the caller
+// ensureOwnProc makes sure that the jail's /proc numbers processes as the caller
 // does. With another pid namespace's, kill(1) would hit other processes than ps(1) shows.
-func ownProc(dir string) error {
-	if !foreignProc(dir) {
+func ensureOwnProc(dir string) error {
+	if !hasForeignProc(dir) {
 		return nil
 	}
 	_, err := Mount{Target: "/proc", kind: proc}.attach(dir)
-	if !foreignProc(dir) {
+	if !hasForeignProc(dir) {
 		return nil
 	}
 	if err == nil {
@@ -28,7 +28,7 @@ func ownProc(dir string) error {
 		"run this in the container's own pid namespace, as `kubectl exec` does")
 }
 
-func foreignProc(dir string) bool {
+func hasForeignProc(dir string) bool {
 	at := inside(dir, "/proc")
 	if !paths.Exists(at + "/stat") {
 		return false // it shows no processes at all

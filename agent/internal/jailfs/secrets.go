@@ -24,7 +24,7 @@ func resolveSecrets(files []string) (all []string) {
 func hide(secrets []string, m Mount) (covers []Mount) {
 	for _, secret := range secrets {
 		c := Mount{Source: os.DevNull, required: true}
-		if isDir(secret) {
+		if info, err := os.Stat(secret); err == nil && info.IsDir() {
 			c = Mount{kind: cover, required: true}
 		}
 		if rest, ok := paths.Below(resolved(m.Source), secret); ok && m.kind == bind {

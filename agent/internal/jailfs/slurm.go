@@ -23,12 +23,12 @@ func slurm(dir string, find func(string) string) (all []Mount) {
 			// The jail's PATH need not have the container's directory, and may lead to an empty placeholder.
 			all = append(all, Mount{Source: path, Target: "/usr/bin/" + name, ReadOnly: true})
 			if filepath.Dir(resolved(path)) != resolved("/usr/bin") {
-				all = append(all, present(true, path)...)
+				all = append(all, bindExisting(true, path)...)
 			}
 		}
 	}
-	all = append(all, present(true, find("slurmd"), find("slurmstepd"))...)
-	all = append(all, present(true, matches("/usr/bin", "enroot*")...)...)
+	all = append(all, bindExisting(true, find("slurmd"), find("slurmstepd"))...)
+	all = append(all, bindExisting(true, matches("/usr/bin", "enroot*")...)...)
 
 	libs := newLibraries(dir)
 	if libs.plugins = pluginDir(find("sinfo"), find("slurmd")); libs.plugins != "" {
@@ -41,9 +41,9 @@ func slurm(dir string, find func(string) string) (all []Mount) {
 		libs.neededBy(plugin)
 	}
 	if find("slurmd") != "" {
-		all = append(all, present(false, "/var/spool/slurmd", "/var/lib/slurm/slurmd")...)
+		all = append(all, bindExisting(false, "/var/spool/slurmd", "/var/lib/slurm/slurmd")...)
 	}
-	all = append(all, present(true, "/etc/enroot", "/usr/share/enroot", "/usr/lib/enroot")...)
+	all = append(all, bindExisting(true, "/etc/enroot", "/usr/share/enroot", "/usr/lib/enroot")...)
 	return append(all, libs.fromContainer...)
 }
 
@@ -61,7 +61,7 @@ func pluginDir(programs ...string) string {
 }
 
 func slurmLibraries(jail, plugins string) []Mount {
-	all := present(true, plugins)
+	all := bindExisting(true, plugins)
 	for _, library := range matches(filepath.Dir(plugins), "libslurm.so.*", "libnss_slurm.so.*") {
 		all = append(all, Mount{Source: library, Target: pathInJail(jail, library), ReadOnly: true})
 	}
@@ -74,7 +74,7 @@ func slurmLibraries(jail, plugins string) []Mount {
 			all = append(all, Mount{Source: path, Target: spankDir + "/" + name, ReadOnly: true})
 		}
 	}
-	return append(all, present(true, matches("/usr/local/lib/slurm", spank...)...)...)
+	return append(all, bindExisting(true, matches("/usr/local/lib/slurm", spank...)...)...)
 }
 
 // matches lists the files in dir whose names fit any of the patterns.

@@ -15,13 +15,13 @@ func (s Spec) sssd() []Mount {
 	if s.SSSDConf == "" && !paths.Exists(pipes+"/nss") {
 		return nil
 	}
-	all := append(present(false, pipes), present(true, "/var/lib/sss/mc")...)
+	all := append(bindExisting(false, pipes), bindExisting(true, "/var/lib/sss/mc")...)
 	// It may hold the directory's password.
 	if info, err := os.Stat(s.SSSDConf); err == nil && info.Mode()&0o044 == 0 {
 		all = append(all, Mount{Source: s.SSSDConf, Target: "/etc/sssd/sssd.conf", ReadOnly: true})
 	}
 	if !asksSSSD(inside(s.Dir, switches)) && asksSSSD(switches) {
-		all = append(all, present(true, switches)...)
+		all = append(all, bindExisting(true, switches)...)
 	}
 	libs := newLibraries(s.Dir)
 	libs.need("libnss_sss.so.2", nil)

@@ -2,6 +2,7 @@ package jailfs
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -39,8 +40,8 @@ func merged() []string {
 	return []string{"/", "/etc", "/mnt", "/media", "/opt", "/srv", "/var", "/var/lib"}
 }
 
-// isJails lists what comes from the jail although the container has it too.
-func isJails(name string) bool {
+// comesFromJail lists what comes from the jail although the container has it too.
+func comesFromJail(name string) bool {
 	if file, ok := strings.CutPrefix(name, "/etc/"); ok {
 		return slices.Contains([]string{
 			"passwd", "group", "shadow", "gshadow", "shells", "skel", "environment", "nologin", "motd", "motd.d", "update-motd.d",
@@ -86,20 +87,29 @@ func (v View) merge(dir string) (err error) {
 	pods, jails := names(v.Pod+dir), names(inside(v.Jail, dir))
 	if dir == "/etc" {
 		// Of the jail's settings only the listed ones count: its ld.so.preload, say, must not.
-		jails = slices.DeleteFunc(jails, func(name string) bool { return !isJails("/etc/" + name) })
+		jails = slices.DeleteFunc(jails, func(name string) bool { return !comesFromJail("/etc/" + name) })
 	}
 	for _, base := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(pods, jails)))) {
 		name, inPod, inJail := path.Join(dir, base), slices.Contains(pods, base), slices.Contains(jails, base)
 		switch {
 		case slices.Contains(merged(), name):
 			err = errors.Join(err, os.MkdirAll(v.Dir+name, 0o755), v.merge(name))
-		case !inPod || (inJail && (isJails(name) || isEmptyDir(v.Pod+name))):
+		case !inPod || (inJail && v.prefersJail(name)):
 			err = errors.Join(err, v.link(name, "/"+jailName+name))
 		default:
 			err = errors.Join(err, v.link(name, InView(name)))
 		}
 	}
 	return err
+}
+
+// prefersJail is for a name that both sides have.
+func (v View) prefersJail(name string) bool {
+	if comesFromJail(name) {
+		return true // without a look at the homes, whose volume may hang
+	}
+	empty, _ := IsEmptyDir(v.Pod + name) // false for a file
+	return empty
 }
 
 // link leaves alone a directory of the view's own.
@@ -120,12 +130,15 @@ func names(dir string) []string {
 	return all
 }
 
-func isEmptyDir(dir string) bool {
-	f, err := os.Open(dir)
+// IsEmptyDir reads no more than one name.
+func IsEmptyDir(dir string) (bool, error) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
-		return false
+		return false, err
 	}
 	defer f.Close()
-	some, _ := f.Readdirnames(1)
-	return len(some) == 0 && isDir(dir)
+	if _, err = f.Readdirnames(1); errors.Is(err, io.EOF) {
+		return true, nil
+	}
+	return false, err
 }

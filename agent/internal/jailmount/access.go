@@ -62,7 +62,7 @@ func (j *Jail) HolderPID() int {
 	return j.holder.PID
 }
 
-// Remounted gets a token when a new holder has mounted the jail. Its repairs reach only what starts after that.
+// Remounted gets a value when a new holder has mounted the jail. Its repairs reach only what starts after that.
 func (j *Jail) Remounted() <-chan struct{} {
 	if j == nil {
 		return nil

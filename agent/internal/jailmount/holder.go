@@ -56,7 +56,7 @@ const (
 	serving  phase = "serving"
 )
 
-// holderMessage has only what is news. An empty one says that the volume still answers.
+// holderMessage has only what has changed. An empty one says that the volume still answers.
 type holderMessage struct {
 	Phase   phase            `json:",omitempty"`
 	Report  *holderReport    `json:",omitempty"`
@@ -111,7 +111,7 @@ func Hold(c holderConfig) error {
 
 // run returns only an error.
 func (h *holder) run(hooksDone <-chan struct{}) error {
-	AwaitMarker(h.Dir, func(err error) { h.log(slog.LevelInfo, fmt.Errorf("%w; waiting for it", err)) })
+	AwaitMarker(h.Dir, func(err error) { h.log(slog.LevelInfo, err) })
 	h.send(mounting)
 	if err := h.mount(); err != nil {
 		return err
@@ -170,8 +170,9 @@ func (h *holder) trySlurm() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	probe := exec.CommandContext(ctx, helper.Executable, append(helper.Argv("", EnterHelper)[1:], h.ns.Dir, "/usr/bin/sinfo")...)
-	probe.Args[0], probe.Env = "sagent", []string{"LD_TRACE_LOADED_OBJECTS=1"}
+	probe := exec.CommandContext(ctx, helper.Executable)
+	probe.Args = append(helper.Argv("sagent", EnterHelper), h.ns.Dir, "/usr/bin/sinfo")
+	probe.Env = []string{"LD_TRACE_LOADED_OBJECTS=1"}
 	output, _ := probe.CombinedOutput() // the output says more than the status
 	for line := range strings.Lines(string(output)) {
 		if strings.Contains(line, "not found") {

@@ -126,7 +126,7 @@ func (j *Jail) hold(ctx context.Context, ready func()) error {
 	if err := j.runHooks(ctx, h); err != nil {
 		return err
 	}
-	j.setPhase("preparing", "starting in the jail")
+	j.setPreparing("starting in the jail")
 	_ = h.forker.Notify() // if it has died, await says why
 	if err := h.await(ctx, h.ready); err != nil {
 		return err
@@ -166,16 +166,11 @@ func (j *Jail) startHolder() (*holderProcess, error) {
 func (j *Jail) listen(h *holderProcess, reports *os.File) {
 	defer close(h.ended)
 	defer reports.Close()
-	reached := map[phase]func(){
-		mounting: func() { j.setPhase("preparing", "mounting the jail") },
-		mounted:  func() { close(h.mounted) },
-		serving:  func() { close(h.ready) },
-	}
 	lines := bufio.NewScanner(reports)
 	lines.Buffer(nil, 16<<20)
 	for lines.Scan() {
 		var m holderMessage
-		if json.Unmarshal(lines.Bytes(), &m) != nil { // a panic, or the runtime's complaint
+		if json.Unmarshal(lines.Bytes(), &m) != nil { // a panic, or an error of the runtime
 			m.Log = &logEntry{slog.LevelError, status.Condition{Message: lines.Text()}}
 		}
 		j.mu.Lock()
@@ -186,8 +181,14 @@ func (j *Jail) listen(h *holderProcess, reports *os.File) {
 		if m.Log != nil {
 			m.Log.write(j.Log)
 		}
-		if h.failure = cmp.Or(m.Failure, h.failure); reached[m.Phase] != nil {
-			reached[m.Phase]()
+		h.failure = cmp.Or(m.Failure, h.failure)
+		switch m.Phase {
+		case mounting:
+			j.setPreparing("mounting the jail")
+		case mounted:
+			close(h.mounted)
+		case serving:
+			close(h.ready)
 		}
 	}
 }
@@ -206,19 +207,19 @@ func (h *holderProcess) await(ctx context.Context, reached <-chan struct{}) erro
 
 func (j *Jail) runHooks(ctx context.Context, h *holderProcess) error {
 	return RunHooks(j.hooks, j.Dir(), j.Env, func(argv, env []string) error {
-		j.setPhase("preparing", "running the jail hook "+argv[0])
+		j.setPreparing("running the jail hook " + argv[0])
 		j.Log.Info("running the jail hook " + argv[0])
 		command := supervise.Command{Argv: argv, Env: env, Dir: j.Dir(), Via: func() (*supervise.Forker, error) { return h.forker, nil }}
 		return j.Reaper.Run(ctx, command, func(line string) { j.Log.Info(line, "child", filepath.Base(argv[0])) })
 	})
 }
 
-// setPhase has no effect after the first start, since sessions work while the jail is mounted again.
-func (j *Jail) setPhase(state, waitsFor string) {
+// setPreparing has no effect after the first start, since sessions work while the jail is mounted again.
+func (j *Jail) setPreparing(waitsFor string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.state != "ready" {
-		j.state, j.waitsFor = state, waitsFor
+		j.state, j.waitsFor = "preparing", waitsFor
 	}
 }
 

@@ -20,7 +20,7 @@ func AwaitMarker(dir string, waiting func(error)) {
 			return
 		} else if err.Error() != said {
 			said = err.Error()
-			waiting(err)
+			waiting(fmt.Errorf("%w; waiting for it", err))
 		}
 	}
 }

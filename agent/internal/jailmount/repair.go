@@ -54,7 +54,7 @@ func (r *repairs) repairForSSHD() {
 	// Sessions share /run, and sshd looks for this directory at each connection.
 	_ = rundir.Claim(rundir.PrivsepDir)
 	// Unpacking an archive at / gives the top the archive's owner and mode.
-	if top := r.ns.Dir; checkTop(top) != nil && os.Chown(top, 0, -1) == nil && fixRootMode(top) == nil {
+	if top := r.ns.Dir; checkRootMode(top) != nil && os.Chown(top, 0, -1) == nil && fixRootMode(top) == nil {
 		r.log(slog.LevelWarn, errors.New("gave the jail's top directory back to root, with mode 0755, since sshd would refuse every login"))
 	}
 	stamp := r.view.Stamp()
@@ -83,10 +83,10 @@ func (r *repairs) restorePrivsepUser() {
 	r.report.AccountFault, r.lackedUser = status.Of(err), lacks
 }
 
-var errTopMode = errors.New("its mode is not 0755")
+var errRootMode = errors.New("its mode is not 0755")
 
-// checkTop says why sshd would refuse dir as a chroot, and so every login.
-func checkTop(dir string) error {
+// checkRootMode says why sshd would refuse dir as a chroot, and so every login.
+func checkRootMode(dir string) error {
 	var stat syscall.Stat_t
 	switch err := syscall.Stat(dir, &stat); {
 	case err != nil:
@@ -94,15 +94,15 @@ func checkTop(dir string) error {
 	case stat.Uid != 0:
 		return fmt.Errorf("it belongs to uid %d", stat.Uid)
 	case stat.Mode&0o077 != 0o055:
-		return errTopMode
+		return errRootMode
 	}
 	return nil
 }
 
 // fixRootMode leaves another owner alone, which may mean that this is the wrong volume.
 func fixRootMode(dir string) error {
-	err := checkTop(dir)
-	if errors.Is(err, errTopMode) {
+	err := checkRootMode(dir)
+	if errors.Is(err, errRootMode) {
 		err = syscall.Chmod(dir, 0o755)
 	}
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stride bounds one call, so that progress shows and an interrupt is heard.
-const stride = 8 << 20
+// chunkSize bounds one call, so that progress shows and an interrupt is noticed.
+const chunkSize = 8 << 20
 
 type buffer [128 << 10]byte
 
@@ -41,10 +41,10 @@ func (f *file) copyData(to int) error {
 		}
 		at = end
 	}
-	return again(func() error { return unix.Ftruncate(to, f.size) })
+	return retry(func() error { return unix.Ftruncate(to, f.size) })
 }
 
-// nextData returns the first stretch from at that is no hole. It is empty if there is none.
+// nextData returns the first range from at that is no hole. It is empty if there is none.
 func nextData(fd int, at, size int64) (start, end int64) {
 	start, err := unix.Seek(fd, at, unix.SEEK_DATA)
 	if errors.Is(err, unix.ENXIO) {
@@ -63,7 +63,7 @@ func nextData(fd int, at, size int64) (start, end int64) {
 func (f *file) copyRange(to int, at, end int64) error {
 	for at < end {
 		method := f.method.Load()
-		n, err := retried(func() (int, error) { return move(method, f.source, to, at, int(min(end-at, stride))) })
+		n, err := retryValue(func() (int, error) { return move(method, f.source, to, at, int(min(end-at, chunkSize))) })
 		switch {
 		case method != byBuffer && (n == 0 || refused(err) || isAny(err, unix.EXDEV)):
 			f.method.CompareAndSwap(method, method+1)
@@ -124,7 +124,7 @@ func (f *file) sameData(other int) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		n, err := retried(func() (int, error) { return unix.Pread(other, theirs[:len(part)], at) })
+		n, err := retryValue(func() (int, error) { return unix.Pread(other, theirs[:len(part)], at) })
 		if n <= 0 || !bytes.Equal(part[:n], theirs[:n]) {
 			return false, err
 		}
@@ -138,7 +138,7 @@ func (f *file) sameData(other int) (bool, error) {
 
 // readAt returns at least one of the bytes from at to end.
 func (e *entry) readAt(fd int, to *buffer, at, end int64) ([]byte, error) {
-	n, err := retried(func() (int, error) { return unix.Pread(fd, to[:min(end-at, int64(len(to)))], at) })
+	n, err := retryValue(func() (int, error) { return unix.Pread(fd, to[:min(end-at, int64(len(to)))], at) })
 	if n == 0 {
 		err = errShrank
 	}

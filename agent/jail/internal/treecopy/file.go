@@ -22,32 +22,32 @@ type file struct {
 	uncounted int64
 }
 
-func (f *targetDir) visit(e *entry) error {
-	if !f.Live || e.kind() != unix.S_IFLNK {
-		return f.copyEntry(e)
+func (d *targetDir) visit(e *entry) error {
+	if !d.Live || e.kind() != unix.S_IFLNK {
+		return d.copyEntry(e)
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.symlinks = append(f.symlinks, e)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.symlinks = append(d.symlinks, e)
 	return nil
 }
 
-func (f *targetDir) copyEntry(e *entry) (err error) {
-	f.count(e)
-	job := file{targetDir: f, entry: e, source: -1, uncounted: e.dataSize()}
-	defer func() { f.Done.Bytes.Add(job.uncounted) }()
-	job.old, job.exists, err = f.lookUp(e)
+func (d *targetDir) copyEntry(e *entry) (err error) {
+	d.count(e)
+	job := file{targetDir: d, entry: e, source: -1, uncounted: e.dataSize()}
+	defer func() { d.Done.Bytes.Add(job.uncounted) }()
+	job.old, job.exists, err = d.lookUp(e)
 	switch {
 	case err != nil:
 	case job.exists && e.mounted:
 	case job.exists && (job.old.kind() == unix.S_IFDIR || job.old.mounted):
-		f.recorder.note(InTheWay, e.path)
+		d.recorder.note(InTheWay, e.path)
 	case e.links > 1:
 		err = job.joinGroup()
 	default:
 		_, err = job.copy()
 	}
-	return f.withPath(e.path, err)
+	return d.withPath(e.path, err)
 }
 
 func (e *entry) dataSize() int64 {
@@ -129,21 +129,21 @@ func (f *file) place(create func(name string) error) (err error) {
 	case !f.Live:
 		// Nobody uses the old file, and the volume may have no room for both.
 		if f.exists {
-			err = again(func() error { return unix.Unlinkat(f.fd, f.name, 0) })
+			err = retry(func() error { return unix.Unlinkat(f.fd, f.name, 0) })
 		}
 		if err == nil || errors.Is(err, unix.ENOENT) { // a hard link that was refused has removed it
 			err = create(f.name)
 		}
 	default:
 		// The name is always the same, so that the next run finds what a killed one left.
-		draft := fmt.Sprintf("%s%.8x", draftPrefix, sha256.Sum256([]byte(f.name)))
-		remove := func() { _ = again(func() error { return unix.Unlinkat(f.fd, draft, 0) }) }
-		if err = create(draft); errors.Is(err, unix.EEXIST) {
+		temp := fmt.Sprintf("%s%.8x", tempPrefix, sha256.Sum256([]byte(f.name)))
+		remove := func() { _ = retry(func() error { return unix.Unlinkat(f.fd, temp, 0) }) }
+		if err = create(temp); errors.Is(err, unix.EEXIST) {
 			remove()
-			err = create(draft)
+			err = create(temp)
 		}
 		if err == nil {
-			err = again(func() error { return unix.Renameat(f.fd, draft, f.fd, f.name) })
+			err = retry(func() error { return unix.Renameat(f.fd, temp, f.fd, f.name) })
 		}
 		if err != nil {
 			remove()
@@ -157,11 +157,11 @@ func (f *file) place(create func(name string) error) (err error) {
 	return err
 }
 
-const draftPrefix = ".sagent-new-"
+const tempPrefix = ".sagent-new-"
 
-// isDraft is false for the files that `sagent user` stages under the same prefix.
-func isDraft(name string) bool {
-	digits, ok := strings.CutPrefix(name, draftPrefix)
+// isTempName is false for the files that `sagent user` stages under the same prefix.
+func isTempName(name string) bool {
+	digits, ok := strings.CutPrefix(name, tempPrefix)
 	return ok && len(digits) == 16 && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
@@ -172,9 +172,9 @@ func (f *file) create(name string) (err error) {
 	case unix.S_IFREG:
 		return f.createRegular(name)
 	case unix.S_IFLNK:
-		err = again(func() error { return unix.Symlinkat(f.target, f.fd, name) })
+		err = retry(func() error { return unix.Symlinkat(f.target, f.fd, name) })
 	default:
-		err = again(func() error { return unix.Mknodat(f.fd, name, f.mode, int(f.special)) })
+		err = retry(func() error { return unix.Mknodat(f.fd, name, f.mode, int(f.special)) })
 		if isAny(err, unix.EPERM, unix.ENOTSUP, unix.ENOSYS) {
 			return errNoDevices
 		}
@@ -186,7 +186,7 @@ func (f *file) create(name string) (err error) {
 }
 
 func (f *file) createRegular(name string) error {
-	// Most files are born with their final mode, which saves a call.
+	// Most files are created with their final mode, which saves a call.
 	mode := f.mode & 0o777
 	if len(f.want.attributes) > 0 {
 		mode = 0o600
@@ -199,7 +199,7 @@ func (f *file) createRegular(name string) error {
 		err = f.setNewMetadata(handle{fd: fd})
 	}
 	if err == nil && f.Live {
-		err = again(func() error { return unix.Fsync(fd) })
+		err = retry(func() error { return unix.Fsync(fd) })
 	}
 	// NFS may report a full disk only now.
 	if closeErr := unix.Close(fd); err == nil {

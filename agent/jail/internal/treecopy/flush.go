@@ -34,4 +34,4 @@ func (c *copier) flushing(early bool, run func() error) error {
 
 func (c *copier) flush() error { return c.withPath(".", flushVolume(c.top)) }
 
-func flushVolume(dir int) error { return again(func() error { return unix.Syncfs(dir) }) }
+func flushVolume(dir int) error { return retry(func() error { return unix.Syncfs(dir) }) }

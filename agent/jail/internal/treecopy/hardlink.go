@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linkGroup is the names of one source file. The first to be met is copied,
+// linkGroup is the names of one source file. The first that is visited is copied,
 // and the others wait for that and link to it.
 type linkGroup struct {
 	unseen uint32
@@ -63,5 +63,5 @@ func (f *file) link(first, name string) error {
 			dir = next
 		}
 	}
-	return again(func() error { return unix.Linkat(dir, path.Base(first), f.fd, name, 0) })
+	return retry(func() error { return unix.Linkat(dir, path.Base(first), f.fd, name, 0) })
 }

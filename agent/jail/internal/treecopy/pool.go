@@ -16,41 +16,41 @@ type workerPool struct {
 	running int
 }
 
-func (c *workerPool) add(task func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stack = append(c.stack, task)
-	c.changed.Signal()
+func (p *workerPool) add(task func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stack = append(p.stack, task)
+	p.changed.Signal()
 }
 
 // run returns when first, and all that came of it, is done.
-func (c *workerPool) run(size int, first func()) {
-	c.changed.L = &c.mu
-	c.add(first)
+func (p *workerPool) run(size int, first func()) {
+	p.changed.L = &p.mu
+	p.add(first)
 	var workers sync.WaitGroup
 	for range size {
-		workers.Go(c.work)
+		workers.Go(p.work)
 	}
 	workers.Wait()
 }
 
-func (c *workerPool) work() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.stack) > 0 || c.running > 0 {
-		if len(c.stack) == 0 {
-			c.changed.Wait()
+func (p *workerPool) work() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.stack) > 0 || p.running > 0 {
+		if len(p.stack) == 0 {
+			p.changed.Wait()
 			continue
 		}
-		task := c.stack[len(c.stack)-1]
-		c.stack = c.stack[:len(c.stack)-1]
-		c.running++
-		c.mu.Unlock()
+		task := p.stack[len(p.stack)-1]
+		p.stack = p.stack[:len(p.stack)-1]
+		p.running++
+		p.mu.Unlock()
 		task()
-		c.mu.Lock()
-		c.running--
+		p.mu.Lock()
+		p.running--
 	}
-	c.changed.Broadcast()
+	p.changed.Broadcast()
 }
 
 // localJobs suits work that waits for the CPU more than for a disk.

@@ -51,26 +51,26 @@ type recorder struct {
 	result Result
 }
 
-func (l *recorder) note(event Event, path string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	count := &l.result.Counts[event]
+func (r *recorder) note(event Event, path string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := &r.result.Counts[event]
 	if count.N++; count.N == 1 || path < count.First {
 		count.First = path
 	}
-	if l.list && event <= InTheWay {
-		l.result.Changes = append(l.result.Changes, Change{event, path})
+	if r.list && event <= InTheWay {
+		r.result.Changes = append(r.result.Changes, Change{event, path})
 	}
 }
 
-func (l *recorder) noteMount(path string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.result.Mounts = append(l.result.Mounts, path)
+func (r *recorder) noteMount(path string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result.Mounts = append(r.result.Mounts, path)
 }
 
-func (l *recorder) close() Result {
-	slices.Sort(l.result.Mounts)
-	slices.SortFunc(l.result.Changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
-	return l.result
+func (r *recorder) close() Result {
+	slices.Sort(r.result.Mounts)
+	slices.SortFunc(r.result.Changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	return r.result
 }

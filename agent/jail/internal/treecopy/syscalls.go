@@ -27,7 +27,7 @@ func (s status) permissions() uint32 { return s.mode &^ unix.S_IFMT }
 // statAt describes a name in dir, or with "" dir itself, which may be any open file.
 func statAt(dir int, name string) (status, error) {
 	var s unix.Statx_t
-	err := again(func() error {
+	err := retry(func() error {
 		return unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &s)
 	})
 	mounted := s.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
@@ -57,14 +57,14 @@ func IsMountPoint(dir string) bool {
 
 // openAt follows no symlink, and does not wait for a pipe's other end.
 func openAt(dir int, name string, flags int, mode uint32) (int, error) {
-	return retried(func() (int, error) {
+	return retryValue(func() (int, error) {
 		return unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, mode)
 	})
 }
 
 func readlinkAt(dir int, name string) (string, error) {
 	var target [unix.PathMax]byte
-	n, err := retried(func() (int, error) { return unix.Readlinkat(dir, name, target[:]) })
+	n, err := retryValue(func() (int, error) { return unix.Readlinkat(dir, name, target[:]) })
 	return string(target[:max(n, 0)]), err
 }
 
@@ -75,8 +75,8 @@ func closeFD(fd int) {
 	}
 }
 
-// retried repeats a call that a signal cut short. FUSE, and so virtiofs, lets Go's own signals do that.
-func retried[T any](call func() (T, error)) (T, error) {
+// retryValue repeats a call that a signal cut short. FUSE, and so virtiofs, lets Go's own signals do that.
+func retryValue[T any](call func() (T, error)) (T, error) {
 	for {
 		if result, err := call(); !errors.Is(err, unix.EINTR) {
 			return result, err
@@ -84,8 +84,8 @@ func retried[T any](call func() (T, error)) (T, error) {
 	}
 }
 
-func again(call func() error) error {
-	_, err := retried(func() (struct{}, error) { return struct{}{}, call() })
+func retry(call func() error) error {
+	_, err := retryValue(func() (struct{}, error) { return struct{}{}, call() })
 	return err
 }
 
@@ -117,7 +117,7 @@ func (h handle) procPath() string {
 }
 
 func (h handle) chown(uid, gid uint32) error {
-	return again(func() error {
+	return retry(func() error {
 		if h.fd >= 0 {
 			return unix.Fchown(h.fd, int(uid), int(gid))
 		}
@@ -127,7 +127,7 @@ func (h handle) chown(uid, gid uint32) error {
 
 func (h handle) chmod(mode uint32) error {
 	if h.fd >= 0 {
-		return again(func() error { return unix.Fchmod(h.fd, mode) })
+		return retry(func() error { return unix.Fchmod(h.fd, mode) })
 	}
 	// Before Linux 6.6, a chmod by name follows a symlink that has just taken the name.
 	fd, err := openAt(h.dir, h.name, unix.O_PATH, 0)
@@ -135,12 +135,12 @@ func (h handle) chmod(mode uint32) error {
 		return err
 	}
 	defer closeFD(fd)
-	return again(func() error { return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode) })
+	return retry(func() error { return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode) })
 }
 
 func (h handle) setModified(when unix.Timespec) error {
 	times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, when}
-	return again(func() error {
+	return retry(func() error {
 		if h.fd < 0 {
 			return unix.UtimesNanoAt(h.dir, h.name, times[:], unix.AT_SYMLINK_NOFOLLOW)
 		}

@@ -41,7 +41,7 @@ type targetDir struct {
 	want metadata
 	// fresh means that this run made it, so that no name in it is taken.
 	fresh bool
-	// inherits means that a new file in it may be born with an ACL.
+	// inherits means that a new file in it may inherit an ACL.
 	inherits bool
 	// mounted means that it is the top of another volume, which the last flush does not reach.
 	mounted bool
@@ -49,114 +49,114 @@ type targetDir struct {
 	symlinks []*entry
 }
 
-// aboveTop is the visitor that meets the source's top.
-type aboveTop struct{ *copier }
+// topVisitor gets the source's top directory, and nothing else.
+type topVisitor struct{ *copier }
 
-func (aboveTop) visit(e *entry) error { return e.unreadable(unix.ENOTDIR) }
-func (aboveTop) leave(bool) error     { return nil }
+func (topVisitor) visit(e *entry) error { return e.unreadable(unix.ENOTDIR) }
+func (topVisitor) leave(bool) error     { return nil }
 
-func (a aboveTop) enter(e *entry) (visitor, error) {
-	f := &targetDir{copier: a.copier, path: e.path}
-	have, err := f.open(a.top, ".")
-	f.want, f.want.modified = have, e.modified
-	return f, a.withPath(e.path, err)
+func (a topVisitor) enter(e *entry) (visitor, error) {
+	d := &targetDir{copier: a.copier, path: e.path}
+	have, err := d.open(a.top, ".")
+	d.want, d.want.modified = have, e.modified
+	return d, a.withPath(e.path, err)
 }
 
-func (f *targetDir) open(parent int, name string) (have metadata, err error) {
-	if f.fd, err = openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY, 0); err != nil || f.fresh {
+func (d *targetDir) open(parent int, name string) (have metadata, err error) {
+	if d.fd, err = openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY, 0); err != nil || d.fresh {
 		return have, err
 	}
-	if have, err = (handle{fd: f.fd}).metadata(); err != nil {
-		closeFD(f.fd)
+	if have, err = (handle{fd: d.fd}).metadata(); err != nil {
+		closeFD(d.fd)
 		return have, err
 	}
-	f.inherits = hasAttribute(have.attributes, defaultACL)
+	d.inherits = hasAttribute(have.attributes, defaultACL)
 	// A squashed root is bound by a read-only mode, which leave puts back.
-	if have.mode&unix.S_IWUSR == 0 && !f.DryRun && refused(unix.Faccessat(f.fd, ".", unix.W_OK, 0)) {
-		_ = unix.Fchmod(f.fd, have.permissions()|unix.S_IWUSR) // if it fails, so does the write that needed it
+	if have.mode&unix.S_IWUSR == 0 && !d.DryRun && refused(unix.Faccessat(d.fd, ".", unix.W_OK, 0)) {
+		_ = unix.Fchmod(d.fd, have.permissions()|unix.S_IWUSR) // if it fails, so does the write that needed it
 	}
-	if f.Resumed && !f.DryRun {
-		names, _ := list(f.fd) // a draft that stays only takes room
+	if d.Resumed && !d.DryRun {
+		names, _ := list(d.fd) // a temporary file that stays only takes room
 		for _, name := range names {
-			if isDraft(name) {
-				_ = unix.Unlinkat(f.fd, name, 0)
+			if isTempName(name) {
+				_ = unix.Unlinkat(d.fd, name, 0)
 			}
 		}
 	}
 	return have, nil
 }
 
-func (f *targetDir) enter(e *entry) (visitor, error) {
-	f.count(e)
+func (d *targetDir) enter(e *entry) (visitor, error) {
+	d.count(e)
 	attributes, err := e.attributes(-1)
 	if err != nil {
 		return nil, err
 	}
-	sub := &targetDir{copier: f.copier, path: e.path, fd: -1, want: metadata{e.status, attributes}, inherits: f.inherits}
-	old, exists, err := f.lookUp(e)
+	sub := &targetDir{copier: d.copier, path: e.path, fd: -1, want: metadata{e.status, attributes}, inherits: d.inherits}
+	old, exists, err := d.lookUp(e)
 	switch {
 	case err != nil:
-		return nil, f.withPath(e.path, err)
+		return nil, d.withPath(e.path, err)
 	case exists && e.mounted:
 		return nil, nil
-	case exists && (old.kind() != unix.S_IFDIR || old.mounted && f.Live): // that may be the pod's /dev, or a data volume
-		f.recorder.note(InTheWay, e.path)
+	case exists && (old.kind() != unix.S_IFDIR || old.mounted && d.Live): // that may be the pod's /dev, or a data volume
+		d.recorder.note(InTheWay, e.path)
 		return nil, nil
 	case !exists:
-		f.recorder.note(Added, e.path)
-		if sub.fresh = true; f.DryRun {
+		d.recorder.note(Added, e.path)
+		if sub.fresh = true; d.DryRun {
 			return sub, nil
 		}
-		if err := again(func() error { return unix.Mkdirat(f.fd, e.name, e.permissions()|unix.S_IRWXU) }); err != nil {
-			return nil, f.withPath(e.path, err)
+		if err := retry(func() error { return unix.Mkdirat(d.fd, e.name, e.permissions()|unix.S_IRWXU) }); err != nil {
+			return nil, d.withPath(e.path, err)
 		}
 	}
 	sub.mounted = old.mounted
-	have, err := sub.open(f.fd, e.name)
+	have, err := sub.open(d.fd, e.name)
 	if err == nil && exists && !have.matches(sub.want) {
-		f.recorder.note(Adjusted, e.path)
+		d.recorder.note(Adjusted, e.path)
 	}
-	return sub, f.withPath(e.path, err)
+	return sub, d.withPath(e.path, err)
 }
 
 // leave comes last, since each new name changes the time, and a mode may forbid one.
-func (f *targetDir) leave(whole bool) error {
-	defer closeFD(f.fd)
+func (d *targetDir) leave(whole bool) error {
+	defer closeFD(d.fd)
 	if !whole {
 		return nil
 	}
-	for _, e := range f.symlinks {
-		if err := f.copyEntry(e); err != nil {
+	for _, e := range d.symlinks {
+		if err := d.copyEntry(e); err != nil {
 			return err
 		}
 	}
-	if f.DryRun {
+	if d.DryRun {
 		return nil
 	}
-	h := handle{fd: f.fd}
+	h := handle{fd: d.fd}
 	have, err := h.metadata()
 	if err == nil {
-		err = f.setMetadata(h, f.path, have, f.want)
+		err = d.setMetadata(h, d.path, have, d.want)
 	}
-	if err == nil && f.mounted && !f.NoFlush {
-		err = flushVolume(f.fd)
+	if err == nil && d.mounted && !d.NoFlush {
+		err = flushVolume(d.fd)
 	}
-	return f.withPath(f.path, err)
+	return d.withPath(d.path, err)
 }
 
-func (f *targetDir) count(e *entry) {
-	f.Done.Entries.Add(1)
+func (d *targetDir) count(e *entry) {
+	d.Done.Entries.Add(1)
 	if e.mounted {
-		f.recorder.noteMount(e.path)
+		d.recorder.noteMount(e.path)
 	}
 }
 
 // lookUp describes what the target has under e's name.
-func (f *targetDir) lookUp(e *entry) (old status, exists bool, err error) {
-	if f.fresh {
+func (d *targetDir) lookUp(e *entry) (old status, exists bool, err error) {
+	if d.fresh {
 		return old, false, nil
 	}
-	if old, err = statAt(f.fd, e.name); errors.Is(err, unix.ENOENT) {
+	if old, err = statAt(d.fd, e.name); errors.Is(err, unix.ENOENT) {
 		return old, false, nil
 	}
 	return old, err == nil, err

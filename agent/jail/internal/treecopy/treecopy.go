@@ -56,7 +56,7 @@ func Copy(ctx context.Context, from Source, to string, opt Options) (Result, err
 	if local {
 		jobs = localJobs()
 	}
-	run := func() error { return walk(ctx, from, cmp.Or(opt.Jobs, jobs), aboveTop{c}) }
+	run := func() error { return walk(ctx, from, cmp.Or(opt.Jobs, jobs), topVisitor{c}) }
 	if opt.DryRun || opt.NoFlush {
 		err = run()
 	} else {

@@ -179,7 +179,7 @@ func TestEachWayOfMovingDataKeepsHoles(t *testing.T) {
 		check(t, err)
 		c := &copier{Options: Options{Done: new(Tally)}, ctx: t.Context(), to: to, top: top}
 		c.method.Store(method)
-		check(t, walk(t.Context(), Source{Dir: from}, 1, aboveTop{c}), unix.Close(top))
+		check(t, walk(t.Context(), Source{Dir: from}, 1, topVisitor{c}), unix.Close(top))
 		sameTrees(t, picture(t, from), picture(t, to))
 		if used := stat(t, to, "holes").Blocks * 512; used > 1<<20 {
 			t.Errorf("method %d: the copy takes %d bytes", method, used)
@@ -256,8 +256,8 @@ func TestNoSymlinkLeadsAWriteOut(t *testing.T) {
 	for _, live := range []bool{false, true} {
 		outside := tree(t, "file", "theirs", "dir/file", "theirs")
 		from := tree(t, "dir/file", "ours", "dir/new", "ours", "file", "ours", "twin", "= file")
-		draft := fmt.Sprintf(".sagent-new-%.8x", sha256.Sum256([]byte("file")))
-		to := tree(t, "dir", "-> "+outside+"/dir", "file", "-> "+outside+"/file", "twin", "-> "+outside+"/new", draft, "-> "+outside+"/file")
+		temp := fmt.Sprintf(".sagent-new-%.8x", sha256.Sum256([]byte("file")))
+		to := tree(t, "dir", "-> "+outside+"/dir", "file", "-> "+outside+"/file", "twin", "-> "+outside+"/new", temp, "-> "+outside+"/file")
 		before := picture(t, outside)
 		if got := mustCopy(t, from, to, Options{Live: live}).Counts; got[InTheWay] != (Count{1, "dir"}) || got[Replaced].N != 2 {
 			t.Errorf("got %v", got)

@@ -30,9 +30,9 @@ type visitor interface {
 
 type walker struct {
 	Source
-	ctx        context.Context
-	fail       context.CancelCauseFunc
-	workerPool workerPool
+	ctx  context.Context
+	fail context.CancelCauseFunc
+	pool workerPool
 }
 
 // directory is open until its last task is done.
@@ -54,7 +54,7 @@ func walk(ctx context.Context, from Source, jobs int, v visitor) error {
 		return &fs.PathError{Op: "read", Path: from.Dir, Err: err}
 	}
 	above := &directory{fd: fd, visitor: v}
-	w.workerPool.run(jobs, w.task(above, func() error { return w.names(above, []string{"."}) }))
+	w.pool.run(jobs, w.task(above, func() error { return w.names(above, []string{"."}) }))
 	return context.Cause(ctx)
 }
 
@@ -87,9 +87,9 @@ func (w *walker) names(d *directory, names []string) error {
 		}
 		switch {
 		case e.kind() == unix.S_IFDIR:
-			w.workerPool.add(w.task(d, func() error { return w.descend(d, e) }))
+			w.pool.add(w.task(d, func() error { return w.descend(d, e) }))
 		case e.size >= large:
-			w.workerPool.add(w.task(d, func() error { return d.visitor.visit(e) }))
+			w.pool.add(w.task(d, func() error { return d.visitor.visit(e) }))
 		default:
 			if err := d.visitor.visit(e); err != nil {
 				return err
@@ -118,7 +118,7 @@ func (w *walker) descend(parent *directory, e *entry) error {
 			return e.unreadable(err)
 		}
 		for part := range slices.Chunk(names, batch) {
-			w.workerPool.add(w.task(d, func() error { return w.names(d, part) }))
+			w.pool.add(w.task(d, func() error { return w.names(d, part) }))
 		}
 		return nil
 	})()
@@ -129,7 +129,7 @@ func list(dir int) (names []string, err error) {
 	buffer := buffers.Get().(*buffer)
 	defer buffers.Put(buffer)
 	for {
-		n, err := retried(func() (int, error) { return unix.ReadDirent(dir, buffer[:]) })
+		n, err := retryValue(func() (int, error) { return unix.ReadDirent(dir, buffer[:]) })
 		if n <= 0 {
 			return names, err
 		}

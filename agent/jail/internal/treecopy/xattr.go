@@ -16,8 +16,8 @@ const (
 // attribute is an extended attribute.
 type attribute struct{ name, value string }
 
-// ofTheVolume reports whether an attribute describes where a file lies, and so must not travel with it.
-func ofTheVolume(name string) bool {
+// isVolumeSpecific reports whether an attribute describes where a file lies, and so must not travel with it.
+func isVolumeSpecific(name string) bool {
 	return name == "security.selinux" || name == "system.nfs4_acl" || strings.HasPrefix(name, "trusted.overlay.")
 }
 
@@ -32,7 +32,7 @@ func hasAttribute(all []attribute, name string) bool {
 
 // attributes returns them sorted by name, and none where the file system has no such thing.
 func (h handle) attributes() (found []attribute, err error) {
-	names, err := sized(func(to []byte) (int, error) {
+	names, err := readSized(func(to []byte) (int, error) {
 		if h.fd >= 0 {
 			return unix.Flistxattr(h.fd, to)
 		}
@@ -45,10 +45,10 @@ func (h handle) attributes() (found []attribute, err error) {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(strings.SplitSeq(strings.TrimSuffix(names, "\x00"), "\x00")) {
-		if ofTheVolume(name) {
+		if isVolumeSpecific(name) {
 			continue
 		}
-		value, err := sized(func(to []byte) (int, error) {
+		value, err := readSized(func(to []byte) (int, error) {
 			if h.fd >= 0 {
 				return unix.Fgetxattr(h.fd, name, to)
 			}
@@ -63,19 +63,19 @@ func (h handle) attributes() (found []attribute, err error) {
 	return found, nil
 }
 
-// sized asks for the size first, which for most files is the only call.
-func sized(get func(to []byte) (int, error)) (string, error) {
-	n, err := retried(func() (int, error) { return get(nil) })
+// readSized asks for the size first, which for most files is the only call.
+func readSized(get func(to []byte) (int, error)) (string, error) {
+	n, err := retryValue(func() (int, error) { return get(nil) })
 	if n <= 0 {
 		return "", err
 	}
 	text := make([]byte, n)
-	n, err = retried(func() (int, error) { return get(text) })
+	n, err = retryValue(func() (int, error) { return get(text) })
 	return string(text[:max(n, 0)]), err
 }
 
 func (h handle) setAttribute(a attribute) error {
-	return again(func() error {
+	return retry(func() error {
 		if h.fd >= 0 {
 			return unix.Fsetxattr(h.fd, a.name, []byte(a.value), 0)
 		}
@@ -84,7 +84,7 @@ func (h handle) setAttribute(a attribute) error {
 }
 
 func (h handle) removeAttribute(name string) error {
-	return again(func() error {
+	return retry(func() error {
 		if h.fd >= 0 {
 			return unix.Fremovexattr(h.fd, name)
 		}
