@@ -26,7 +26,7 @@ func FinishPackage(root string) ([]Change, error) {
 	in := &installer{root: root}
 	const ours = Dir + "/" + sharedName
 	if other := in.otherCreateuser(); other != "" {
-		return in.result(errors.Join(in.yield(sharedLink, other), in.yield(ours, other)))
+		return in.result(errors.Join(in.skipLink(sharedLink, other), in.skipLink(ours, other)))
 	}
 	// By way of /usr/bin, so that it cannot hide a PostgreSQL that comes later: the .rpm is not told of that.
 	return in.result(errors.Join(in.link(sharedLink, Binary), in.link(ours, sharedLink)))
@@ -58,8 +58,8 @@ func (in *installer) sharedLinkIsTaken() bool {
 	return !errors.Is(err, fs.ErrNotExist) && !bytes.Contains(text, []byte("soperator"))
 }
 
-// yield leaves a name to the other program, and takes back a link made before that came.
-func (in *installer) yield(link, other string) error {
+// skipLink leaves a name to the other program, and takes back a link made before that came.
+func (in *installer) skipLink(link, other string) error {
 	in.changes = append(in.changes, Change{Path: link, Skipped: other + " is another program; use soperator-createuser"})
 	at, err := in.locate(link)
 	if err != nil || in.dryRun {

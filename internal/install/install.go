@@ -55,12 +55,14 @@ type installer struct {
 // Install writes program and links each of names to it. It returns only what
 // it changed or skipped, so a second run returns no change.
 func Install(root string, program []byte, names []string) ([]Change, error) {
-	return (&installer{root: root}).install(program, names)
+	in := &installer{root: root}
+	return in.result(in.run(program, names))
 }
 
 // Plan returns what Install would, and only reads.
 func Plan(root string, program []byte, names []string) ([]Change, error) {
-	return (&installer{root: root, dryRun: true}).install(program, names)
+	in := &installer{root: root, dryRun: true}
+	return in.result(in.run(program, names))
 }
 
 // Paths returns every path that Install takes for itself under root.
@@ -78,10 +80,6 @@ func links(names []string) (all []string) {
 	}
 	// sudo searches only its own PATH.
 	return append(all, "/usr/bin/sagent", "/usr/bin/soperator-createuser", sharedLink)
-}
-
-func (in *installer) install(program []byte, names []string) ([]Change, error) {
-	return in.result(in.run(program, names))
 }
 
 func (in *installer) result(err error) ([]Change, error) {
@@ -104,7 +102,7 @@ func (in *installer) run(program []byte, names []string) error {
 		var err error
 		switch {
 		case other != "" && path.Base(link) == sharedName:
-			err = in.yield(link, other)
+			err = in.skipLink(link, other)
 		case path.Dir(link) == Dir:
 			err = in.link(link, "sagent")
 		default:
@@ -143,21 +141,7 @@ func (in *installer) file(name string, content []byte, mode fs.FileMode) error {
 			return nil
 		}
 	}
-	change := Change{Path: name}
-	if in.dryRun {
-		in.changes = append(in.changes, change)
-		return nil
-	}
-	if name != Binary {
-		if change.Kept, err = in.keep(name, at); err != nil {
-			return err
-		}
-	}
-	if err := atomicfile.Write(at, content, atomicfile.Options{Mode: mode}); err != nil {
-		return err
-	}
-	in.changes = append(in.changes, change)
-	return nil
+	return in.replace(name, at, func() error { return atomicfile.Write(at, content, atomicfile.Options{Mode: mode}) })
 }
 
 func (in *installer) link(name, target string) error {
@@ -168,24 +152,28 @@ func (in *installer) link(name, target string) error {
 	if old, err := os.Readlink(at); err == nil && old == target {
 		return nil
 	}
-	if in.dryRun {
-		in.changes = append(in.changes, Change{Path: name})
-		return nil
-	}
-	kept, err := in.keep(name, at)
-	if err == nil {
-		err = atomicfile.Symlink(target, at)
-	}
-	if err == nil {
-		in.changes = append(in.changes, Change{Path: name, Kept: kept})
-	}
-	return err
+	return in.replace(name, at, func() error { return atomicfile.Symlink(target, at) })
 }
 
-// keep copies the file that is about to be replaced, and never overwrites an earlier copy.
-func (in *installer) keep(name, at string) (string, error) {
+// replace backs up what is at name, calls write, and notes the change. A dry run only notes it.
+func (in *installer) replace(name, at string, write func() error) (err error) {
+	change := Change{Path: name}
+	if !in.dryRun {
+		if change.Kept, err = in.backUp(name, at); err != nil {
+			return err
+		}
+		if err := write(); err != nil {
+			return err
+		}
+	}
+	in.changes = append(in.changes, change)
+	return nil
+}
+
+// backUp copies the file that is about to be replaced, unless that is our binary, and never overwrites an earlier copy.
+func (in *installer) backUp(name, at string) (string, error) {
 	info, err := os.Lstat(at)
-	if errors.Is(err, fs.ErrNotExist) || (err == nil && info.Mode()&fs.ModeSymlink != 0) {
+	if name == Binary || errors.Is(err, fs.ErrNotExist) || (err == nil && info.Mode()&fs.ModeSymlink != 0) {
 		return "", nil
 	} else if err != nil {
 		return "", err
