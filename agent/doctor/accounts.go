@@ -10,7 +10,7 @@ import (
 
 // accountsRoot is where the accounts of those who log in are.
 func (n *node) accountsRoot() string {
-	if filled, _ := jailfs.Filled(n.jail); n.jail != "" && filled { // the jail check tells
+	if filled, _ := jailfs.Filled(n.jail); n.jail != "" && filled { // the jail check reports the error
 		return n.jail
 	}
 	return "/"

@@ -7,8 +7,8 @@ import (
 	"sagent/agent/status"
 )
 
-// drift is more than whole seconds and a slow answer explain.
-const drift = 10 * time.Second
+// maxSkew is more than rounding to seconds and a slow answer can explain.
+const maxSkew = 10 * time.Second
 
 type clockFacts struct {
 	contact contact
@@ -44,7 +44,7 @@ func (f clockFacts) judge() Result {
 		return skippedFor(f.err.Error(), f.err)
 	case f.ahead.Abs() > f.lifetime:
 		return failed(skew+", so credentials arrive expired", fix)
-	case f.ahead.Abs() > drift:
+	case f.ahead.Abs() > maxSkew:
 		return warning(fmt.Sprintf("%s; from %s on, credentials fail", skew, f.lifetime), fix)
 	}
 	return ok("it agrees with the controller's")

@@ -23,17 +23,17 @@ const portOpen status.Code = "port-open"
 func (n *node) makeContact() contact {
 	controllers := n.controllers()
 	if key, err := n.key(); err == nil && controllers != nil && !n.munge && !n.sackd.UsesTLS() && !n.rotating() {
-		version, _ := n.version() // the versions check tells
+		version, _ := n.version() // the versions check reports the error
 		e := slurmauth.Examine(n.ctx, controllers, key, version)
 		// A node with a slurm.conf of its own needs no config from the controller.
 		if e.Code != status.NotConfigless || n.given != nil {
 			return contact{e, true}
 		}
 	}
-	return contact{Examination: slurmauth.Examination{Condition: n.askOthers(controllers)}}
+	return contact{Examination: slurmauth.Examination{Condition: n.askDaemonOrScontrol(controllers)}}
 }
 
-func (n *node) askOthers(controllers []slurmauth.Address) status.Condition {
+func (n *node) askDaemonOrScontrol(controllers []slurmauth.Address) status.Condition {
 	if d := n.daemon; d != nil && !n.munge && d.Controller.Message != nil && d.Controller.State != status.Unwatched {
 		return status.Condition{Code: d.Controller.State, Message: *d.Controller.Message, Hint: *cmp.Or(d.Controller.Hint, new(""))}
 	}
@@ -45,7 +45,7 @@ func (n *node) askOthers(controllers []slurmauth.Address) status.Condition {
 		return p
 	}
 	// Where another check fails for the cause, scontrol would add nothing.
-	if n.munge && !listens(n.mungeSocket()) || !n.munge && !paths.Exists(slurmauth.Socket) {
+	if n.munge && !paths.Listens(n.mungeSocket()) || !n.munge && !paths.Exists(slurmauth.Socket) {
 		return status.Condition{Code: portOpen, Message: p.Message}
 	}
 	_, err := n.settings()

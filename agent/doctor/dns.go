@@ -46,7 +46,7 @@ func checkDNS(n *node) Result {
 		return r
 	}
 	known := len(all)
-	workers, _ := n.workers() // the srun check tells
+	workers, _ := n.workers() // the srun check reports the error
 	for _, w := range workers {
 		add(w.Host, worker)
 	}

@@ -115,7 +115,7 @@ func Run(ctx context.Context, opt Options) (Report, error) {
 	isNamed := func(name string) bool { return len(opt.Only) == 0 || slices.Contains(opt.Only, name) }
 	r := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return !isNamed(c.name) }))
 	if r.State != Failed && slices.ContainsFunc(r.Checks, func(c Result) bool { return c.blocked }) {
-		// A check that could not be made must not pass for want of the one that says why.
+		// A check that could not be made must not pass, so add the check that says why.
 		causes := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return isNamed(c.name) || !c.canBlock() }))
 		if first := slices.IndexFunc(causes.Checks, func(c Result) bool { return c.State == Failed }); first >= 0 {
 			r.State, r.Checks = Failed, slices.Insert(r.Checks, 0, causes.Checks[first])
@@ -136,7 +136,7 @@ func runAll(ctx context.Context, n *node, chosen []check) Report {
 		all.Go(func() {
 			done := make(chan Result, 1)
 			go func() {
-				n.look()
+				n.discover()
 				done <- c.run(n)
 			}()
 			select {

@@ -38,7 +38,7 @@ func TestAHungCheckFailsAlone(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
 	hang := make(chan Result)
 	defer close(hang)
-	n := &node{look: func() {}}
+	n := &node{discover: func() {}}
 	quick := check{"quick", func(*node) Result { return warning("odd", "fix it") }}
 	if r := runAll(ctx, n, []check{quick}); r.State != Warning || r.Checks[0].Name != "quick" {
 		t.Errorf("got %+v", r)
@@ -49,7 +49,7 @@ func TestAHungCheckFailsAlone(t *testing.T) {
 
 func TestAVolumeThatHangsFromTheStartFailsTheChecks(t *testing.T) {
 	ctx, giveUp := context.WithCancel(t.Context())
-	n := &node{look: func() { giveUp(); <-t.Context().Done() }}
+	n := &node{discover: func() { giveUp(); <-t.Context().Done() }}
 	r := runAll(ctx, n, []check{{"any", func(*node) Result { return ok("") }}})
 	expect(t, []expectation{{r.Checks[0], Failed, "did not finish"}})
 }

@@ -9,9 +9,9 @@ import (
 type homeFacts struct {
 	// dir holds the homes, or is that of the job's user.
 	dir string
-	// fleeting means that dir is in the container or in its memory.
-	fleeting bool
-	job      trial
+	// ephemeral means that dir is in the container or in its memory.
+	ephemeral bool
+	job       testJob
 }
 
 // seesHomes is false beside a jail, where only sessions have the homes' mounts.
@@ -29,7 +29,7 @@ func checkHomes(n *node) Result {
 		f.dir = f.job.user.Home
 	}
 	var about unix.Statfs_t
-	f.fleeting = unix.Statfs(f.dir, &about) == nil && (about.Type == unix.OVERLAYFS_SUPER_MAGIC || about.Type == unix.TMPFS_MAGIC)
+	f.ephemeral = unix.Statfs(f.dir, &about) == nil && (about.Type == unix.OVERLAYFS_SUPER_MAGIC || about.Type == unix.TMPFS_MAGIC)
 	return f.judge()
 }
 
@@ -38,7 +38,7 @@ func (f homeFacts) judge() Result {
 	switch t := f.job; {
 	case t.ranAsPerson() && t.SeesHome:
 		return ok(t.Node + " has the same " + f.dir)
-	case f.fleeting:
+	case f.ephemeral:
 		return failed(f.dir+" is on no volume, so jobs cannot see it and it goes with the container", fix)
 	case !t.ranAsPerson():
 		return t.notTried("only a user's job shows whether the workers have the same " + f.dir)

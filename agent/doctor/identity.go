@@ -14,7 +14,7 @@ type identityFacts struct {
 	munge    bool
 	// own means that users have accounts that only the login pods know.
 	own bool
-	job trial
+	job testJob
 }
 
 func checkIdentity(n *node) Result {
@@ -60,7 +60,7 @@ func (f identityFacts) judge() Result {
 	return ok("the controller takes each user's identity from this node")
 }
 
-func (t trial) unknownUser(munge bool) Result {
+func (t testJob) unknownUser(munge bool) Result {
 	message := "the controller does not know the job's user"
 	if t.user != nil {
 		message = fmt.Sprintf("the controller does not know %s (uid %d)", t.user.Name, t.user.UID)
@@ -72,7 +72,7 @@ func (t trial) unknownUser(munge bool) Result {
 	return failed(message, clientIDsFix+"; or "+sameUsersFix)
 }
 
-func (t trial) judgeName(nssFix string) Result {
+func (t testJob) judgeName(nssFix string) Result {
 	switch t.User {
 	case t.user.Name:
 		return ok(fmt.Sprintf("a job ran as %s, and %s knows that name", t.user.Name, t.Node))

@@ -7,9 +7,9 @@ import (
 )
 
 // ran is a job of alice's.
-func ran(found slurm.Trial, err error) trial {
+func ran(found slurm.Trial, err error) testJob {
 	found.Node = "w0"
-	return trial{&slurm.User{Name: "alice", UID: 10000}, found, err}
+	return testJob{&slurm.User{Name: "alice", UID: 10000}, found, err}
 }
 
 func TestIdentity(t *testing.T) {

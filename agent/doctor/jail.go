@@ -21,7 +21,7 @@ type jailFacts struct {
 	readOnly    bool
 	// free is the share of its volume that is left, in bytes or in inodes.
 	free float64
-	// status is the daemon's word, or nil.
+	// status is what the daemon reports, or nil.
 	status *status.Jail
 	// mounted and unmounted are the usual mounts, as seen from here.
 	mounted, unmounted []string

@@ -8,10 +8,10 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"sagent/internal/hint"
+	"sagent/internal/passwd"
 	"sagent/internal/slurm"
 	"sagent/userctl"
 )
@@ -21,25 +21,25 @@ const (
 	withJob  = "pass --run-job, which tries it with a job of one short task"
 )
 
-// trial is the one job of --run-job, which several checks judge.
-type trial struct {
+// testJob is the one job of --run-job, which several checks judge.
+type testJob struct {
 	// user is nil for a job of root's, which says nothing of people's accounts or homes.
 	user *slurm.User
 	slurm.Trial
 	err error
 }
 
-// ranAsPerson is false for a trial that was not made.
-func (t trial) ranAsPerson() bool { return t.user != nil && t.err == nil }
+// ranAsPerson is false for a job that did not run.
+func (t testJob) ranAsPerson() bool { return t.user != nil && t.err == nil }
 
-// runJob returns the zero trial without --run-job, or where Slurm does not work.
-func (n *node) runJob() (t trial) {
+// runJob returns the zero testJob without --run-job, or where Slurm does not work.
+func (n *node) runJob() (t testJob) {
 	if !n.RunJob || !n.contact().answers() {
 		return t
 	}
 	// A job whose node cannot connect back would only hang, and hold that node.
 	if n.callbacks().State == Failed {
-		return trial{err: errors.New("the srun check fails")}
+		return testJob{err: errors.New("the srun check fails")}
 	}
 	cluster, home := n.slurm, ""
 	if t.user = n.jobUser(); t.user != nil {
@@ -70,7 +70,7 @@ func (n *node) jobUser() *slurm.User {
 }
 
 func listPeople() []userctl.User {
-	people, _ := userctl.Manager{Root: "/"}.List(false) // the accounts check tells
+	people, _ := userctl.Manager{Root: "/"}.List(false) // the accounts check reports the error
 	return people
 }
 
@@ -82,7 +82,7 @@ func (n *node) findUser() (err error) {
 	case n.User != "":
 		n.user, err = lookUpUser(n.ctx, n.User)
 	case n.RunJob && !n.root:
-		n.user, _ = lookUpUser(n.ctx, strconv.Itoa(os.Geteuid())) // srun tells
+		n.user, _ = lookUpUser(n.ctx, strconv.Itoa(os.Geteuid())) // srun reports the error
 	}
 	switch {
 	case n.user != nil && !n.root && int(n.user.UID) != os.Geteuid():
@@ -98,18 +98,15 @@ func lookUpUser(ctx context.Context, key string) (*slurm.User, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandLimit)
 	defer cancel()
 	line, err := exec.CommandContext(ctx, "getent", "passwd", "--", key).Output()
-	if f := strings.Split(string(line), ":"); err == nil && len(f) == 7 {
-		uid, uidErr := strconv.ParseUint(f[2], 10, 32)
-		gid, gidErr := strconv.ParseUint(f[3], 10, 32)
-		if uidErr == nil && gidErr == nil {
-			return &slurm.User{Name: f[0], UID: uint32(uid), GID: uint32(gid), Home: f[5]}, nil
-		}
+	if found := passwd.Parse(string(line)); err == nil && len(found) == 1 {
+		u := found[0]
+		return &slurm.User{Name: u.Name, UID: uint32(u.UID), GID: uint32(u.GID), Home: u.Home}, nil
 	}
 	return nil, hint.With(fmt.Errorf("the user %q was not found", key), "`sagent user list` shows the local users")
 }
 
 // notTried is a check that only a person's job can settle.
-func (t trial) notTried(message string) Result {
+func (t testJob) notTried(message string) Result {
 	if t.err != nil {
 		return unchecked(message+", and none ran: "+t.err.Error(), "see `sagent doctor srun --run-job`")
 	}

@@ -3,11 +3,11 @@ package doctor
 import (
 	"errors"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 
 	"sagent/agent/status"
+	"sagent/internal/paths"
 )
 
 type keyFacts struct {
@@ -16,20 +16,20 @@ type keyFacts struct {
 	contact contact
 	// waiting means that the daemon still uses an earlier key.
 	waiting bool
-	// onTrial means that only a direct contact tells about this key.
-	onTrial bool
+	// candidate means that only a direct contact tells about this key.
+	candidate bool
 	// exposed means that people log in here and can read it. refused is a mode that Slurm itself does not take.
 	exposed, refused bool
 }
 
 func checkKey(n *node) Result {
 	if n.munge {
-		return judgeMunge(n.mungeSocket(), listens(n.mungeSocket()))
+		return judgeMunge(n.mungeSocket(), paths.Listens(n.mungeSocket()))
 	}
-	f := keyFacts{path: n.keyFile.Path, contact: n.contact(), waiting: n.rotating(), onTrial: n.keyOnTrial}
+	f := keyFacts{path: n.keyFile.Path, contact: n.contact(), waiting: n.rotating(), candidate: n.keyIsCandidate}
 	_, f.err = n.key()
 	switch {
-	case f.onTrial:
+	case f.candidate:
 	case !n.seesFiles() || !n.root && errors.Is(f.err, fs.ErrPermission):
 		if f.err = nil; n.daemon != nil && n.daemon.Key.Error != nil {
 			f.err = errors.New(*n.daemon.Key.Error)
@@ -44,11 +44,11 @@ func checkKey(n *node) Result {
 
 func (f keyFacts) judge() Result {
 	switch {
-	case f.onTrial && errors.Is(f.err, fs.ErrPermission):
+	case f.candidate && errors.Is(f.err, fs.ErrPermission):
 		return unchecked(f.err.Error(), asRoot)
 	case f.err != nil:
 		return failure(f.err, "put the controller's key in "+f.path)
-	case f.onTrial && !f.contact.direct && f.contact.Code != "":
+	case f.candidate && !f.contact.direct && f.contact.Code != "":
 		return skippedFor(errNoContact.Error()+" with "+f.path+" from here", errNoContact)
 	case f.contact.Code == status.KeyRejected:
 		return f.contact.failure()
@@ -70,14 +70,6 @@ func judgeMunge(socket string, listening bool) Result {
 		return failed("no munged answers on "+socket, "run munged with the cluster's munge.key, and share "+filepath.Dir(socket)+" with this container")
 	}
 	return ok("munged answers on " + socket)
-}
-
-func listens(socket string) bool {
-	conn, err := net.DialTimeout("unix", socket, askLimit)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil
 }
 
 func readableByAll(path string) bool {

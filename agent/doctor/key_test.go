@@ -18,9 +18,9 @@ func TestKey(t *testing.T) {
 		{keyFacts{contact: good, waiting: true}.judge(), Failed, "finish the rotation"},
 		{keyFacts{contact: good, exposed: true}.judge(), Warning, "defaultMode"},
 		{keyFacts{contact: met(status.TimedOut)}.judge(), Skipped, "cannot be asked"},
-		{keyFacts{path: "k", contact: good, onTrial: true}.judge(), Skipped, "cannot be asked with k"},
-		{keyFacts{path: "k", contact: contact{good.Examination, true}, onTrial: true}.judge(), OK, "accepts k"},
-		{keyFacts{contact: good, onTrial: true, err: os.ErrPermission}.judge(), Skipped, "as root"},
+		{keyFacts{path: "k", contact: good, candidate: true}.judge(), Skipped, "cannot be asked with k"},
+		{keyFacts{path: "k", contact: contact{good.Examination, true}, candidate: true}.judge(), OK, "accepts k"},
+		{keyFacts{contact: good, candidate: true, err: os.ErrPermission}.judge(), Skipped, "as root"},
 		{judgeMunge(slurmauth.MungeSocket, true), OK, "munged answers"},
 		{judgeMunge(slurmauth.MungeSocket, false), Failed, "/run/munge"},
 	})

@@ -31,8 +31,8 @@ type node struct {
 	user     *slurm.User
 	rootsJob bool
 
-	// look sets the fields below. It reads volumes, so it runs within each check's time limit.
-	look func()
+	// discover sets the fields below. It reads volumes, so it runs within each check's time limit.
+	discover func()
 	// inJail means that the daemon's files are out of sight.
 	inJail  bool
 	jail    string // "" without one
@@ -40,10 +40,10 @@ type node struct {
 	slurm   slurm.Cluster
 	munge   bool
 	keyFile slurmauth.KeyFile
-	// keyOnTrial means that keyFile may not be the one in use, so the daemon's state says nothing about it.
-	keyOnTrial bool
+	// keyIsCandidate means that keyFile may not be the one in use, so the daemon's state says nothing about it.
+	keyIsCandidate bool
 
-	scratch   func() (string, error)
+	tempDir   func() (string, error)
 	key       func() (slurmauth.Key, error)
 	version   func() (slurmrpc.Version, error)
 	contact   func() contact
@@ -52,7 +52,7 @@ type node struct {
 	sshd      func() sshdFacts
 	people    func() []userctl.User
 	callbacks func() Result
-	job       func() trial
+	job       func() testJob
 }
 
 func newNode(ctx context.Context, opt Options) (*node, error) {
@@ -61,12 +61,12 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 	if err := cmp.Or(n.findControllers(), n.findUser()); err != nil {
 		return nil, err
 	}
-	n.look = sync.OnceFunc(func() {
+	n.discover = sync.OnceFunc(func() {
 		n.findJail()
 		n.findConf()
 		n.findKey()
 	})
-	n.scratch = sync.OnceValues(makeScratch)
+	n.tempDir = sync.OnceValues(makeTempDir)
 	n.key = sync.OnceValues(func() (slurmauth.Key, error) { return n.keyFile.Read() })
 	n.version = sync.OnceValues(n.askVersion)
 	n.contact = sync.OnceValue(n.makeContact)
@@ -86,8 +86,8 @@ func ask[T any](n *node, question func(context.Context) (T, error)) (T, error) {
 	return question(ctx)
 }
 
-// makeScratch prefers memory, since copies of the host keys go there.
-func makeScratch() (dir string, err error) {
+// makeTempDir prefers memory, since copies of the host keys go there.
+func makeTempDir() (dir string, err error) {
 	for _, parent := range []string{"/dev/shm", os.TempDir()} {
 		if dir, err = os.MkdirTemp(parent, "sagent-doctor-"); err == nil {
 			break
@@ -97,7 +97,7 @@ func makeScratch() (dir string, err error) {
 }
 
 func (n *node) close() {
-	if dir, err := n.scratch(); err == nil {
+	if dir, err := n.tempDir(); err == nil {
 		_ = os.RemoveAll(dir)
 	}
 }
@@ -106,7 +106,7 @@ func (n *node) close() {
 func (n *node) seesFiles() bool { return !n.inJail && (n.root || n.daemon == nil) }
 
 // rotating reports whether keyFile holds a key that the daemon does not use yet.
-func (n *node) rotating() bool { return n.daemon != nil && n.daemon.Key.Waiting && !n.keyOnTrial }
+func (n *node) rotating() bool { return n.daemon != nil && n.daemon.Key.Waiting && !n.keyIsCandidate }
 
 func (n *node) mungeSocket() string { return mungeSocket(n.conf.Value("AuthInfo")) }
 

@@ -52,7 +52,7 @@ func checkSackd(n *node) Result {
 	}
 	f.otherKey = f.contact.direct && !client.Key.Signed(token) && !n.keyFile.JWKS // a set has several good keys
 	f.stale = f.contact.Served.Stale()
-	if n.child("sackd") != nil && n.slurm.Conf == "" {
+	if f.child != nil && n.slurm.Conf == "" {
 		if f.shadow = os.Getenv("SLURM_CONF"); f.shadow == "" && paths.Exists(slurmauth.LocalConf) {
 			f.shadow = slurmauth.LocalConf
 		}

@@ -112,10 +112,10 @@ func (n *node) findKey() {
 		if n.SlurmKey == "" && n.SlurmJWKS == "" {
 			n.keyFile = slurmauth.KeyFile{Path: theirs, JWKS: n.daemon.Settings.KeyIsJWKS}
 		}
-		n.keyOnTrial = n.keyFile.Path != theirs
+		n.keyIsCandidate = n.keyFile.Path != theirs
 		return
 	}
-	n.keyOnTrial = n.SlurmKey != "" || n.SlurmJWKS != ""
+	n.keyIsCandidate = n.SlurmKey != "" || n.SlurmJWKS != ""
 	if conf := n.getenv("SLURM_CONF"); conf != "" && n.given == nil {
 		if beside := slurmauth.KeyIn(filepath.Dir(conf)); paths.Exists(beside.Path) {
 			n.keyFile = cmp.Or(n.keyFile, beside)

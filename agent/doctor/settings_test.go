@@ -17,9 +17,9 @@ func TestWhichKey(t *testing.T) {
 	}
 	daemon := &status.Status{Key: status.Key{File: "/theirs", Waiting: true}}
 	for i, c := range []struct {
-		n                 node
-		want              slurmauth.KeyFile
-		onTrial, rotating bool
+		n                   node
+		want                slurmauth.KeyFile
+		candidate, rotating bool
 	}{
 		{node{Options: Options{daemon: daemon}}, slurmauth.KeyFile{Path: "/theirs"}, false, true},
 		{node{Options: Options{daemon: daemon, SlurmKey: "/theirs"}}, slurmauth.KeyFile{Path: "/theirs"}, false, true},
@@ -27,8 +27,8 @@ func TestWhichKey(t *testing.T) {
 		{node{Options: Options{Env: []string{"SLURM_CONF=" + dir + "/slurm.conf"}}}, slurmauth.KeyFile{Path: dir + "/slurm.jwks", JWKS: true}, false, false},
 		{node{Options: Options{Env: []string{"SLURM_CONF=/nowhere/slurm.conf"}}}, slurmauth.KeyIn(slurmauth.ConfDir), false, false},
 	} {
-		if c.n.findKey(); c.n.keyFile != c.want || c.n.keyOnTrial != c.onTrial || c.n.rotating() != c.rotating {
-			t.Errorf("row %d: got %+v, on trial %t, rotating %t", i, c.n.keyFile, c.n.keyOnTrial, c.n.rotating())
+		if c.n.findKey(); c.n.keyFile != c.want || c.n.keyIsCandidate != c.candidate || c.n.rotating() != c.rotating {
+			t.Errorf("row %d: got %+v, candidate %t, rotating %t", i, c.n.keyFile, c.n.keyIsCandidate, c.n.rotating())
 		}
 	}
 }

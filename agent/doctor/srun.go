@@ -141,7 +141,7 @@ func (c callback) judge(ports portRange) Result {
 		"let the workers and the controller reach this pod on "+ports.String()+", in its network policy and in any firewall")
 }
 
-func (t trial) judge(munge bool) Result {
+func (t testJob) judge(munge bool) Result {
 	switch err := t.err; {
 	case errors.Is(err, slurm.ErrUnknownUser):
 		return t.unknownUser(munge)

@@ -28,11 +28,11 @@ func TestSrun(t *testing.T) {
 		{after(callback{askErr: slurmrpc.ErrAuthentication}), Warning, "same key"},
 		{after(callback{askErr: &net.DNSError{}}), Skipped, "does not resolve"},
 		{after(callback{listenErr: errors.New("all in use")}), Failed, "widen SrunPortRange"},
-		{trial{}.judge(false), OK, "a job ran"},
-		{trial{err: slurm.ErrNoRoom}.judge(false), Skipped, "try again"},
-		{trial{err: slurm.ErrRefused}.judge(false), Skipped, "as a user who"},
-		{trial{err: slurm.ErrUnknownUser}.judge(false), Failed, "use_client_ids"},
-		{trial{err: errors.New("hung")}.judge(false), Failed, "no NAT"},
+		{testJob{}.judge(false), OK, "a job ran"},
+		{testJob{err: slurm.ErrNoRoom}.judge(false), Skipped, "try again"},
+		{testJob{err: slurm.ErrRefused}.judge(false), Skipped, "as a user who"},
+		{testJob{err: slurm.ErrUnknownUser}.judge(false), Failed, "use_client_ids"},
+		{testJob{err: errors.New("hung")}.judge(false), Failed, "no NAT"},
 	})
 }
 

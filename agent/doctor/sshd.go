@@ -29,8 +29,8 @@ type sshdFacts struct {
 	refusal       string
 	keyComplaints []string
 	keys          []string
-	// fleeting is a key that goes with the container.
-	fleeting string
+	// ephemeral is a key that goes with the container.
+	ephemeral string
 	// running means that the daemon runs an sshd, and probeErr why that does not serve.
 	running  bool
 	probeErr error
@@ -48,7 +48,7 @@ func (n *node) testSSHD() (f sshdFacts) {
 	if f.readErr = err; err != nil {
 		return f
 	}
-	dir, err := n.scratch()
+	dir, err := n.tempDir()
 	if err == nil {
 		dir = filepath.Join(dir, "sshd")
 		err = config.Stage(dir)
@@ -63,14 +63,14 @@ func (n *node) testSSHD() (f sshdFacts) {
 	test.Stderr = &complaints
 	effective, err := test.Output()
 	f.origin = config.Origin()
-	f.sort(strings.Split(config.Explain(dir, complaints.String()), "; "), err)
+	f.classify(strings.Split(config.Explain(dir, complaints.String()), "; "), err)
 	for _, key := range hostKeysIn(string(effective)) {
 		if paths.Exists(key) {
 			f.keys = append(f.keys, config.Explain(dir, key))
 		}
 	}
 	if i := slices.IndexFunc(f.keys, onOverlay); i >= 0 && f.running {
-		f.fleeting = f.keys[i]
+		f.ephemeral = f.keys[i]
 	}
 	if f.running && err == nil {
 		f.probeErr = new(sshd.Prober).Probe(ctx, sshd.Listeners(string(effective)))
@@ -109,8 +109,8 @@ func (n *node) readSSHD() (sshd.Source, *sshd.Config, error) {
 	return source, config, err
 }
 
-// sort tells sshd's complaints about keys from those about the config, which it reads first.
-func (f *sshdFacts) sort(complaints []string, exit error) {
+// classify tells sshd's complaints about keys from those about the config, which it reads first.
+func (f *sshdFacts) classify(complaints []string, exit error) {
 	var others []string
 	parsed := false
 	for _, line := range complaints {
@@ -133,17 +133,13 @@ func onOverlay(path string) bool {
 	return unix.Statfs(path, &about) == nil && about.Type == unix.OVERLAYFS_SUPER_MAGIC
 }
 
-func (f sshdFacts) unreadableKey() bool {
-	return errors.Is(f.readErr, sshd.ErrHostKey)
-}
-
 func checkSSHDConfig(n *node) Result { return n.sshd().judgeConfig() }
 
 func (f sshdFacts) judgeConfig() Result {
 	switch {
 	case f.absent.State != "":
 		return f.absent
-	case f.unreadableKey():
+	case errors.Is(f.readErr, sshd.ErrHostKey):
 		return skipped("sshd cannot test it without its host keys")
 	case f.readErr != nil:
 		return failure(f.readErr, "correct SSHD_OPTIONS")
@@ -158,22 +154,22 @@ func (f sshdFacts) judgeConfig() Result {
 func checkHostKeys(n *node) Result { return n.sshd().judgeKeys() }
 
 func (f sshdFacts) judgeKeys() Result {
-	const lasting = "mount host keys from a Secret in /etc/ssh, or point --host-key-dir at a volume"
+	const persist = "mount host keys from a Secret in /etc/ssh, or point --host-key-dir at a volume"
 	switch {
 	case f.absent.State != "":
 		return f.absent
-	case f.unreadableKey():
-		return failure(f.readErr, lasting)
+	case errors.Is(f.readErr, sshd.ErrHostKey):
+		return failure(f.readErr, persist)
 	case f.readErr != nil || f.refusal != "":
 		return skipped("sshd does not get as far as its keys")
 	case f.keyComplaints != nil && (f.running || strings.Contains(f.keyComplaints[0], `": `)): // with a reason, it is more than absent
 		return failed("sshd says: "+f.keyComplaints[0], "put the whole private key there, without a passphrase")
 	case f.keys == nil && f.running:
-		return failed("there is no host key", lasting)
+		return failed("there is no host key", persist)
 	case f.keys == nil:
 		return skipped("no daemon runs sshd here, and sshd lists no key; the daemon makes one if it must")
-	case f.fleeting != "":
-		return warning(f.fleeting+" goes with the container, and users are then warned of a changed key", lasting)
+	case f.ephemeral != "":
+		return warning(f.ephemeral+" goes with the container, and users are then warned of a changed key", persist)
 	}
 	return ok("sshd loads " + strings.Join(f.keys, ", "))
 }

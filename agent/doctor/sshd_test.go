@@ -14,7 +14,7 @@ func TestSSHD(t *testing.T) {
 	exited := errors.New("exit status 1")
 	said := func(running bool, exit error, lines ...string) sshdFacts {
 		f := sshdFacts{origin: "/c", running: running}
-		f.sort(lines, exit)
+		f.classify(lines, exit)
 		return f
 	}
 	const none, absent, damaged = "sshd: no hostkeys available -- exiting.", "Unable to load host key: /k", `Unable to load host key "/k": invalid format`
@@ -32,7 +32,7 @@ func TestSSHD(t *testing.T) {
 		{said(true, exited, none).judgeKeys(), Failed, "no host key"},
 		{said(true, nil, absent).judgeKeys(), Failed, "/k"},
 		{said(false, exited, absent, none).judgeKeys(), Skipped, "makes one"},
-		{sshdFacts{keys: []string{"/k"}, fleeting: "/k"}.judgeKeys(), Warning, "--host-key-dir"},
+		{sshdFacts{keys: []string{"/k"}, ephemeral: "/k"}.judgeKeys(), Warning, "--host-key-dir"},
 		{sshdFacts{keys: []string{"/k"}}.judgeKeys(), OK, "loads /k"},
 	})
 }
@@ -47,7 +47,7 @@ func FuzzSSHDComplaints(f *testing.F) {
 	f.Add("hostkey /k\n", `Unable to load host key "/k": invalid format; /c line 1: Bad`)
 	f.Fuzz(func(t *testing.T, effective, complaints string) {
 		facts := sshdFacts{running: true, keys: hostKeysIn(effective)}
-		facts.sort(strings.Split(complaints, "; "), errors.New("exit status 1"))
+		facts.classify(strings.Split(complaints, "; "), errors.New("exit status 1"))
 		lower := strings.ToLower(complaints)
 		excused := strings.Contains(lower, "no hostkeys") || strings.Contains(lower, "privilege separation")
 		if facts.judgeConfig().State != Failed && !excused || facts.judgeKeys().State == OK && facts.keys == nil {

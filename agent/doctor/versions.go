@@ -15,7 +15,7 @@ import (
 // askVersion returns 0 for a release before 23.11.
 func (n *node) askVersion() (slurmrpc.Version, error) {
 	// Even --version insists on a config, and there may be none.
-	dir, err := n.scratch()
+	dir, err := n.tempDir()
 	if err != nil {
 		return 0, err
 	}
@@ -42,7 +42,7 @@ type versionFacts struct {
 func checkVersions(n *node) Result {
 	f := versionFacts{contact: n.contact()}
 	f.here, f.err = n.version()
-	settings, _ := afterContact(n, n.settings) // the sackd check tells
+	settings, _ := afterContact(n, n.settings) // the sackd check reports the error
 	f.there, _ = slurmrpc.ParseVersion("slurm " + settings.Version)
 	return f.judge()
 }
