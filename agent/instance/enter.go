@@ -53,7 +53,7 @@ func Enter(r Request, session int, warn func(error)) (int, error) {
 	ctx, lost := context.WithCancel(ctx)
 	defer lost()
 	go func() {
-		awaitLoss(ctx, session)
+		awaitDisconnect(ctx, session)
 		lost()
 	}()
 	status, err := h.Run(ctx, host.Entry{
@@ -70,9 +70,9 @@ func Enter(r Request, session int, warn func(error)) (int, error) {
 	return status, nil
 }
 
-// awaitLoss returns when the SSH connection is gone. Without a terminal sshd
+// awaitDisconnect returns when the SSH connection is gone. Without a terminal sshd
 // sends no signal and only closes its pipes, and a sudo that logs output hides even that.
-func awaitLoss(ctx context.Context, session int) {
+func awaitDisconnect(ctx context.Context, session int) {
 	for ctx.Err() == nil {
 		// With no events asked for, poll reports only errors and hang-ups.
 		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdout)}, {Fd: int32(unix.Stderr)}}, 500); n > 0 {

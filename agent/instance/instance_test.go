@@ -49,12 +49,12 @@ func TestTheScriptsNeedNoQuoting(t *testing.T) {
 
 func TestCheckWorker(t *testing.T) {
 	for name := range strings.FieldsSeq("worker-0 gpu_1.slurm.svc 10.0.0.1 root@worker-0") {
-		if err := CheckWorker(name); err != nil {
+		if err := checkWorker(name); err != nil {
 			t.Error(err)
 		}
 	}
 	for _, name := range []string{"-oProxyCommand=x", "a b", "a;b", "w[0-1]", "a,b", "a\n", "", "u@-oX=y", "u@", "a/b", "wörker"} {
-		if CheckWorker(name) == nil {
+		if checkWorker(name) == nil {
 			t.Errorf("%q was accepted", name)
 		}
 	}

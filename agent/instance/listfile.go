@@ -29,7 +29,7 @@ func readList(path string) ([]string, error) {
 // parseList takes host lists, and comments after a #.
 func parseList(path string, text []byte) (names []string, err error) {
 	number := 0
-	for line := range strings.Lines(plain(string(textfile.Normalize(text)))) {
+	for line := range strings.Lines(cleanPasted(string(textfile.Normalize(text)))) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		more, err := expandOne(line)

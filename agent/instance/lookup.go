@@ -11,48 +11,32 @@ import (
 	"sagent/internal/slurm"
 )
 
-func byID(ctx context.Context) (map[string][]string, error) {
+func onInstances(ctx context.Context, values []string) (found []string, err error) {
 	nodes, err := slurm.Nodes(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot look up the instance: %w", err)
 	}
-	names := map[string][]string{}
+	byID := map[string][]string{}
 	for _, node := range nodes {
 		if node.InstanceID != "" && node.InstanceID != "(null)" {
-			names[node.InstanceID] = append(names[node.InstanceID], node.Name)
+			byID[node.InstanceID] = append(byID[node.InstanceID], node.Name)
 		}
-	}
-	return names, nil
-}
-
-func theOnly(id string, names []string) (string, error) {
-	switch len(names) {
-	case 0:
-		//nolint:staticcheck // scripts match these words, capital included
-		return "", hint.With(fmt.Errorf("No node matches the provided instance_id '%s'", id),
-			"list the ids with: scontrol show nodes | grep -E 'NodeName|InstanceId'")
-	case 1:
-		return names[0], nil
-	}
-	return "", hint.With(fmt.Errorf("the instance '%s' is under several nodes: %s", id, strings.Join(names, ", ")), "choose one with -w")
-}
-
-func withIDs(ctx context.Context, values []string) (found []string, err error) {
-	nodes, err := byID(ctx)
-	if err != nil {
-		return nil, err
 	}
 	for _, value := range values {
 		ids := []string{value} // an id can have a comma or a space
-		if nodes[value] == nil {
-			ids = items(ids)
+		if byID[value] == nil {
+			ids = splitLists(ids)
 		}
 		for _, id := range ids {
-			name, err := theOnly(id, nodes[id])
-			if err != nil {
-				return nil, err
+			switch names := byID[id]; {
+			case len(names) == 0:
+				//nolint:staticcheck // scripts match these words, capital included
+				return nil, hint.With(fmt.Errorf("No node matches the provided instance_id '%s'", id),
+					"list the ids with: scontrol show nodes | grep -E 'NodeName|InstanceId'")
+			case len(names) > 1:
+				return nil, hint.With(fmt.Errorf("the instance '%s' is under several nodes: %s", id, strings.Join(names, ", ")), "choose one with -w")
 			}
-			found = append(found, name)
+			found = append(found, byID[id]...)
 		}
 	}
 	return found, nil
@@ -74,7 +58,7 @@ func ofJobs(ctx context.Context, ids []string) (found []string, err error) {
 	return found, nil
 }
 
-func inSlurm(ctx context.Context, partitions, states []string) (found []string, err error) {
+func inPartitionsAndStates(ctx context.Context, partitions, states []string) (found []string, err error) {
 	// One at a time, since sinfo passes over a name that it does not know.
 	for _, partition := range partitions {
 		nodes, err := slurm.NodesIn(ctx, partition, "")
@@ -95,14 +79,14 @@ func inSlurm(ctx context.Context, partitions, states []string) (found []string, 
 		err = hint.With(fmt.Errorf("no node is in the state %s", list), "see sinfo")
 	}
 	if len(partitions) > 0 {
-		nodes = keep(found, nodes, true)
+		nodes = filterHosts(found, nodes, true)
 	}
 	return nodes, err
 }
 
 // checkExcluded refuses a name that may be mistyped, since the node that was meant would get the command.
 func checkExcluded(ctx context.Context, excluded, selected []string) error {
-	unknown := keep(slices.Clone(excluded), selected, false)
+	unknown := filterHosts(slices.Clone(excluded), selected, false)
 	if len(unknown) == 0 {
 		return nil
 	}
@@ -115,7 +99,7 @@ func checkExcluded(ctx context.Context, excluded, selected []string) error {
 	for i, node := range nodes {
 		names[i] = node.Name
 	}
-	if unknown = keep(unknown, names, false); len(unknown) > 0 {
+	if unknown = filterHosts(unknown, names, false); len(unknown) > 0 {
 		return hint.With(fmt.Errorf("-x names %.200s, which is neither selected nor a node that Slurm knows", slurm.FoldHosts(unknown)),
 			"use a name that `sinfo -N` lists")
 	}

@@ -25,17 +25,17 @@ type SelectionError struct{ error }
 
 func (e SelectionError) Unwrap() error { return e.error }
 
-func mistake(next, format string, text string) error {
-	return SelectionError{hint.With(fmt.Errorf(format, text), next)}
+func selectionError(message, next string) error {
+	return SelectionError{hint.With(errors.New(message), next)}
 }
 
 // Nodes returns each chosen worker once, and at least one. It asks Slurm only
 // for what needs it, and connects to no worker.
 func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 	// The old script takes an empty -w or -i for one that is not given.
-	if len(items(s.Workers)) > 0 {
+	if len(splitLists(s.Workers)) > 0 {
 		s.Instances = nil
-	} else if len(items(s.Instances)) > 0 {
+	} else if len(splitLists(s.Instances)) > 0 {
 		s.Workers = nil
 	}
 	if err := s.check(); err != nil {
@@ -52,9 +52,11 @@ func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 		find  func() ([]string, error)
 	}{
 		{s.Workers != nil, func() ([]string, error) { return expand(s.Workers) }},
-		{s.Instances != nil, func() ([]string, error) { return withIDs(ctx, s.Instances) }},
-		{s.Jobs != nil, func() ([]string, error) { return ofJobs(ctx, items(s.Jobs)) }},
-		{s.Partitions != nil || s.States != nil, func() ([]string, error) { return inSlurm(ctx, items(s.Partitions), items(s.States)) }},
+		{s.Instances != nil, func() ([]string, error) { return onInstances(ctx, s.Instances) }},
+		{s.Jobs != nil, func() ([]string, error) { return ofJobs(ctx, splitLists(s.Jobs)) }},
+		{s.Partitions != nil || s.States != nil, func() ([]string, error) {
+			return inPartitionsAndStates(ctx, splitLists(s.Partitions), splitLists(s.States))
+		}},
 		{s.All, func() ([]string, error) { return everyNode(ctx) }},
 	} {
 		if !selector.given {
@@ -65,38 +67,38 @@ func (s Selection) Nodes(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		if len(found) == 0 && s.Workers != nil && !narrowed {
-			return nil, mistake("put a name or a host list on each line", "%s names no worker", strings.Join(s.Workers, ", "))
+			return nil, selectionError(strings.Join(s.Workers, ", ")+" names no worker", "put a name or a host list on each line")
 		} else if narrowed {
-			found = keep(nodes, found, true)
+			found = filterHosts(nodes, found, true)
 		}
 		nodes, narrowed = found, true
 	}
 	if err := checkExcluded(ctx, excluded, nodes); err != nil {
 		return nil, err
 	}
-	return finish(keep(nodes, excluded, false))
+	return uniqueWorkers(filterHosts(nodes, excluded, false))
 }
 
 // check refuses an empty selector: an unset variable must not widen the selection.
 func (s Selection) check() error {
 	given := s.All
 	for i, values := range [][]string{s.Workers, s.Instances, s.Jobs, s.Partitions, s.States} {
-		if given = given || values != nil; values != nil && len(items(values)) == 0 {
-			return mistake("pass -w WORKER or -i INSTANCE_ID, or check the variable that it came from", "%s is empty", []string{"-w", "-i", "-j", "-p", "--state"}[i])
+		if given = given || values != nil; values != nil && len(splitLists(values)) == 0 {
+			return selectionError([]string{"-w", "-i", "-j", "-p", "--state"}[i]+" is empty", "pass -w WORKER or -i INSTANCE_ID, or check the variable that it came from")
 		}
 	}
 	if !given {
-		return mistake("pass -w WORKER or -i INSTANCE_ID, or choose with -j, -p, --state or --all", "no %s is named", "worker")
+		return selectionError("no worker is named", "pass -w WORKER or -i INSTANCE_ID, or choose with -j, -p, --state or --all")
 	}
-	for _, id := range items(s.Jobs) {
+	for _, id := range splitLists(s.Jobs) {
 		if strings.Trim(id, "0123456789_+") != "" || id[0] < '0' || id[0] > '9' {
-			return mistake("use one that squeue shows, such as 41, 41_3 or 41+1", "%.80q is not a job's id", id)
+			return selectionError(fmt.Sprintf("%.80q is not a job's id", id), "use one that squeue shows, such as 41, 41_3 or 41+1")
 		}
 	}
 	return nil
 }
 
-func finish(nodes []string) ([]string, error) {
+func uniqueWorkers(nodes []string) ([]string, error) {
 	seen := make(map[string]bool, len(nodes))
 	nodes = slices.DeleteFunc(nodes, func(name string) bool {
 		defer func() { seen[name] = true }()
@@ -108,19 +110,19 @@ func finish(nodes []string) ([]string, error) {
 		return nil, SelectionError{slurm.ErrTooManyHosts}
 	}
 	for _, name := range nodes {
-		if err := CheckWorker(name); err != nil {
+		if err := checkWorker(name); err != nil {
 			return nil, err
 		}
 	}
 	return nodes, nil
 }
 
-func items(values []string) []string {
-	return strings.FieldsFunc(plain(strings.Join(values, ",")), func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+func splitLists(values []string) []string {
+	return strings.FieldsFunc(cleanPasted(strings.Join(values, ",")), func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
 }
 
-// plain undoes what editors and chat programs do to a pasted list.
-func plain(text string) string {
+// cleanPasted undoes what editors and chat programs do to a pasted list.
+func cleanPasted(text string) string {
 	return strings.NewReplacer("\uFEFF", "", "\u200B", "", "\u00A0", " ").Replace(text)
 }
 
@@ -130,7 +132,7 @@ func expand(lists []string) (names []string, err error) {
 		if strings.Contains(list, "/") && !strings.HasPrefix(list, "-") {
 			read = readList
 		}
-		more, err := read(plain(list))
+		more, err := read(cleanPasted(list))
 		if names = append(names, more...); err == nil && len(names) > slurm.HostLimit {
 			err = slurm.ErrTooManyHosts
 		}
@@ -144,15 +146,15 @@ func expand(lists []string) (names []string, err error) {
 func expandOne(list string) ([]string, error) {
 	names, err := slurm.ExpandHosts(strings.TrimSpace(list))
 	for _, name := range names {
-		if err := CheckWorker(name); err != nil {
+		if err := checkWorker(name); err != nil {
 			return nil, err
 		}
 	}
 	return names, err
 }
 
-// keep returns the nodes that are among others, or those that are not. A user's name does not count.
-func keep(nodes, others []string, among bool) []string {
+// filterHosts returns the nodes that are among others, or those that are not. A user's name does not count.
+func filterHosts(nodes, others []string, among bool) []string {
 	host := func(name string) string { return strings.ToLower(name[strings.LastIndexByte(name, '@')+1:]) }
 	set := make(map[string]bool, len(others))
 	for _, name := range others {
@@ -161,8 +163,8 @@ func keep(nodes, others []string, among bool) []string {
 	return slices.DeleteFunc(nodes, func(name string) bool { return set[host(name)] != among })
 }
 
-// CheckWorker refuses a name that ssh could take for anything but one host.
-func CheckWorker(name string) error {
+// checkWorker refuses a name that ssh could take for anything but one host.
+func checkWorker(name string) error {
 	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 	if strings.ContainsAny(name, "[,") {
 		return hint.With(fmt.Errorf("%q is a list of workers", name), "name one worker")

@@ -21,9 +21,9 @@ func Files(dir string) (Sink, error) {
 	// What root prints on a host is not for all to read.
 	err := os.MkdirAll(dir, 0o700)
 	if err == nil {
-		var trial *os.File
-		if trial, err = os.CreateTemp(dir, ".sagent"); err == nil {
-			err = errors.Join(trial.Close(), os.Remove(trial.Name()))
+		var probe *os.File
+		if probe, err = os.CreateTemp(dir, ".sagent"); err == nil {
+			err = errors.Join(probe.Close(), os.Remove(probe.Name()))
 		}
 	}
 	if err != nil {

@@ -75,7 +75,7 @@ func (p Plan) Run(ctx context.Context) (results []Result, err error) {
 	for range min(p.Parallel, len(p.Nodes)) {
 		workers.Go(func() {
 			for i := range next {
-				results[i] = p.visit(ctx, p.Nodes[i], &outputFailed)
+				results[i] = p.runToSinks(ctx, p.Nodes[i], &outputFailed)
 			}
 		})
 	}
@@ -91,12 +91,12 @@ func (p Plan) Run(ctx context.Context) (results []Result, err error) {
 	return results, err
 }
 
-func (p Plan) visit(ctx context.Context, node string, outputFailed *atomic.Bool) (r Result) {
+func (p Plan) runToSinks(ctx context.Context, node string, outputFailed *atomic.Bool) (r Result) {
 	p.Progress.began(node)
 	defer func() { p.Progress.ended(r) }()
 	r.Node = node
 	var opened []Streams
-	var writers []*steadyWriter
+	var writers []*discardOnError
 	var stdout, stderr []io.Writer
 	for _, sink := range p.Sinks {
 		s, err := sink.Open(node)
@@ -104,7 +104,7 @@ func (p Plan) visit(ctx context.Context, node string, outputFailed *atomic.Bool)
 			r.Status, r.Err = 1, err
 			break
 		}
-		out, errs := &steadyWriter{to: s.Stdout, failed: outputFailed}, &steadyWriter{to: s.Stderr, failed: outputFailed}
+		out, errs := &discardOnError{to: s.Stdout, failed: outputFailed}, &discardOnError{to: s.Stderr, failed: outputFailed}
 		opened, writers, stdout, stderr = append(opened, s), append(writers, out, errs), append(stdout, out), append(stderr, errs)
 	}
 	switch {
@@ -132,14 +132,14 @@ func (p Plan) visit(ctx context.Context, node string, outputFailed *atomic.Bool)
 	return r
 }
 
-// steadyWriter drops all after a failed write, so that a full volume stops no command halfway.
-type steadyWriter struct {
+// discardOnError drops all after a failed write, so that a full volume stops no command halfway.
+type discardOnError struct {
 	to     io.Writer
 	failed *atomic.Bool
 	err    error
 }
 
-func (w *steadyWriter) Write(data []byte) (int, error) {
+func (w *discardOnError) Write(data []byte) (int, error) {
 	if w.err == nil {
 		if _, w.err = w.to.Write(data); w.err != nil {
 			w.failed.Store(true)
@@ -152,14 +152,14 @@ func (w *steadyWriter) Write(data []byte) (int, error) {
 func (p Plan) RunOne(ctx context.Context, node string, stdout, stderr io.Writer) Result {
 	limited, stop := context.WithCancel(ctx)
 	defer stop()
-	clock := time.AfterFunc(time.Duration(1<<62), stop)
-	defer clock.Stop()
+	timer := time.AfterFunc(time.Duration(1<<62), stop)
+	defer timer.Stop()
 	stuck := time.AfterFunc(time.Duration(1<<62), p.Stall.giveUp)
 	defer stuck.Stop()
 	began := time.Now()
 	status, err := p.Job(limited, node, stdout, stderr, func() {
 		if p.Timeout > 0 {
-			clock.Reset(p.Timeout)
+			timer.Reset(p.Timeout)
 			stuck.Reset(p.Timeout + stallGrace)
 		}
 	})

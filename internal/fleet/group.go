@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// groupBudget is for all the outputs that differ. Past it, each has a glimpse.
+	// groupBudget is for all the outputs that differ. Past it, each keeps only minExcerpt bytes.
 	groupBudget = 32 << 20
-	glimpse     = 256
+	minExcerpt  = 256
 )
 
 // Groups prints each output once, at the end, under the nodes that gave it.
@@ -74,7 +74,7 @@ func (g *groups) add(r Result, stdout, stderr *capture) {
 
 func (g *groups) keep(c *capture) excerpt {
 	text := c.text()
-	if room := max(g.room, glimpse); len(text) > room {
+	if room := max(g.room, minExcerpt); len(text) > room {
 		text = text[:wholeRunes(text[:room])]
 	}
 	g.room -= len(text)

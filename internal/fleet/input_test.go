@@ -47,7 +47,7 @@ func redirected(t *testing.T, data []byte) *os.File {
 }
 
 func TestEveryNodeGetsAllOfTheInput(t *testing.T) {
-	for _, size := range []int{0, 1, 70_000, peekRoom, 2*inputInMemory + 1} {
+	for _, size := range []int{0, 1, 70_000, maxPipeSize, 2*inputInMemory + 1} {
 		data := make([]byte, size)
 		rand.Read(data)
 		for _, source := range []*os.File{piped(t, data), redirected(t, data)} {

@@ -34,8 +34,8 @@ func Peek(f *os.File) io.Reader {
 }
 
 const (
-	// peekRoom is the largest pipe that any user may ask for.
-	peekRoom     = 1 << 20
+	// maxPipeSize is the largest pipe that any user may ask for.
+	maxPipeSize  = 1 << 20
 	longestPause = 20 * time.Millisecond
 )
 
@@ -102,7 +102,7 @@ func copyOfPipe(fd int) (content []byte, full bool, err error) {
 	from, to := os.NewFile(uintptr(ends[0]), "pipe"), os.NewFile(uintptr(ends[1]), "pipe")
 	defer from.Close()
 	// Where either cannot grow, the copy is full sooner, which loses nothing.
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, peekRoom)
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, maxPipeSize)
 	if size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil {
 		_, _ = unix.FcntlInt(uintptr(ends[1]), unix.F_SETPIPE_SZ, size)
 	}

@@ -16,7 +16,7 @@ type Progress struct {
 	terminal io.Writer
 	width    func() int
 	total    int
-	clock    *time.Timer
+	timer    *time.Timer
 
 	mu             sync.Mutex
 	running        map[string]bool
@@ -31,7 +31,7 @@ func ShowProgress(terminal io.Writer, width func() int, total int) *Progress {
 	p := &Progress{terminal: terminal, width: width, total: total, running: map[string]bool{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.clock = time.AfterFunc(redraw, p.draw)
+	p.timer = time.AfterFunc(redraw, p.draw)
 	return p
 }
 
@@ -95,7 +95,7 @@ func (p *Progress) draw() {
 		}
 		fmt.Fprint(p.terminal, "\r", line, "\x1b[K")
 		p.shown = true
-		p.clock.Reset(redraw)
+		p.timer.Reset(redraw)
 	})
 }
 

@@ -44,8 +44,10 @@ func Summary(results []Result) string {
 	if failed == nil {
 		return ""
 	}
-	// A server has a say in some errors.
-	oneLine := func(text string) string { return visible(strings.ReplaceAll(fmt.Sprintf("%.500s", text), "\n", "; ")) }
+	// Some errors quote text from a server.
+	oneLine := func(text string) []byte {
+		return appendVisible(nil, []byte(strings.ReplaceAll(fmt.Sprintf("%.500s", text), "\n", "; ")))
+	}
 	var text strings.Builder
 	for _, f := range failures {
 		fmt.Fprintf(&text, "sagent: %s: %s\n", slurm.FoldHosts(f.nodes), oneLine(f.reason))

@@ -25,8 +25,6 @@ func appendVisible(to, text []byte) []byte {
 	return to
 }
 
-func visible(text string) string { return string(appendVisible(nil, []byte(text))) }
-
 // wholeRunes returns the length of text without a character that is cut short at its end.
 func wholeRunes(text []byte) int {
 	for back := 1; back < utf8.UTFMax && back <= len(text); back++ {

@@ -73,11 +73,11 @@ func readCandidate(proc string) candidate {
 
 const mountAdvice = "set hostPID: true on the worker pod, or mount the host's /proc into it and pass --host-proc"
 
-// refusal says why a candidate will not do. A barred one is the better
-// explanation, since it may be the host.
+// refusal says why a candidate will not do. One with noAccess is the better
+// explanation, since that candidate may be the host.
 type refusal struct {
 	error
-	barred bool
+	noAccess bool
 }
 
 func notTheHost(format, proc string) *refusal {
@@ -109,17 +109,17 @@ func (p pod) judge(c candidate) *refusal {
 
 // choose returns the first candidate that is the host.
 func (p pod) choose(candidates []candidate) (string, error) {
-	var first, barred *refusal
+	var first, noAccess *refusal
 	for _, c := range candidates {
 		r := p.judge(c)
 		if r == nil {
 			return c.proc, nil
 		}
-		if first = cmp.Or(first, r); r.barred {
-			barred = cmp.Or(barred, r)
+		if first = cmp.Or(first, r); r.noAccess {
+			noAccess = cmp.Or(noAccess, r)
 		}
 	}
-	return "", cmp.Or(barred, first).error
+	return "", cmp.Or(noAccess, first).error
 }
 
 // find returns the /proc whose PID 1 is the host's. It tries only proc, if that is set.

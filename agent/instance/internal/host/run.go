@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Entry is one visit to the host. Without Command and Argv it is a login shell.
+// Entry is one command to run on the host. Without Command and Argv it is a login shell.
 type Entry struct {
 	Command string
 	Argv    []string
@@ -47,7 +47,7 @@ func (h *Host) Run(ctx context.Context, e Entry) (int, error) {
 		}
 		e.Warn(fmt.Errorf("this runs with the pod's limits%s: %w", caution, reason.error))
 	}
-	return h.onTerminal(p, func(p program) (int, error) { return h.runPlainly(ctx, p) })
+	return h.onTerminal(p, func(p program) (int, error) { return h.runAsChild(ctx, p) })
 }
 
 // noUnit says why a program is not a unit. It has not run.

@@ -10,7 +10,7 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-// units are the names of one entry's.
+// units are the names of one entry's systemd units.
 type units struct {
 	service, lifeline string
 	// holder is the one that knows all of the program's processes.
@@ -35,7 +35,7 @@ func (u units) stopScript() string {
 	return "{ systemctl kill " + u.holder + "; systemctl stop --no-block " + u.holder + "; }"
 }
 
-func setting[T any](name string, value T) systemd.Property {
+func newProperty[T any](name string, value T) systemd.Property {
 	return systemd.Property{Name: name, Value: dbus.MakeVariant(value)}
 }
 
@@ -53,33 +53,33 @@ func service(description, path string, argv []string, stdin *os.File) []systemd.
 	}
 	return []systemd.Property{
 		systemd.PropDescription(description),
-		setting("ExecStart", []command{{path, escaped, true}}),
-		setting("StandardInputFileDescriptor", dbus.UnixFD(stdin.Fd())),
-		setting("DefaultDependencies", false),
-		setting("CollectMode", "inactive-or-failed"),
-		setting("TimeoutStopUSec", uint64(grace.Microseconds())),
+		newProperty("ExecStart", []command{{path, escaped, true}}),
+		newProperty("StandardInputFileDescriptor", dbus.UnixFD(stdin.Fd())),
+		newProperty("DefaultDependencies", false),
+		newProperty("CollectMode", "inactive-or-failed"),
+		newProperty("TimeoutStopUSec", uint64(grace.Microseconds())),
 	}
 }
 
 func (m *manager) settings(p program, user string, u units) []systemd.Property {
 	settings := append(service(fmt.Sprintf("Entry of %+q through sagent", user), p.path, p.argv, p.stdio[0]),
-		setting("StandardOutputFileDescriptor", dbus.UnixFD(p.stdio[1].Fd())),
-		setting("StandardErrorFileDescriptor", dbus.UnixFD(p.stdio[2].Fd())),
-		setting("Environment", p.env),
-		setting("WorkingDirectory", p.dir),
-		setting("IgnoreSIGPIPE", false),
-		setting("SendSIGHUP", true),
+		newProperty("StandardOutputFileDescriptor", dbus.UnixFD(p.stdio[1].Fd())),
+		newProperty("StandardErrorFileDescriptor", dbus.UnixFD(p.stdio[2].Fd())),
+		newProperty("Environment", p.env),
+		newProperty("WorkingDirectory", p.dir),
+		newProperty("IgnoreSIGPIPE", false),
+		newProperty("SendSIGHUP", true),
 		systemd.PropRemainAfterExit(true), // until its status has been read
 	)
 	if !p.shell {
 		// As with ssh, what a command leaves in the background goes on.
-		settings = append(settings, setting("KillMode", "process"))
+		settings = append(settings, newProperty("KillMode", "process"))
 	}
 	if u.holder != u.service {
 		settings = append(settings, systemd.PropSlice(u.holder))
 	}
 	if m.version >= 243 {
-		settings = append(settings, setting("OOMPolicy", "continue"))
+		settings = append(settings, newProperty("OOMPolicy", "continue"))
 	}
 	return settings
 }

@@ -20,7 +20,7 @@ const (
 
 	busSocket = "/run/dbus/system_bus_socket"
 	// ownSocket works also where the bus is broken or absent. It is the second
-	// choice, since there systemd sends all news of all units to everybody.
+	// choice, since there systemd sends the signals of all units to everybody.
 	ownSocket = "/run/systemd/private"
 	// answerLimit is how long systemd may take over one request.
 	answerLimit = 25 * time.Second
@@ -128,7 +128,7 @@ func (m *manager) job(queue func(context.Context, chan<- string) (int, error)) e
 	return nil
 }
 
-// watch asks the bus for the news of one unit. If that fails, asking now and then will do.
+// watch asks the bus for the signals of one unit. If that fails, polling will do.
 func (m *manager) watch(unit string) {
 	if !m.direct {
 		_ = m.bus.AddMatchSignal(dbus.WithMatchObjectPath(unitPath(unit)))

@@ -20,7 +20,7 @@ func (m *manager) run(ctx context.Context, p program, user string) (int, error) 
 	u := m.newUnits()
 	unit, settings := u.service, m.settings(p, user, u)
 
-	// This process can die without a word, as when its pod is deleted. A second
+	// This process can die without cleaning up, as when its pod is deleted. A second
 	// unit then reads the end of a pipe, and takes the first one with it.
 	var others []systemd.PropertyCollection
 	theirs, lifeline, err := os.Pipe()
@@ -89,23 +89,23 @@ func isRefusal(err error) bool {
 
 // await returns the status of the unit's program, or ctx's error.
 func (m *manager) await(ctx context.Context, unit string) (int, error) {
-	// The clock is for the signals that a broken connection loses.
-	clock := time.NewTicker(time.Second)
-	defer clock.Stop()
+	// The ticker is for the signals that a broken connection loses.
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
 	for path := unitPath(unit); ; {
 		if m.reconnect(ctx) == nil {
 			if status, ended := m.status(unit); ended {
 				return status, nil
 			}
 		}
-		for news, signals := false, m.signals; !news; {
+		for changed, signals := false, m.signals; !changed; {
 			select {
 			case <-ctx.Done():
 				return 0, ctx.Err()
-			case <-clock.C:
-				news = true
+			case <-ticker.C:
+				changed = true
 			case signal, open := <-signals:
-				if news = open && signal.Path == path; !open {
+				if changed = open && signal.Path == path; !open {
 					signals = nil
 				}
 			}

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// runPlainly starts the program as a child, which stays in the pod's cgroup and PID namespace.
-func (h *Host) runPlainly(ctx context.Context, p program) (int, error) {
+// runAsChild starts the program as a child, which stays in the pod's cgroup and PID namespace.
+func (h *Host) runAsChild(ctx context.Context, p program) (int, error) {
 	child, err := onHost(h, func() (*os.Process, error) {
 		return os.StartProcess(p.path, p.argv, &os.ProcAttr{
 			Dir: p.dir, Env: p.env, Files: p.stdio[:],
