@@ -5,17 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"sagent/agent/internal/slurmrpc"
 	"sagent/internal/hint"
+	"sagent/internal/slurm"
 	"sagent/internal/textfile"
 )
 
@@ -65,59 +64,22 @@ func (c Conf) CheckIncludes(dir string) error {
 }
 
 func includes(text string) (names []string) {
-	for line := range confLines(text) {
-		if f := strings.Fields(line); len(f) >= 2 && strings.EqualFold(f[0], "include") {
-			names = append(names, f[1])
+	for line := range slurm.ConfLines(text) {
+		if name := line.Include(); name != "" {
+			names = append(names, name)
 		}
 	}
 	return names
 }
 
-// confLines drops comments, and joins a line that ends in a backslash to the next.
-func confLines(text string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		var joined strings.Builder
-		for line := range strings.SplitSeq(text+"\n", "\n") {
-			line, _, _ = strings.Cut(line, "#")
-			line, goesOn := strings.CutSuffix(strings.TrimRight(line, " \t\r"), `\`)
-			if joined.WriteString(line); goesOn {
-				continue
-			}
-			if !yield(joined.String()) {
-				return
-			}
-			joined.Reset()
-		}
-	}
-}
-
-// cutSetting takes the first NAME=VALUE off a line, which may have several.
-func cutSetting(line string) (name, value, rest string) {
-	name, rest, _ = strings.Cut(line, "=")
-	name, rest = strings.TrimSpace(name), strings.TrimSpace(rest)
-	if quoted, ok := strings.CutPrefix(rest, `"`); ok {
-		value, rest, _ = strings.Cut(quoted, `"`)
-		return name, value, rest
-	}
-	if end := strings.IndexFunc(rest, unicode.IsSpace); end >= 0 {
-		return name, rest[:end], rest[end:]
-	}
-	return name, rest, ""
-}
-
-// values returns each that the files give a setting.
+// values returns every value of a setting, in order.
 func (c Conf) values(setting string) (all []string) {
 	for _, f := range c {
 		if f.Executable { // a prolog or an epilog
 			continue
 		}
-		for line := range confLines(string(f.Content)) {
-			for line != "" {
-				var name, value string
-				if name, value, line = cutSetting(line); value != "" && strings.EqualFold(name, setting) {
-					all = append(all, value)
-				}
-			}
+		for line := range slurm.ConfLines(string(f.Content)) {
+			all = append(all, line.Values(setting)...)
 		}
 	}
 	return all
@@ -131,7 +93,7 @@ func (c Conf) Value(name string) string {
 	return ""
 }
 
-// Lifetime is how long a credential lasts, and so the clock skew that the cluster bears.
+// Lifetime is how long a credential lasts, and so the clock skew that the cluster tolerates.
 func (c Conf) Lifetime() time.Duration {
 	// As Slurm does, take the digits that follow, whatever comes next.
 	_, text, _ := strings.Cut(c.Value("AuthInfo"), "ttl=")

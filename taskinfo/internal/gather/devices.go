@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sagent/internal/gpu"
+	"sagent/internal/slurm"
 	"sagent/taskinfo/internal/binding"
 )
 
@@ -44,17 +45,12 @@ func (p *process) constrained() bool {
 	return err != nil || constrainsDevices(text)
 }
 
-// constrainsDevices reads cgroup.conf. A line may have several settings, and the last value counts.
+// constrainsDevices reads cgroup.conf. The last value counts, and an included file is taken to say yes.
 func constrainsDevices(conf string) (constrained bool) {
-	for line := range strings.Lines(strings.ToLower(conf)) {
-		words := settings(line)
-		for i := 1; i < len(words); i++ {
-			switch words[i-1] {
-			case "constraindevices":
-				constrained = slices.Contains([]string{"yes", "true", "1", "up"}, words[i])
-			case "include":
-				constrained = true
-			}
+	for line := range slurm.ConfLines(conf) {
+		constrained = constrained || line.Include() != ""
+		for _, value := range line.Values("ConstrainDevices") {
+			constrained = slices.Contains([]string{"yes", "true", "1", "up"}, strings.ToLower(value))
 		}
 	}
 	return constrained

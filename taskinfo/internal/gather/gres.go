@@ -20,12 +20,6 @@ func (p *process) slurmFile(name string) (string, error) {
 	return string(text), err
 }
 
-// settings cuts a line of Slurm's configuration into its keys and values, in turn.
-func settings(line string) []string {
-	line, _, _ = strings.Cut(line, "#")
-	return strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune("=\" \t\r\n\ufeff", r) })
-}
-
 // gresOrder is how Slurm numbers a node's GPUs.
 type gresOrder int
 
@@ -40,19 +34,11 @@ const (
 func orderIn(conf, node string) gresOrder {
 	var forAll, forNode string // AutoDetect
 	var links bool
-	for line := range strings.Lines(strings.ReplaceAll(conf, "\\\n", " ")) {
-		words := settings(line)
-		value := func(key string) string {
-			for i := 0; i+1 < len(words); i += 2 {
-				if strings.EqualFold(words[i], key) {
-					return words[i+1]
-				}
-			}
-			return ""
-		}
+	for line := range slurm.ConfLines(conf) {
+		value := func(key string) string { return cmp.Or(line.Values(key)...) }
 		nodes, _ := slurm.ExpandHosts(value("NodeName")) // a bad list has none
 		switch {
-		case value("Include") != "":
+		case line.Include() != "":
 			return unknownOrder
 		case value("NodeName") == "":
 			forAll = cmp.Or(value("AutoDetect"), forAll)
