@@ -21,18 +21,18 @@ type Cluster struct {
 	User *User
 }
 
-// run's error has the command's last words. It wraps exec.ErrNotFound and the context's error.
+// run's error has the last line of the command's standard error. It wraps exec.ErrNotFound and the context's error.
 func (c Cluster) run(ctx context.Context, name string, args ...string) (string, error) {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := command(ctx, name, args...)
 	if c.User != nil {
-		c.User.own(cmd)
+		c.User.apply(cmd)
 	}
-	if cmd.Stderr = &complaint; c.Conf != "" {
+	if cmd.Stderr = &stderr; c.Conf != "" {
 		cmd.Env = append(cmd.Env, "SLURM_CONF="+c.Conf)
 	}
 	output, err := cmd.Output()
-	said := strings.TrimSpace(complaint.String())
+	said := strings.TrimSpace(stderr.String())
 	switch {
 	case err == nil || errors.Is(err, exec.ErrNotFound):
 		return string(output), err

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"pgregory.net/rapid"
 
 	"sagent/internal/proptest"
@@ -71,7 +73,7 @@ func TestAUsersCommandGetsNoneOfRootsVariables(t *testing.T) {
 	t.Setenv("SLURM_JWT", "secret")
 	t.Setenv("TOKEN", "secret")
 	cmd := command(t.Context(), "srun")
-	User{Name: "alice", Home: "/home/alice"}.own(cmd)
+	User{Name: "alice", Home: "/home/alice"}.apply(cmd)
 	if env := strings.Join(cmd.Env, " "); strings.Contains(env, "=secret") || !strings.Contains(env, "HOME=/home/alice") {
 		t.Errorf("its environment is %s", env)
 	}
@@ -82,7 +84,7 @@ func FuzzClusterOutput(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = parseClock(text)
 		_, _ = parseTrial(text)
-		if silent, _ := (&complaints{[]byte(text)}).split(); len(silent) > strings.Count(text, unanswered) {
+		if silent, _ := (&srunStderr{[]byte(text)}).split(); len(silent) > strings.Count(text, unanswered) {
 			t.Errorf("%q gave the nodes %q", text, silent)
 		}
 		if !strings.Contains(text, parseSettings(text).Version) || len(parseSlurmds(text)) > strings.Count(text, "|")/3 {
@@ -96,5 +98,18 @@ func TestPortsInUnits(t *testing.T) {
 		if got := parseSlurmds("w|10.0.0.1|" + text + "|idle|"); len(got) != 1 || got[0].Port != want {
 			t.Errorf("%s gave %+v", text, got)
 		}
+	}
+}
+
+func TestAnotherUsersCommandInheritsNoOpenFile(t *testing.T) {
+	// As after `sagent doctor 3<file`, it lacks FD_CLOEXEC.
+	fd, err := unix.Open("/dev/null", unix.O_RDONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Close(fd) })
+	User{UID: 1000, GID: 1000}.apply(command(t.Context(), "true"))
+	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
+		t.Errorf("the file would stay open: flags %d, %v", flags, err)
 	}
 }

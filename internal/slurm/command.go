@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -35,28 +36,39 @@ type User struct {
 	UID, GID   uint32
 }
 
-// own leaves the command none of root's variables and no terminal, since its user can look into it.
-func (u User) own(cmd *exec.Cmd) {
+// apply makes cmd run as u.
+func (u User) apply(cmd *exec.Cmd) {
+	runAs(cmd, u.UID, u.GID, "SAGENT_SRUN_HOST")
+	cmd.Env = append(cmd.Env, "HOME="+u.Home, "USER="+u.Name)
+}
+
+// runAs is for root. The user can read and control the process, so it gets none of root's
+// groups, open files or terminal. It keeps the variables that locate Slurm, and the one named keep.
+func runAs(cmd *exec.Cmd, uid, gid uint32, keep string) {
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains([]string{"PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET", "SAGENT_SRUN_HOST"}, name)
+		return !slices.Contains([]string{keep, "PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"}, name)
 	})
-	cmd.Env = append(cmd.Env, "HOME="+u.Home, "USER="+u.Name)
-	cmd.Dir = "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: u.UID, Gid: u.GID}}
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: uid, Gid: gid}}
 }
 
 // query returns a command's output. otherwise ends the hint of an error.
 func query(ctx context.Context, otherwise, name string, args ...string) (string, error) {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := command(ctx, name, args...)
-	cmd.Stderr = &complaint
+	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
 		return "", hint.With(errors.New(name+" is not installed"), "run this on a login node"+otherwise)
 	case err != nil:
-		return "", hint.With(fmt.Errorf("%s failed (%w): %q", name, err, strings.TrimSpace(complaint.String())), "see `sagent status`"+otherwise)
+		return "", hint.With(fmt.Errorf("%s failed (%w): %q", name, err, strings.TrimSpace(stderr.String())), "see `sagent status`"+otherwise)
 	}
 	return string(output), nil
 }

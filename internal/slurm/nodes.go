@@ -1,5 +1,5 @@
-// Package slurm asks Slurm's own commands about the cluster, and reads and
-// writes host lists. Only a Visit starts anything there.
+// Package slurm asks Slurm's own commands about the cluster, reads its config files, and
+// reads and writes host lists. Only OverlapStep and TryJob start anything there.
 package slurm
 
 import (
