@@ -1,5 +1,5 @@
-// Package drain holds up the daemon's stop while people are logged in, or srun and
-// salloc run. It tells the people, and ends nothing.
+// Package drain delays the daemon's stop while people are logged in, or srun and
+// salloc run. It warns the users, and ends no process.
 package drain
 
 import (
@@ -107,7 +107,7 @@ func (d *Drain) Drain(ctx context.Context) {
 	}
 }
 
-// drainNotices are those that terminals have had.
+// drainNotices are the notices that terminals have already been sent.
 type drainNotices map[drainNotice]bool
 
 type drainNotice struct {

@@ -14,7 +14,7 @@ func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	var page exposition.Page
 	now := s.status(r.Context())
 	collectRuntime(&page)
-	collect(&page, &now)
+	collectStatus(&page, &now)
 	s.Runner.Collect(&page, &now)
 	w.Header().Set("Content-Type", exposition.ContentType)
 	_, _ = w.Write(page.Bytes())
@@ -28,8 +28,8 @@ func collectRuntime(page *exposition.Page) {
 	page.Gauge("sagent_goroutines", "The daemon's goroutines.").Add(float64(runtime.NumGoroutine()))
 }
 
-// collect adds the metrics that the status holds.
-func collect(page *exposition.Page, s *status.Status) {
+// collectStatus adds the metrics that the status holds.
+func collectStatus(page *exposition.Page, s *status.Status) {
 	one := exposition.Bool
 	page.Gauge("sagent_info", "The daemon's version and how it authenticates.").Add(1, "version", s.Version, "auth", s.Auth)
 	page.Gauge("sagent_start_time_seconds", "When the daemon started.").Add(float64(s.Started.Unix()))

@@ -1,4 +1,4 @@
-// Package health tells the world how the daemon's components are: through the
+// Package health reports the state of the daemon's components through the
 // status socket, the kubelet's probes, Prometheus's metrics and systemd's notify socket.
 package health
 
@@ -22,7 +22,7 @@ import (
 
 const (
 	timeout = 5 * time.Second
-	// startWait lets a caller who comes just after the start see the daemon, and not its first steps.
+	// startWait lets a caller who comes just after the start see the started daemon.
 	startWait = 3 * time.Second
 	// maxStatusClients keeps callers from using up the descriptors that restarts need.
 	maxStatusClients = 64

@@ -23,7 +23,11 @@ func (s *Server) tellSystemd(ctx context.Context) {
 		return
 	}
 	if limit, err := systemd.SdWatchdogEnabled(false); err == nil && limit > 0 {
-		go s.feedWatchdog(ctx, max(limit/3, time.Millisecond))
+		go lifecycle.Every(ctx, max(limit/3, time.Millisecond), func() {
+			if s.live(ctx) == nil {
+				notifySystemd(systemd.SdNotifyWatchdog)
+			}
+		})
 	}
 	for pause := 25 * time.Millisecond; !s.Runner.Stopping() && ctx.Err() == nil; pause = min(2*pause, time.Second) {
 		err := s.Runner.Ready(ctx)
@@ -36,12 +40,4 @@ func (s *Server) tellSystemd(ctx context.Context) {
 		notifySystemd(fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d\nSTATUS=%s", (30 * time.Second).Microseconds(), reason))
 		lifecycle.Sleep(ctx, pause)
 	}
-}
-
-func (s *Server) feedWatchdog(ctx context.Context, interval time.Duration) {
-	lifecycle.Every(ctx, interval, func() {
-		if s.live(ctx) == nil {
-			notifySystemd(systemd.SdNotifyWatchdog)
-		}
-	})
 }

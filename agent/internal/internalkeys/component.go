@@ -57,7 +57,7 @@ func (*Watch) Name() string { return "the watch on internal keys" }
 // Report implements lifecycle.Component.
 func (w *Watch) Report(s *status.Status) { s.Degrade(w.fault.Get()) }
 
-// Changed gets a token when List has news.
+// Changed gets a token when a scan has found new keys.
 func (w *Watch) Changed() <-chan struct{} { return w.changed }
 
 // Run calls ready after the first scan, unless that is slow.
@@ -104,7 +104,10 @@ func (w *Watch) scanRepeatedly(ctx context.Context, scanned func()) {
 		if ctx.Err() != nil {
 			return
 		}
-		w.record(err)
+		if err != nil {
+			err = hint.With(fmt.Errorf("some internal keys may still log in, since the homes cannot all be read: %w", err), "check that the homes' volumes answer")
+		}
+		w.fault.Set(w.Log, err)
 		scanned()
 		if pause == lastScanPause {
 			pause = max(pause, 20*time.Since(began)) // spare a volume that is slow
@@ -153,13 +156,6 @@ func (w *Watch) scan(ctx context.Context) error {
 	return nil
 }
 
-func (w *Watch) record(err error) {
-	if err != nil {
-		err = hint.With(fmt.Errorf("some internal keys may still log in, since the homes cannot all be read: %w", err), "check that the homes' volumes answer")
-	}
-	w.fault.Set(w.Log, err)
-}
-
 // List returns the keys that the last scans have found.
 func (w *Watch) List() krl.List {
 	w.mu.Lock()
@@ -167,7 +163,7 @@ func (w *Watch) List() krl.List {
 	return krl.Of(slices.Concat(slices.Collect(maps.Values(w.byHome))...))
 }
 
-// Print is the helper. It takes root as its own, where a home's absolute links lead.
+// Print is the helper. It chroots to root, so that a home's absolute links resolve there.
 func Print(root string) error {
 	if root != "/" {
 		if err := errors.Join(syscall.Chroot(root), syscall.Chdir("/")); err != nil {

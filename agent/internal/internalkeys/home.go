@@ -92,7 +92,7 @@ func readAt(dir int, name string, limit int64) (text []byte, owner uint32, err e
 	return text, stat.Uid, err
 }
 
-// unlessAbsent keeps only the errors of a volume, after which the last result must stand.
+// unlessAbsent keeps only a volume's errors, after which the last scan's keys must be kept.
 func unlessAbsent(err error) error {
 	for _, absent := range []error{fs.ErrNotExist, fs.ErrPermission, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG} {
 		if errors.Is(err, absent) {

@@ -33,8 +33,8 @@ func (a Amount) of(total float64) float64 {
 // resource is how one kind of limit is written.
 type resource struct {
 	flag, examples string
-	// unit returns what a suffix multiplies by, or 0.
-	unit func(suffix string) float64
+	// units are what each suffix multiplies by.
+	units map[string]float64
 	// Below least nobody could log in. Above most the kernel refuses.
 	least, most float64
 	leastText   string
@@ -49,13 +49,15 @@ const (
 
 // Parse reads the three flags. An empty one is no limit.
 func Parse(memory, cpu, pids string) (l Limits, err error) {
-	if l.Memory, err = (resource{"user-memory", "8G, 8Gi, 512MiB or 25%", byteUnit, leastMemory, 1 << 60, "16M"}).parse(memory); err != nil {
+	cpuUnits := map[string]float64{"": 1, "cpu": 1, "cpus": 1, "core": 1, "cores": 1, "m": 0.001}
+	countUnits := map[string]float64{"": 1, "k": 1000, "ki": 1024}
+	if l.Memory, err = (resource{"user-memory", "8G, 8Gi, 512MiB or 25%", byteUnits(), leastMemory, 1 << 60, "16M"}).parse(memory); err != nil {
 		return l, err
 	}
-	if l.CPU, err = (resource{"user-cpu", "4, 1.5, 500m or 50%", cpuUnit, leastCPU, 1 << 16, "10m"}).parse(cpu); err != nil {
+	if l.CPU, err = (resource{"user-cpu", "4, 1.5, 500m or 50%", cpuUnits, leastCPU, 1 << 16, "10m"}).parse(cpu); err != nil {
 		return l, err
 	}
-	l.PIDs, err = resource{"user-pids", "4096, 4k or 10%", countUnit, leastPIDs, mostPIDs, "8"}.parse(pids)
+	l.PIDs, err = resource{"user-pids", "4096, 4k or 10%", countUnits, leastPIDs, mostPIDs, "8"}.parse(pids)
 	return l, err
 }
 
@@ -87,7 +89,7 @@ func (r resource) amount(text string) (Amount, error) {
 		}
 		return Amount{number, true}, nil
 	}
-	switch unit := r.unit(suffix); {
+	switch unit := r.units[suffix]; {
 	case unit == 0:
 		return Amount{}, fmt.Errorf("%q is not a unit", suffix)
 	case number*unit < r.least:
@@ -99,36 +101,13 @@ func (r resource) amount(text string) (Amount, error) {
 	}
 }
 
-// byteUnit counts in powers of 1024 however it is spelt, as Slurm, systemd and Docker do.
-func byteUnit(suffix string) float64 {
-	prefix := strings.TrimSuffix(suffix, "b")
-	if prefix == "" {
-		return 1
+// byteUnits count in powers of 1024 however they are spelt, as in Slurm, systemd and Docker.
+func byteUnits() map[string]float64 {
+	units := map[string]float64{"": 1, "b": 1}
+	for i, prefix := range []string{"k", "m", "g", "t", "p"} {
+		for _, ending := range []string{"", "b", "i", "ib"} {
+			units[prefix+ending] = math.Pow(1024, float64(i+1))
+		}
 	}
-	if power := strings.IndexByte("kmgtp", prefix[0]); power >= 0 && (prefix[1:] == "" || prefix[1:] == "i") {
-		return math.Pow(1024, float64(power+1))
-	}
-	return 0
-}
-
-func cpuUnit(suffix string) float64 {
-	switch suffix {
-	case "", "cpu", "cpus", "core", "cores":
-		return 1
-	case "m":
-		return 0.001
-	}
-	return 0
-}
-
-func countUnit(suffix string) float64 {
-	switch suffix {
-	case "":
-		return 1
-	case "k":
-		return 1000
-	case "ki":
-		return 1024
-	}
-	return 0
+	return units
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	sweepInterval = 250 * time.Millisecond
+	placeInterval = 250 * time.Millisecond
 	pruneInterval = time.Minute
 )
 
@@ -34,12 +34,12 @@ type Config struct {
 // It must come before any service, since those inherit the daemon's protection from the OOM killer.
 type UserLimits struct {
 	lifecycle.Deps
-	config    Config
-	jail      *jailmount.Jail
-	slurmUser *slurmuser.Account
-	resident  sessions.Recent[map[int]int64]
-	naming    chan struct{} // holds a token while the metrics read the accounts
-	report    atomic.Pointer[status.Limits]
+	config     Config
+	jail       *jailmount.Jail
+	slurmUser  *slurmuser.Account
+	resident   sessions.Recent[map[int]int64]
+	lookupSlot chan struct{} // holds a token while the metrics read the accounts
+	report     atomic.Pointer[status.Limits]
 
 	// Run sets these before it calls ready. They are nil where no limit was asked for, or none is in force.
 	containerScore *int
@@ -48,21 +48,21 @@ type UserLimits struct {
 
 // New takes nil for a jail and a Slurm user that the pod does not have.
 func New(d lifecycle.Deps, c Config, jail *jailmount.Jail, slurmUser *slurmuser.Account) *UserLimits {
-	return &UserLimits{Deps: d, config: c, jail: jail, slurmUser: slurmUser, naming: make(chan struct{}, 1)}
+	return &UserLimits{Deps: d, config: c, jail: jail, slurmUser: slurmUser, lookupSlot: make(chan struct{}, 1)}
 }
 
 // Name implements lifecycle.Component.
 func (*UserLimits) Name() string { return "the user limits" }
 
-// Run does not fail, since the pod works as well as it did before it had limits.
+// Run does not fail, since the pod also works without limits.
 func (l *UserLimits) Run(ctx context.Context, ready func()) error {
 	_ = os.Remove(hookFile) // an earlier daemon's
 	if !l.config.Any() {
 		return nil
 	}
-	l.containerScore = new(Score(os.Getpid()))
+	l.containerScore = new(oomScore(os.Getpid()))
 	for _, pid := range []int{os.Getpid(), l.jail.HolderPID()} {
-		_ = SetScore(pid, min(*l.containerScore, ProtectedScore)) // failing that, the sessions' higher score does it
+		_ = setOOMScore(pid, min(*l.containerScore, protectedScore)) // failing that, the sessions' higher score does it
 	}
 	l.makeTree()
 	hookErr := l.installHook()
@@ -73,7 +73,7 @@ func (l *UserLimits) Run(ctx context.Context, ready func()) error {
 	if hookErr != nil {
 		l.Log.Warn("sessions get their limits a moment after they start: "+hookErr.Error(), "hint", "make "+sshdPAM+" writable")
 	}
-	go l.sweep(ctx)
+	go l.placeProcesses(ctx)
 	ready()
 	lifecycle.Every(ctx, pruneInterval, l.tree.Prune)
 	return nil
@@ -98,18 +98,18 @@ func (l *UserLimits) makeTree() {
 	l.report.Store(&report)
 }
 
-// sweep catches what comes without the hook: sessions under UsePAM no, and su.
-func (l *UserLimits) sweep(ctx context.Context) {
-	complained := false
-	lifecycle.Every(ctx, sweepInterval, func() {
+// placeProcesses moves the processes that the PAM hook misses: sessions under UsePAM no, and su.
+func (l *UserLimits) placeProcesses(ctx context.Context) {
+	logged := false
+	lifecycle.Every(ctx, placeInterval, func() {
 		for _, pid := range l.tree.Unplaced() {
 			uid := ownerOf(pid)
 			if !l.slurmUser.IsPerson(uid) {
 				continue
 			}
-			RaiseOOMScore(pid, SessionScore(*l.containerScore))
-			if err := l.tree.AddToCgroup(uid, pid); err != nil && ownerOf(pid) == uid && !complained {
-				complained = true
+			raiseOOMScore(pid, sessionScore(*l.containerScore))
+			if err := l.tree.AddToCgroup(uid, pid); err != nil && ownerOf(pid) == uid && !logged {
+				logged = true
 				l.Log.Error(fmt.Sprintf("cannot limit a process of uid %d: %v", uid, err), "hint", "check that "+l.tree.Dir+" is still there and writable")
 			}
 		}

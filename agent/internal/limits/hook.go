@@ -37,7 +37,7 @@ func (l *UserLimits) installHook() error {
 	if l.config.NoSSHD || !l.Env.InContainer() {
 		return nil
 	}
-	text, err := json.Marshal(sessionLimits{l.tree, SessionScore(*l.containerScore)})
+	text, err := json.Marshal(sessionLimits{l.tree, sessionScore(*l.containerScore)})
 	self, selfErr := os.Executable()
 	if err := errors.Join(err, selfErr); err != nil {
 		return err
@@ -45,23 +45,23 @@ func (l *UserLimits) installHook() error {
 	return errors.Join(
 		atomicfile.Write(hookFile, text, atomicfile.Options{Mode: 0o600, Volatile: true}),
 		atomicfile.Symlink(l.jail.ForSSHD(self), ownProgram),
-		AddPAMHook(sshdPAM, helper.Argv(ownProgram, PAMHelper)...),
+		addPAMHook(sshdPAM, helper.Argv(ownProgram, PAMHelper)...),
 	)
 }
 
-// OpenSession is the PAM hook. Its parent is the process of sshd's from which the whole session descends.
+// OpenSession is the PAM hook. Its parent is the sshd process from which the whole session descends.
 func OpenSession([]string) error {
 	env := environ.List(os.Environ())
-	var a sessionLimits
+	var session sessionLimits
 	text, err := os.ReadFile(hookFile)
 	if err == nil {
-		err = json.Unmarshal(text, &a)
+		err = json.Unmarshal(text, &session)
 	}
 	if err != nil {
 		return err
 	}
-	RaiseOOMScore(os.Getppid(), a.OOMScore)
-	if a.Tree == nil {
+	raiseOOMScore(os.Getppid(), session.OOMScore)
+	if session.Tree == nil {
 		return nil
 	}
 	// No NSS without cgo, so run id(1).
@@ -71,10 +71,10 @@ func OpenSession([]string) error {
 	if err != nil {
 		return err
 	}
-	// Root is left free to put things right.
+	// Root gets no limits, so that it can repair the pod.
 	uid, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || uid == 0 {
 		return err
 	}
-	return a.Tree.AddToCgroup(uid, os.Getppid())
+	return session.Tree.AddToCgroup(uid, os.Getppid())
 }

@@ -142,7 +142,7 @@ func TestThePodsTightestLimitCounts(t *testing.T) {
 
 func TestSessionsAreNeverProtected(t *testing.T) {
 	for container, want := range map[int]int{-997: 500, 0: 500, 999: 1000} {
-		if got := SessionScore(container); got != want {
+		if got := sessionScore(container); got != want {
 			t.Errorf("in a container at %d: got %d", container, got)
 		}
 	}
@@ -151,7 +151,7 @@ func TestSessionsAreNeverProtected(t *testing.T) {
 func TestPAMHookIsAddedOnce(t *testing.T) {
 	file := cgroups(t, map[string]string{"/sshd": "@include common-session"}) + "/sshd"
 	for range 2 {
-		if err := AddPAMHook(file, "/hook", "admit"); err != nil {
+		if err := addPAMHook(file, "/hook", "admit"); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -159,7 +159,7 @@ func TestPAMHookIsAddedOnce(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	// A file of only that line would take the place of PAM's fallback, and refuse everybody.
-	if err := AddPAMHook(file+"-absent", "/hook"); err == nil {
+	if err := addPAMHook(file+"-absent", "/hook"); err == nil {
 		t.Error("a missing service was created")
 	}
 }

@@ -71,12 +71,12 @@ func (l *UserLimits) usage(open []status.Session) (all []userUsage) {
 func (l *UserLimits) namesOf(uids []int) map[int]string {
 	limit, found := time.After(2*time.Second), make(chan map[int]string, 1)
 	select {
-	case l.naming <- struct{}{}:
+	case l.lookupSlot <- struct{}{}:
 	case <-limit:
 		return nil
 	}
 	go func() {
-		defer func() { <-l.naming }()
+		defer func() { <-l.lookupSlot }()
 		names := map[int]string{}
 		for _, uid := range uids {
 			if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {

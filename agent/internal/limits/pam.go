@@ -9,9 +9,9 @@ import (
 	"sagent/internal/textfile"
 )
 
-// AddPAMHook makes the PAM service in file run argv as a session opens, before
+// addPAMHook makes the PAM service in file run argv as a session opens, before
 // the user's first process. The words must need no quoting. If the hook fails, the login goes on.
-func AddPAMHook(file string, argv ...string) error {
+func addPAMHook(file string, argv ...string) error {
 	line := []byte("session optional pam_exec.so quiet type=open_session " + strings.Join(argv, " ") + "\n")
 	text, err := os.ReadFile(file)
 	if err != nil || bytes.Contains(text, line) {

@@ -53,9 +53,11 @@ func Prepare(l Limits, inContainer bool) (*Tree, error) {
 	}
 	t := &Tree{Dir: dir}
 	offered := strings.Fields(read(dir, "cgroup.controllers"))
-	var lacking []string
+	var enable, lacking []string
 	for name, limit := range map[string]*Amount{"memory": &l.Memory, "cpu": &l.CPU, "pids": &l.PIDs} {
-		if *limit != (Amount{}) && !slices.Contains(offered, name) {
+		if slices.Contains(offered, name) {
+			enable = append(enable, "+"+name)
+		} else if *limit != (Amount{}) {
 			*limit, lacking = Amount{}, append(lacking, name)
 		}
 	}
@@ -66,7 +68,7 @@ func Prepare(l Limits, inContainer bool) (*Tree, error) {
 	if !l.Any() {
 		return nil, shortfall
 	}
-	if err := t.split(offered); errors.Is(err, syscall.EBUSY) {
+	if err := t.split(strings.Join(enable, " ")); errors.Is(err, syscall.EBUSY) {
 		return nil, hint.With(fmt.Errorf("%s has processes from outside the container", dir), "give the container a cgroup of its own")
 	} else if err != nil {
 		return nil, hint.With(fmt.Errorf("cannot write to the cgroup: %w", textfile.Plain(err)), "make the container privileged, or give it a writable /sys/fs/cgroup")
@@ -106,17 +108,11 @@ func ownCgroup(table []*mountinfo.Info, membership string, inContainer bool) (st
 }
 
 // split empties the cgroup into a leaf, since one with processes cannot hand controllers down.
-func (t *Tree) split(offered []string) (err error) {
+func (t *Tree) split(subtreeControl string) (err error) {
 	agent, users := filepath.Join(t.Dir, agentGroup), filepath.Join(t.Dir, usersGroup)
 	for _, dir := range []string{agent, users} {
 		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
-		}
-	}
-	var enable []string
-	for _, name := range []string{"memory", "cpu", "pids"} {
-		if slices.Contains(offered, name) {
-			enable = append(enable, "+"+name)
 		}
 	}
 	// A probe can start a new process at any moment.
@@ -124,14 +120,14 @@ func (t *Tree) split(offered []string) (err error) {
 		for _, pid := range members(t.Dir) {
 			_ = write(agent, "cgroup.procs", strconv.Itoa(pid)) // it may have ended
 		}
-		if err = write(t.Dir, "cgroup.subtree_control", strings.Join(enable, " ")); !errors.Is(err, syscall.EBUSY) {
+		if err = write(t.Dir, "cgroup.subtree_control", subtreeControl); !errors.Is(err, syscall.EBUSY) {
 			break
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return write(users, "cgroup.subtree_control", strings.Join(enable, " "))
+	return write(users, "cgroup.subtree_control", subtreeControl)
 }
 
 // AddToCgroup moves a process into the user's cgroup.
@@ -139,14 +135,14 @@ func (t *Tree) AddToCgroup(uid, pid int) (err error) {
 	dir := filepath.Join(t.Dir, usersGroup, userPrefix+strconv.Itoa(uid))
 	// Prune may take the cgroup away while it is empty.
 	for range 5 {
-		if err = t.admit(dir, pid); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENODEV) {
+		if err = t.moveTo(dir, pid); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENODEV) {
 			break
 		}
 	}
 	return err
 }
 
-func (t *Tree) admit(dir string, pid int) error {
+func (t *Tree) moveTo(dir string, pid int) error {
 	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -170,7 +166,7 @@ type Usage struct {
 	Counted bool
 }
 
-// Usage returns that of each user who has a cgroup.
+// Usage returns the usage of each user who has a cgroup.
 func (t *Tree) Usage() (all []Usage) {
 	for uid, dir := range t.users() {
 		memory, err := strconv.ParseInt(read(dir, "memory.current"), 10, 64)

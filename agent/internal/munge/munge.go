@@ -1,5 +1,5 @@
-// Package munge stands in sackd's place where a munged beside the daemon does the
-// authenticating. Without the key, it can only have scontrol ask the controller.
+// Package munge replaces sackd where a munged beside the daemon does the
+// authentication. Without the key, it can only have scontrol ask the controller.
 package munge
 
 import (
@@ -97,18 +97,18 @@ func judgePing(output string) status.Condition {
 	for line := range strings.Lines(output) {
 		if f := strings.Fields(line); len(f) == 5 && strings.HasPrefix(f[0], "Slurmctld(") {
 			if f[4] == "UP" {
-				return status.Condition{Code: status.OK, Message: "the controller at " + f[2] + " answers"}
+				return status.OK.With("the controller at "+f[2]+" answers", "")
 			}
 			down = append(down, f[2])
 		}
 	}
 	if len(down) > 0 {
-		return status.Condition{Code: status.Unreachable, Message: "the controller at " + strings.Join(down, ", ") + " does not answer",
-			Hint: "check that slurmctld runs, and that both sides have the same MUNGE key and the same time"}
+		return status.Unreachable.With("the controller at "+strings.Join(down, ", ")+" does not answer",
+			"check that slurmctld runs, and that both sides have the same MUNGE key and the same time")
 	}
 	lines := strings.Split(strings.TrimSpace(output), "\n")
-	return status.Condition{Code: status.NoAnswer, Message: strings.TrimSuffix("scontrol ping got no answer: "+lines[len(lines)-1], ": "),
-		Hint: "check /etc/slurm/slurm.conf, which is the jail's if there is one, and the route to the controller"}
+	return status.NoAnswer.With(strings.TrimSuffix("scontrol ping got no answer: "+lines[len(lines)-1], ": "),
+		"check /etc/slurm/slurm.conf, which is the jail's if there is one, and the route to the controller")
 }
 
 func (w *Watch) record(c status.Condition) {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// recentShare is how many times as long as it took a result stays in use.
+// recentShare is how long a result stays in use, as a multiple of the time that it took.
 const recentShare = 10
 
 // Recent holds a result that is costly to get, such as a scan of /proc. However

@@ -26,7 +26,7 @@ type Session struct {
 	Since     time.Time
 }
 
-// process is one of sshd's.
+// process is an sshd process.
 type process struct {
 	pid, parent, uid int
 	title            string

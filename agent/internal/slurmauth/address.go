@@ -1,6 +1,7 @@
 package slurmauth
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -55,11 +56,8 @@ func ParseControllers(list string) ([]Address, error) {
 		return nil, hint.With(fmt.Errorf("%d controllers are more than the limit of %d", len(all), maxControllers),
 			"name only the primary and its backups")
 	}
-	if port == 0 {
-		port = defaultPort
-	}
 	for i := range all {
-		all[i].Port = port
+		all[i].Port = cmp.Or(port, defaultPort)
 	}
 	return all, nil
 }

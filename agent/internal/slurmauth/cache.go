@@ -3,6 +3,7 @@ package slurmauth
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"syscall"
@@ -61,12 +62,11 @@ func cached(dir *os.Root, f slurmrpc.File) bool {
 	if info, err := file.Stat(); err != nil || !f.Exists || !info.Mode().IsRegular() || info.Size() != int64(len(f.Content)) {
 		return false
 	}
-	var content bytes.Buffer
-	_, err = content.ReadFrom(file)
-	return err == nil && bytes.Equal(content.Bytes(), f.Content)
+	content, err := io.ReadAll(file)
+	return err == nil && bytes.Equal(content, f.Content)
 }
 
-// Stale names the files of a served config that the cache lacks or has otherwise.
+// Stale names the files of a served config that are missing from the cache, or differ there.
 func (c Conf) Stale() (names []string) {
 	dir, err := os.OpenRoot(Cache)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 // nobody is who the diagnosis asks as, since some of its credentials last long.
 const nobody = 65534
 
-// diagnose finds out what lies behind a rejection or a silence by asking in
+// diagnose finds out the cause of a rejection or a missing reply by asking in
 // other ways. Each attempt leaves errors in the controller's log, so the
 // caller keeps the answer for a while.
 func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p status.Condition) status.Condition {
@@ -31,9 +31,9 @@ func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p
 	}
 
 	// A credential that has expired on arrival gets the same answer as a wrong key.
-	patient := client
-	patient.Lifetime = 10 * 365 * 24 * time.Hour
-	if clock, err := patient.Clock(ctx); err == nil && time.Until(clock) > client.Lifetime/2 {
+	longLived := client
+	longLived.Lifetime = 10 * 365 * 24 * time.Hour
+	if clock, err := longLived.Clock(ctx); err == nil && time.Until(clock) > client.Lifetime/2 {
 		return clockProblem(a, time.Until(clock))
 	}
 	if key.jwks {
@@ -41,10 +41,10 @@ func diagnose(ctx context.Context, client slurmrpc.Client, a Address, key Key, p
 			"the controller also needs AuthType=auth/slurm"
 		return p
 	}
-	for _, s := range keyVariants(key.content) {
-		client.Key.Secret = s.intended
+	for _, variant := range keyVariants(key.content) {
+		client.Key.Secret = variant.intended
 		if _, err := client.Role(ctx); err == nil {
-			p.Message += ": " + s.what
+			p.Message += ": " + variant.what
 			p.Hint = "store the controller's file unchanged: kubectl create secret generic NAME --from-file=slurm.key"
 			break
 		}
@@ -72,7 +72,7 @@ func keyVariants(key []byte) []keyVariant {
 }
 
 // findVersion returns the controller's release, which is the newest protocol
-// that it answers in, or 0 if that is not what stands in the way.
+// that it answers in, or 0 if that is not the cause.
 func findVersion(ctx context.Context, client slurmrpc.Client) slurmrpc.Version {
 	local := client.Version
 	var newest slurmrpc.Version

@@ -11,7 +11,7 @@ import (
 	"sagent/agent/status"
 )
 
-// Client returns one that asks as nobody, with k. local is the installed release, or 0.
+// Client returns a client that signs with k as the user nobody. local is the installed release, or 0.
 func (k Key) Client(local slurmrpc.Version) slurmrpc.Client {
 	host, _ := os.Hostname() // only for the other side's log
 	return slurmrpc.Client{
@@ -20,7 +20,7 @@ func (k Key) Client(local slurmrpc.Version) slurmrpc.Client {
 	}
 }
 
-// UsesTLS reports whether the controller is beyond the reach of this package's own messages.
+// UsesTLS reports whether the controller needs TLS, which this package's own requests lack.
 func (o Options) UsesTLS() bool { return o.tls }
 
 // Examination is what one round of the watch would learn.
@@ -37,12 +37,8 @@ type Examination struct {
 func Examine(ctx context.Context, controllers []Address, key Key, local slurmrpc.Version) Examination {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	s := poll{client: key.Client(local), keys: []Key{key}, newest: key}
-	for _, a := range controllers {
-		s.controllers = append(s.controllers, controller{Address: a})
-	}
-	f := s.run(ctx)
-	return Examination{cmp.Or(f.problem, answering(f.controller.Address)), f.files, f.clockAhead}
+	result := poll{controllers: unresolved(controllers), client: key.Client(local), keys: []Key{key}, newest: key}.run(ctx)
+	return Examination{cmp.Or(result.problem, answering(result.controller.Address)), result.files, result.clockAhead}
 }
 
 // Dial needs no key: it only tries whether one of the controllers takes a connection.

@@ -77,9 +77,6 @@ func keyName(jwks bool) string {
 	return "slurm.key"
 }
 
-// Size is the key file's length in bytes.
-func (k Key) Size() int { return len(k.content) }
-
 func (k Key) equal(other Key) bool { return bytes.Equal(k.content, other.content) }
 
 func (k Key) signsLike(other Key) bool {

@@ -7,7 +7,7 @@ type keyring struct {
 	waiting *Key // the file's content, while that differs
 }
 
-// offer takes the file's latest content, and reports whether it is news.
+// offer takes the file's latest content, and reports whether it has changed.
 func (r *keyring) offer(k Key) bool {
 	if k.equal(r.newest()) {
 		return false

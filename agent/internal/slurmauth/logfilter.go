@@ -2,6 +2,7 @@ package slurmauth
 
 import (
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -31,35 +32,30 @@ const (
 	maxRemembered = 256
 )
 
-// logFilter rates sackd's output, so that no error floods the log.
+// logFilter picks the log level of each line that sackd prints, so that no error floods the log.
 type logFilter struct {
 	mu   sync.Mutex
 	seen map[string]time.Time
 }
 
-func newLogFilter() *logFilter { return &logFilter{seen: map[string]time.Time{}} }
-
-func (c *logFilter) level(line string) slog.Level {
+func (f *logFilter) level(line string) slog.Level {
 	level := slog.LevelWarn
 	switch {
 	case strings.Contains(line, "fatal:"):
 		level = slog.LevelError
 	case !strings.Contains(line, "error:") && !strings.Contains(line, "warning:"):
 		return slog.LevelInfo
-	}
-	for _, noise := range retryNoise {
-		if level == slog.LevelWarn && strings.Contains(line, noise) {
-			return slog.LevelDebug
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.seen[line]) < repeatAfter {
+	case slices.ContainsFunc(retryNoise, func(noise string) bool { return strings.Contains(line, noise) }):
 		return slog.LevelDebug
 	}
-	if len(c.seen) >= maxRemembered {
-		clear(c.seen)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.seen[line]) < repeatAfter {
+		return slog.LevelDebug
 	}
-	c.seen[line] = time.Now()
+	if len(f.seen) >= maxRemembered {
+		clear(f.seen)
+	}
+	f.seen[line] = time.Now()
 	return level
 }

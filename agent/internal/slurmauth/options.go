@@ -8,7 +8,7 @@ import (
 	"sagent/internal/hint"
 )
 
-// Options is a sackd command line, less what the daemon decides itself.
+// Options is a sackd command line, without what the daemon decides itself.
 type Options struct {
 	ConfServer, KeyFile, JWKSFile string
 
@@ -67,7 +67,7 @@ func ParseOptions(words []string, getenv func(string) string) (Options, error) {
 	return o, nil
 }
 
-// keep passes words on, less -D, which sackd refuses beside --systemd.
+// keep passes words on, except -D, which sackd refuses beside --systemd.
 func (o *Options) keep(words []string) {
 	if word := words[0]; strings.HasPrefix(word, "-") && strings.Contains(word, "D") && strings.Trim(word[1:], "Dv") == "" {
 		if word = strings.ReplaceAll(word, "D", ""); word != "-" {

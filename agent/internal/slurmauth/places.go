@@ -15,7 +15,7 @@ const (
 	MungeSocket = "/run/munge/munge.socket.2"
 )
 
-// NamedKey takes the nearest setting: the flags' key and jwks, sackd's options,
+// NamedKey takes the first that is set: the flags' key and jwks, sackd's options,
 // or Slurm's variables. Within one, a JWKS wins, as in Slurm. With none it is zero.
 func NamedKey(key, jwks string, o Options, getenv func(string) string) KeyFile {
 	for _, pair := range [][2]string{{jwks, key}, {o.JWKSFile, o.KeyFile}, {getenv("SLURM_SACK_JWKS"), getenv("SLURM_SACK_KEY")}} {

@@ -25,10 +25,18 @@ type poll struct {
 	diagnosed diagnosis
 }
 
-// controller is an Address and, when that is known, the peer behind it.
+// controller is an Address and, when that is known, the IP address and port that it resolved to.
 type controller struct {
 	Address
 	peer string
+}
+
+// unresolved returns controllers whose names will be looked up again.
+func unresolved(addresses []Address) (all []controller) {
+	for _, a := range addresses {
+		all = append(all, controller{Address: a})
+	}
+	return all
 }
 
 // diagnosis is what diagnose made of a symptom.
@@ -40,7 +48,7 @@ type diagnosis struct {
 // pollResult is what a poll learnt.
 type pollResult struct {
 	number    int
-	problem   status.Condition // when set, nothing below but diagnosis is
+	problem   status.Condition // when set, ignore the fields after diagnosis
 	diagnosis diagnosis
 
 	controller    controller
@@ -59,40 +67,40 @@ type answer struct {
 	err   error
 }
 
-func (s poll) run(ctx context.Context) pollResult {
-	f := pollResult{number: s.number}
-	a := s.findInCharge(ctx)
-	f.controller = controller{s.controllers[a.index].Address, a.role.Peer}
-	f.accepted, f.inChargeSince = a.key, a.role.InChargeSince
+func (p poll) run(ctx context.Context) pollResult {
+	result := pollResult{number: p.number}
+	a := p.findInCharge(ctx)
+	result.controller = controller{p.controllers[a.index].Address, a.role.Peer}
+	result.accepted, result.inChargeSince = a.key, a.role.InChargeSince
 	err := a.err
-	if err == nil && f.inChargeSince != s.syncedTo {
-		err = s.fetch(ctx, &f)
+	if err == nil && result.inChargeSince != p.syncedTo {
+		err = p.fetch(ctx, &result)
 	}
 	switch {
 	case err == nil:
 	case errors.Is(err, slurmrpc.ErrRateLimited):
 		// The credential passed before the limiter saw it, so all is well.
-		f.inChargeSince = s.syncedTo
+		result.inChargeSince = p.syncedTo
 	default:
-		f.problem = describe(f.controller.Address, err)
-		if c := f.problem.Code; c == status.KeyRejected || c == status.NoAnswer || c == status.VersionMismatch {
-			if f.diagnosis = s.diagnosed; f.diagnosis.symptom != f.problem {
-				f.diagnosis = diagnosis{f.problem, diagnose(ctx, s.client, f.controller.Address, s.newest, f.problem), time.Now()}
+		result.problem = describe(result.controller.Address, err)
+		if c := result.problem.Code; c == status.KeyRejected || c == status.NoAnswer || c == status.VersionMismatch {
+			if result.diagnosis = p.diagnosed; result.diagnosis.symptom != result.problem {
+				result.diagnosis = diagnosis{result.problem, diagnose(ctx, p.client, result.controller.Address, p.newest, result.problem), time.Now()}
 			}
-			f.problem = f.diagnosis.cause
+			result.problem = result.diagnosis.cause
 		}
 	}
-	return f
+	return result
 }
 
 // findInCharge asks all controllers at once, so that a dead primary does not
-// delay its backup. Failing that, it returns the most telling refusal.
-func (s poll) findInCharge(ctx context.Context) answer {
-	answers := make(chan answer, len(s.controllers))
-	for i := range s.controllers {
-		go func() { answers <- s.ask(ctx, i) }()
+// delay its backup. Failing that, it returns the most informative refusal.
+func (p poll) findInCharge(ctx context.Context) answer {
+	answers := make(chan answer, len(p.controllers))
+	for i := range p.controllers {
+		go func() { answers <- p.ask(ctx, i) }()
 	}
-	all := make([]answer, len(s.controllers))
+	all := make([]answer, len(p.controllers))
 	for range all {
 		a := <-answers
 		if a.err == nil || errors.Is(a.err, slurmrpc.ErrRateLimited) {
@@ -108,10 +116,10 @@ func (s poll) findInCharge(ctx context.Context) answer {
 	return all[0]
 }
 
-func (s poll) ask(ctx context.Context, index int) answer {
+func (p poll) ask(ctx context.Context, index int) answer {
 	a := answer{index: index}
-	for _, a.key = range s.keys {
-		a.role, a.err = s.to(s.controllers[index], a.key).Role(ctx)
+	for _, a.key = range p.keys {
+		a.role, a.err = p.to(p.controllers[index], a.key).Role(ctx)
 		// Before Slurm 24.11, a controller closes the connection on a wrong key.
 		if !errors.Is(a.err, slurmrpc.ErrAuthentication) && !errors.Is(a.err, slurmrpc.ErrNoAnswer) {
 			break
@@ -123,21 +131,21 @@ func (s poll) ask(ctx context.Context, index int) answer {
 	return a
 }
 
-func (s poll) fetch(ctx context.Context, f *pollResult) (err error) {
-	client := s.to(f.controller, f.accepted)
-	if f.files, err = client.Config(ctx, s.subscribe); err != nil {
+func (p poll) fetch(ctx context.Context, result *pollResult) (err error) {
+	client := p.to(result.controller, result.accepted)
+	if result.files, err = client.Config(ctx, p.subscribe); err != nil {
 		return err
 	}
-	f.fetched = true
+	result.fetched = true
 	// The config is worth having even without the time.
 	if clock, err := client.Clock(ctx); err == nil {
-		f.clockAhead = time.Until(clock)
+		result.clockAhead = time.Until(clock)
 	}
 	return nil
 }
 
-func (s poll) to(c controller, key Key) slurmrpc.Client {
-	client := s.client
+func (p poll) to(c controller, key Key) slurmrpc.Client {
+	client := p.client
 	client.Address, client.Key = cmp.Or(c.peer, c.String()), key.signer
 	return client
 }

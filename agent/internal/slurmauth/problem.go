@@ -79,7 +79,7 @@ func describeDNS(host string, err *net.DNSError) status.Condition {
 		"check the cluster's DNS, and that a network policy allows port 53")
 }
 
-// versionCondition takes 0 for a controller whose release is not known.
+// versionProblem takes 0 for a controller whose release is not known.
 func versionProblem(a Address, local, remote slurmrpc.Version) status.Condition {
 	theirs := "cannot talk to it"
 	if remote != 0 {
@@ -90,7 +90,7 @@ func versionProblem(a Address, local, remote slurmrpc.Version) status.Condition 
 		"use an image with the controller's Slurm release or one of the three before it, and 23.11 at least")
 }
 
-// clockCondition takes how far the controller's clock is ahead of this one.
+// clockProblem takes how far the controller's clock is ahead of this one.
 func clockProblem(a Address, ahead time.Duration) status.Condition {
 	direction := "ahead of"
 	if ahead < 0 {

@@ -8,7 +8,7 @@ import (
 	"sagent/agent/status"
 )
 
-// report publishes how things stand. Each kind of fault is logged once for
+// report publishes the controller's state. Each kind of fault is logged once for
 // each outage, and the end of the outage once.
 func (w *watch) report(p status.Condition) {
 	before := w.current().controller.Code

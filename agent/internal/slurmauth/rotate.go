@@ -23,14 +23,14 @@ func (w *watch) readKey() {
 	}
 	if w.keys.canSwitchNow() || (w.keys.waiting != nil && w.whyUnwatched() != "") {
 		w.switchKey()
-	} else if !w.keyStuck || w.keys.waiting == nil {
+	} else if !w.installFailed || w.keys.waiting == nil {
 		w.reportKey(nil)
 	}
 }
 
 func (w *watch) switchKey() {
 	err := w.installKey(w.keys.newest())
-	if w.keyStuck = err != nil; w.keyStuck {
+	if w.installFailed = err != nil; w.installFailed {
 		w.reportKey(hint.With(fmt.Errorf("cannot hand the new key to sackd: %w", err), "check that /run has room"))
 		return
 	}

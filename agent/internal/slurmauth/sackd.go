@@ -92,7 +92,7 @@ func (s *Sackd) Prepare(plan *lifecycle.Plan) (err error) {
 	if s.key, err = s.cfg.KeyFile.Read(); err != nil {
 		return err
 	}
-	plan.Notes = append(plan.Notes, fmt.Sprintf("key: %s (%d bytes)", s.cfg.KeyFile.Path, s.key.Size()))
+	plan.Notes = append(plan.Notes, fmt.Sprintf("key: %s (%d bytes)", s.cfg.KeyFile.Path, len(s.key.content)))
 	if s.cfg.Path == "" && !plan.CheckOnly {
 		return hint.With(errors.New("sackd is not installed"), "install Slurm 23.11 or later with its sackd; on Debian 13 that is the package sackd")
 	}
@@ -116,10 +116,11 @@ func (s *Sackd) Run(ctx context.Context, ready func()) error {
 		return hint.With(fmt.Errorf("cannot prepare sackd's files: %w", err),
 			"make /run writable: with a read-only root file system, mount an emptyDir there")
 	}
-	becomeUsable, filter := sync.OnceFunc(func() {
+	becomeUsable := sync.OnceFunc(func() {
 		s.configFetched()
 		close(s.usable)
-	}), newLogFilter()
+	})
+	filter := logFilter{seen: map[string]time.Time{}}
 	spec.Command.Env, spec.Command.User = s.environment(), s.cfg.User.credential()
 	spec.Prepare, spec.NotifySocket, spec.StopSignal, spec.KillGroup = s.prepare, filepath.Join(s.cfg.StateDir, "notify"), syscall.SIGINT, true
 	spec.OnReady = func() { becomeUsable(); lifecycle.Wake(s.wake) }

@@ -15,7 +15,7 @@ const (
 	sackTimeout = time.Second
 	// fetchTime is ample for a sackd whose controller answers.
 	fetchTime = time.Second
-	// silenceLimit is long, since a starved pod makes a sound sackd slow.
+	// silenceLimit is long, since a pod that is short of CPU makes a healthy sackd slow.
 	silenceLimit = 15 * time.Second
 )
 
@@ -29,23 +29,23 @@ type sackdHealth struct {
 	staleChecks int
 }
 
-func (n *sackdHealth) needsCheck() bool {
-	return n.reload || (n.staleChecks > 0 && n.staleChecks <= 2) || !n.silentSince.IsZero()
+func (h *sackdHealth) needsCheck() bool {
+	return h.reload || (h.staleChecks > 0 && h.staleChecks <= 2) || !h.silentSince.IsZero()
 }
-func (n *sackdHealth) controllerWasDown() { n.fetchMayHaveFailed = true }
-func (n *sackdHealth) keyChanged()        { n.reload, n.fetchMayHaveFailed = true, true }
+func (h *sackdHealth) controllerWasDown() { h.fetchMayHaveFailed = true }
+func (h *sackdHealth) keyChanged()        { h.reload, h.fetchMayHaveFailed = true, true }
 
 // shouldRestart reports, while the controller answers, whether to restart a sackd that has
 // no config yet, and would try again only after ten seconds. One that is merely slow is left alone.
-func (n *sackdHealth) shouldRestart(seen supervise.Status, awaitsRetry bool) bool {
+func (h *sackdHealth) shouldRestart(seen supervise.Status, awaitsRetry bool) bool {
 	if seen.State != supervise.Starting {
-		n.fetchMayHaveFailed = false
+		h.fetchMayHaveFailed = false
 		return false
 	}
-	if !awaitsRetry && (!n.fetchMayHaveFailed || time.Since(seen.Since) <= fetchTime) {
+	if !awaitsRetry && (!h.fetchMayHaveFailed || time.Since(seen.Since) <= fetchTime) {
 		return false
 	}
-	n.fetchMayHaveFailed, n.reload = false, false
+	h.fetchMayHaveFailed, h.reload = false, false
 	return true
 }
 
@@ -55,32 +55,32 @@ func (w *watch) checkSackd(ctx context.Context) {
 	w.reportFault(&w.sackdFault, w.probeSackd(ctx))
 }
 
-// probeSackd forgives one miss of either kind, which a handover can cause.
+// probeSackd tolerates one missing answer or one stale key, which sackd's re-exec can cause.
 func (w *watch) probeSackd(ctx context.Context) error {
-	n, seen := &w.sackdHealth, w.Service().Status()
+	h, seen := &w.sackdHealth, w.Service().Status()
 	if seen.State != supervise.Running {
-		n.silentSince, n.staleChecks = time.Time{}, 0
+		h.silentSince, h.staleChecks = time.Time{}, 0
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, sackTimeout)
 	defer cancel()
 	token, err := slurmrpc.SackToken(ctx, Socket, w.client.Version)
-	if err != nil && n.silentSince.IsZero() {
-		n.silentSince = time.Now()
+	if err != nil && h.silentSince.IsZero() {
+		h.silentSince = time.Now()
 		return nil
 	} else if err != nil {
 		return hint.With(errors.New("sackd does not answer on its socket"), "if that lasts, it is restarted while the controller answers")
 	}
-	n.silentSince = time.Time{}
+	h.silentSince = time.Time{}
 	// The signature catches a SIGHUP that was lost, or that sackd could not obey.
-	if n.staleChecks++; w.keys.inUse.signer.Signed(token) {
-		n.staleChecks = 0
+	if h.staleChecks++; w.keys.inUse.signer.Signed(token) {
+		h.staleChecks = 0
 	}
-	if n.reload || n.staleChecks > 0 {
+	if h.reload || h.staleChecks > 0 {
 		// A successor that has taken over since the question may have no handlers yet.
-		n.reload = !w.Service().SignalIf(seen, syscall.SIGHUP)
+		h.reload = !w.Service().SignalIf(seen, syscall.SIGHUP)
 	}
-	if n.staleChecks > 2 {
+	if h.staleChecks > 2 {
 		return hint.With(errors.New("sackd cannot reload, and still has the old key"),
 			"see sackd's lines in the log: this Slurm may not understand the controller's config")
 	}

@@ -23,12 +23,6 @@ func (s *Sackd) localVersion(ctx context.Context) slurmrpc.Version {
 	return version
 }
 
-// remoteUser asks the controller who its Slurm user is. The served config has
-// only the name, which each machine resolves for itself.
-func (s *Sackd) remoteUser(ctx context.Context) (slurmUser, bool) {
-	return parseSlurmUser(s.scontrol(ctx, Cache+"/slurm.conf", "show", "config"))
-}
-
 func (s *Sackd) scontrol(ctx context.Context, conf string, args ...string) string {
 	if s.cfg.Scontrol == "" {
 		return ""

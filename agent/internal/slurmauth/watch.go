@@ -29,13 +29,13 @@ const (
 )
 
 // watch is the loop that compares the controller, the key file and sackd, and
-// closes any gap between them. Only its own goroutine touches its fields.
+// brings them into agreement. Only its own goroutine touches its fields.
 type watch struct {
 	*Sackd
-	keys     keyring
-	keyStuck bool             // the last attempt to install a key failed
-	version  slurmrpc.Version // of the local Slurm; 0 if unknown
-	client   slurmrpc.Client
+	keys          keyring
+	installFailed bool             // the last attempt to install a key failed
+	version       slurmrpc.Version // of the local Slurm; 0 if unknown
+	client        slurmrpc.Client
 
 	polls, lastResult int
 	// answered is the controller that answered the latest poll, if one has.
@@ -89,7 +89,7 @@ func (w *watch) run(ctx context.Context) {
 		w.Log.Error(err.Error(), "hint", hint.Of(err))
 	}
 
-	findings := make(chan pollResult)
+	results := make(chan pollResult)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	lifecycle.Wake(w.wake)
@@ -97,11 +97,11 @@ func (w *watch) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case f := <-findings:
-			w.apply(ctx, f)
+		case result := <-results:
+			w.apply(ctx, result)
 			continue
 		case remote := <-w.users:
-			w.judgeUser(remote)
+			w.compareUser(remote)
 			continue
 		case <-ticker.C:
 		case <-w.wake:
@@ -116,12 +116,10 @@ func (w *watch) run(ctx context.Context) {
 		if controllers == nil {
 			w.lastFullCheck = time.Now()
 			w.checkSackd(ctx)
-			for _, a := range w.cfg.Controllers {
-				controllers = append(controllers, controller{Address: a})
-			}
+			controllers = unresolved(w.cfg.Controllers)
 		}
 		if w.whyUnwatched() == "" {
-			go deliver(ctx, w.plan(controllers), findings)
+			go runPoll(ctx, w.nextPoll(controllers), results)
 		}
 	}
 }
@@ -138,11 +136,11 @@ func (w *watch) lastGoodController() []controller {
 	return []controller{*answered}
 }
 
-func deliver(ctx context.Context, s poll, findings chan<- pollResult) {
+func runPoll(ctx context.Context, p poll, results chan<- pollResult) {
 	limited, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	select {
-	case findings <- s.run(limited):
+	case results <- p.run(limited):
 	case <-ctx.Done():
 	}
 }
@@ -169,92 +167,94 @@ func tooOld(local slurmrpc.Version, cfg Config) error {
 	return nil
 }
 
-func (w *watch) plan(controllers []controller) poll {
+func (w *watch) nextPoll(controllers []controller) poll {
 	w.polls++
-	s := poll{
+	p := poll{
 		number: w.polls, controllers: controllers, client: w.client,
 		keys: w.keys.candidates(), newest: w.keys.newest(),
 	}
 	if w.synced.settled && time.Since(w.synced.at) < refreshInterval && w.skew.Code == "" {
-		s.syncedTo = w.synced.inChargeSince
+		p.syncedTo = w.synced.inChargeSince
 	}
 	if time.Since(w.diagnosed.at) < diagnosisLasts {
-		s.diagnosed = w.diagnosed
+		p.diagnosed = w.diagnosed
 	}
 	// Pushes come in the protocol of the subscription, so that must be one sackd knows.
 	if w.version != 0 && !w.cfg.Options.noPushes && w.Service().Status().State == supervise.Running {
-		s.subscribe = &slurmrpc.Subscription{Port: w.cfg.Options.port}
+		p.subscribe = &slurmrpc.Subscription{Port: w.cfg.Options.port}
 	}
-	return s
+	return p
 }
 
-func (w *watch) apply(ctx context.Context, f pollResult) {
-	if f.number < w.lastResult {
+func (w *watch) apply(ctx context.Context, result pollResult) {
+	if result.number < w.lastResult {
 		return
 	}
-	w.lastResult, w.diagnosed = f.number, f.diagnosis
-	if f.problem.Code != "" {
+	w.lastResult, w.diagnosed = result.number, result.diagnosis
+	if result.problem.Code != "" {
 		w.synced = lastSync{}
 		w.sackdHealth.controllerWasDown()
-		w.report(f.problem)
+		w.report(result.problem)
 		return
 	}
-	if f.number == w.polls {
-		w.answered = &f.controller
+	if result.number == w.polls {
+		w.answered = &result.controller
 	}
-	if w.keys.shouldSwitch(f.accepted) {
+	if w.keys.shouldSwitch(result.accepted) {
 		w.switchKey()
 	}
-	if f.fetched {
-		w.takeConfig(ctx, f)
+	if result.fetched {
+		w.applyConfig(ctx, result)
 	}
 	w.restartIfNeeded(ctx)
-	w.report(cmp.Or(w.skew, w.user, answering(f.controller.Address)))
+	w.report(cmp.Or(w.skew, w.user, answering(result.controller.Address)))
 }
 
-func (w *watch) takeConfig(ctx context.Context, f pollResult) {
-	w.client.Lifetime, w.skew = f.files.Lifetime(), status.Condition{}
-	if f.clockAhead.Abs() > w.client.Lifetime {
-		w.skew = clockProblem(f.controller.Address, f.clockAhead)
+func (w *watch) applyConfig(ctx context.Context, result pollResult) {
+	w.client.Lifetime, w.skew = result.files.Lifetime(), status.Condition{}
+	if result.clockAhead.Abs() > w.client.Lifetime {
+		w.skew = clockProblem(result.controller.Address, result.clockAhead)
 	}
-	if err := f.files.CheckIncludes(Cache); err != nil {
+	if err := result.files.CheckIncludes(Cache); err != nil {
 		w.reportFault(&w.cacheFault, fmt.Errorf("%w; %s", err, hint.Of(err)))
 		return
 	}
 	if w.Service().Status().State != supervise.Running {
 		// A wrong name is fatal to sackd, so scontrol cannot be asked about it.
-		if name := cmp.Or(f.files.Value("SlurmUser"), "root"); name != w.cfg.User.Name && w.cfg.User.UID != 0 {
+		if name := cmp.Or(result.files.Value("SlurmUser"), "root"); name != w.cfg.User.Name && w.cfg.User.UID != 0 {
 			w.user = uidProblem(slurmUser{name: name}, w.cfg.User)
 		}
 		return
 	}
-	changed, err := updateCache(RunDir, f.files, w.cfg.User.owner())
+	changed, err := updateCache(RunDir, result.files, w.cfg.User.owner())
 	if changed {
 		w.Log.Info("fetched a config that no push had delivered")
 		w.sackdHealth.reload = true
 	}
 	if err == nil {
-		w.synced = lastSync{f.inChargeSince, time.Now(), f.inChargeSince == w.synced.inChargeSince}
+		w.synced = lastSync{result.inChargeSince, time.Now(), result.inChargeSince == w.synced.inChargeSince}
 		w.configFetched()
 	} else {
 		err = hint.With(fmt.Errorf("cannot update the config cache: %w", err), "check that "+RunDir+" is there and has room")
 	}
 	w.reportFault(&w.cacheFault, err)
-	if w.synced.settled && w.userAsOf != f.inChargeSince || w.userAsOf == 0 {
-		w.userAsOf = f.inChargeSince
+	if w.synced.settled && w.userAsOf != result.inChargeSince || w.userAsOf == 0 {
+		w.userAsOf = result.inChargeSince
 		go w.lookUpUser(ctx)
 	}
 }
 
+// lookUpUser asks the controller who its Slurm user is. The served config has
+// only the name, which each machine resolves for itself.
 func (w *watch) lookUpUser(ctx context.Context) {
-	remote, _ := w.remoteUser(ctx)
+	remote, _ := parseSlurmUser(w.scontrol(ctx, Cache+"/slurm.conf", "show", "config"))
 	select {
 	case w.users <- remote:
 	case <-ctx.Done():
 	}
 }
 
-func (w *watch) judgeUser(remote slurmUser) {
+func (w *watch) compareUser(remote slurmUser) {
 	switch {
 	case remote.name == "":
 		w.userAsOf = 0 // ask again with the next config

@@ -48,7 +48,7 @@ const (
 func (c Client) token(kind messageType, body []byte) string {
 	claims := c.claims("auth", c.Lifetime)
 	claims.Payload = digest(kind, body)
-	return seal(c.Key, claims)
+	return encodeJWT(c.Key, claims)
 }
 
 func (c Client) claims(context string, lifetime time.Duration) tokenClaims {
@@ -59,8 +59,8 @@ func (c Client) claims(context string, lifetime time.Duration) tokenClaims {
 	}
 }
 
-// seal makes a JSON Web Token.
-func seal[Claims any](k Key, claims Claims) string {
+// encodeJWT signs claims as a JSON Web Token.
+func encodeJWT[Claims any](k Key, claims Claims) string {
 	header, _ := json.Marshal(tokenHeader{"HS256", k.ID, "JWT"}) // plain structs cannot fail
 	payload, _ := json.Marshal(claims)
 	signed := base64.RawURLEncoding.EncodeToString(header) + "." + base64.RawURLEncoding.EncodeToString(payload)

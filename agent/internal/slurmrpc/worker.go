@@ -26,9 +26,6 @@ const (
 	headerSize = 10
 )
 
-// ErrNotRelayed means that a worker did not connect to the address that it was given.
-var ErrNotRelayed = errors.New("the worker did not connect")
-
 // Origin is the source address of a connection to a worker, at its two ends.
 type Origin struct{ Own, Seen netip.Addr }
 
@@ -96,7 +93,7 @@ func (c Client) Relay(ctx context.Context, node string, at netip.AddrPort, l net
 	case <-arrived:
 		return nil
 	default:
-		return errors.Join(ErrNotRelayed, err)
+		return errors.Join(errors.New("the worker did not connect"), err)
 	}
 }
 
@@ -132,9 +129,9 @@ func encodeSuccess(v Version) []byte {
 
 // withForward gives a request one node to be forwarded to. Its address is in addressToken.
 func withForward(request []byte, v Version, node, addressToken string) []byte {
-	const flagsAt, forwardAt, patience = 4 + 2, 4 + headerSize, 2000 // milliseconds
+	const flagsAt, forwardAt, timeout = 4 + 2, 4 + headerSize, 2000 // milliseconds
 	b := be.AppendUint16(slices.Clone(request[:forwardAt]), 1)
-	b = be.AppendUint32(appendString(b, node), patience)
+	b = be.AppendUint32(appendString(b, node), timeout)
 	b = appendString(be.AppendUint16(b, 1 /* the tree's width */), addressToken)
 	if v >= V2411 {
 		b = be.AppendUint16(b, 1) // the tree's depth
@@ -160,5 +157,5 @@ func (c Client) addressToken(node string, at netip.AddrPort) string {
 	}
 	claims.tokenClaims = c.claims("net", c.Lifetime+DefaultLifetime) // it outlasts Origin's
 	claims.Net.Addresses = []address{{node, at.Addr(), at.Port()}}
-	return seal(c.Key, claims)
+	return encodeJWT(c.Key, claims)
 }

@@ -74,7 +74,7 @@ func (m stateMove) hostKeys() error {
 			continue
 		}
 		switch same, err := m.copyFile(from, to); {
-		case errors.Is(err, errNotRoots):
+		case errors.Is(err, errNotRootOwned):
 			m.log.Warn("not using a host key that a user may have put there: "+err.Error(), "hint", "remove "+oldDir)
 		case err != nil:
 			return hint.With(fmt.Errorf("cannot move the host keys to the state volume: %w", textfile.Plain(err)), "check both volumes; to get a new key, remove "+oldDir)
@@ -96,7 +96,7 @@ func (m stateMove) hostKeys() error {
 // isInterrupted reports whether the keys that are present all came from the homes' volume, so that the rest belongs with them.
 func (m stateMove) isInterrupted(present []string) bool {
 	for _, path := range present {
-		old, _, _ := m.readRoots(filepath.Join(m.homes, oldHostKeys, filepath.Base(path)))
+		old, _, _ := m.readRootOwned(filepath.Join(m.homes, oldHostKeys, filepath.Base(path)))
 		if now, _ := os.ReadFile(path); !bytes.Equal(old, now) {
 			return false
 		}
@@ -106,7 +106,7 @@ func (m stateMove) isInterrupted(present []string) bool {
 
 // copyFile never replaces a file. It reports whether both now have the same content.
 func (m stateMove) copyFile(from, to string) (same bool, err error) {
-	data, mode, err := m.readRoots(from)
+	data, mode, err := m.readRootOwned(from)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -119,14 +119,14 @@ func (m stateMove) copyFile(from, to string) (same bool, err error) {
 	return bytes.Equal(now, data), err
 }
 
-var errNotRoots = errors.New("is not root's alone")
+var errNotRootOwned = errors.New("is not root's alone")
 
-// readRoots reads a file below the homes that only root can have written.
-func (m stateMove) readRoots(path string) ([]byte, fs.FileMode, error) {
+// readRootOwned reads a file below the homes that only root can have written.
+func (m stateMove) readRootOwned(path string) ([]byte, fs.FileMode, error) {
 	// Nobody owns what root writes to an NFS export with root_squash.
 	check := func(name string, stat *syscall.Stat_t, kind uint32) error {
 		if stat.Mode&syscall.S_IFMT != kind || stat.Mode&0o022 != 0 || (int(stat.Uid) != os.Geteuid() && stat.Uid != passwd.Nobody) {
-			return fmt.Errorf("%s %w", name, errNotRoots)
+			return fmt.Errorf("%s %w", name, errNotRootOwned)
 		}
 		return nil
 	}

@@ -35,7 +35,7 @@ const stateParent = "/var/lib/sagent"
 // HostKeyDir is where the volume has the host keys.
 func (s Settings) HostKeyDir() string { return filepath.Join(s.Dir, "host-keys") }
 
-// Config is the settings, and those of the daemon's others that may point into the volume.
+// Config is Settings, and the daemon's other paths that may point into the volume.
 type Config struct {
 	Settings
 	Pod userctl.Pod
@@ -123,8 +123,6 @@ func protectStateDir(dir string) error {
 	return nil
 }
 
-func isMountPoint(dir string) bool { return !paths.SameMount(dir, filepath.Dir(dir)) }
-
 // openToUsers names the directory through which a user could enter dir or rename
 // it, or returns "". It goes down from /, until a directory lets only root in.
 func openToUsers(dir string) string {
@@ -140,7 +138,7 @@ func openToUsers(dir string) string {
 		case stat.Mode&0o077 == 0:
 			return ""
 		// Nobody can rename a mount point, or another's entry of a sticky directory.
-		case i+1 == len(path) || (stat.Mode&0o022 != 0 && stat.Mode&syscall.S_ISVTX == 0 && !isMountPoint(path[i+1])):
+		case i+1 == len(path) || (stat.Mode&0o022 != 0 && stat.Mode&syscall.S_ISVTX == 0 && paths.SameMount(at, path[i+1])):
 			return at
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// identity names a live process for good: ids are reused, but not with the
+// identity names a live process uniquely: ids are reused, but not with the
 // same start time. It is "" for a process that has ended.
 func identity(pid int) string {
 	p, err := procfs.NewProc(pid)

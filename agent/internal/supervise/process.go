@@ -92,7 +92,7 @@ func (r *Reaper) Output(ctx context.Context, c Command) (string, error) {
 		p.Signal(unix.SIGKILL)
 		_ = output.SetReadDeadline(time.Now())
 	})()
-	text, _ := io.ReadAll(io.LimitReader(output, maxOutput)) // the status below tells more
+	text, _ := io.ReadAll(io.LimitReader(output, maxOutput)) // the exit status says more
 	select {
 	case <-p.done:
 	case <-ctx.Done():

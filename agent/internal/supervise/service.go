@@ -42,7 +42,7 @@ type Spec struct {
 	StopSignal syscall.Signal
 	// KillGroup ends what is left of the process group when the service dies.
 	KillGroup bool
-	// Level, if set, rates a line of output. The default is Info.
+	// Level, if set, picks the log level of a line of output. The default is Info.
 	Level func(line string) slog.Level
 }
 
@@ -59,27 +59,27 @@ type Status struct {
 
 // Service keeps one process alive.
 type Service struct {
-	spec   Spec
-	reaper *Reaper
-	log    *slog.Logger
-	notify *notifySocket
-	moved  chan struct{} // the main process changed
-	stop   chan struct{}
-	ended  chan struct{}
+	spec        Spec
+	reaper      *Reaper
+	log         *slog.Logger
+	notify      *notifySocket
+	mainChanged chan struct{}
+	stop        chan struct{}
+	ended       chan struct{}
 
-	mu       sync.Mutex
-	status   Status
-	main     *Process
-	session  int  // shared by all of this run's processes
-	asked    bool // this run was ended by Restart
-	stopping bool
+	mu           sync.Mutex
+	status       Status
+	main         *Process
+	session      int  // shared by all of this run's processes
+	restartAsked bool // this run was ended by Restart
+	stopping     bool
 }
 
 // Supervise starts the service and restarts it until Stop.
 func (r *Reaper) Supervise(spec Spec, log *slog.Logger) (*Service, error) {
 	s := &Service{
 		spec: spec, reaper: r, log: log.With("child", spec.Name),
-		moved: make(chan struct{}, 1), stop: make(chan struct{}), ended: make(chan struct{}),
+		mainChanged: make(chan struct{}, 1), stop: make(chan struct{}), ended: make(chan struct{}),
 		status: Status{Name: spec.Name, State: Starting, Since: time.Now()},
 	}
 	if spec.NotifySocket != "" {
@@ -114,17 +114,17 @@ func (s *Service) loop() {
 			failures, last, f.output = 0, failure{}, nil
 		}
 		s.mu.Lock()
-		asked, stopping := s.asked, s.stopping
-		s.main, s.asked = nil, false
+		restartAsked, stopping := s.restartAsked, s.stopping
+		s.main, s.restartAsked = nil, false
 		s.enter(Backoff)
-		if !asked && !stopping {
+		if !restartAsked && !stopping {
 			s.status.LastError, s.status.ErrorTime = f.reason, time.Now()
 		}
 		s.mu.Unlock()
 		if stopping {
 			return
 		}
-		if !asked {
+		if !restartAsked {
 			if f.reason != last.reason {
 				s.log.Error(s.spec.Name + " " + f.reason + "; restarting it")
 			}
@@ -201,7 +201,7 @@ func (s *Service) waitMain() Exit {
 	for {
 		p := s.current()
 		select {
-		case <-s.moved:
+		case <-s.mainChanged:
 		case <-p.Done():
 			// Drain pending notify messages before treating an exit as a crash.
 			s.readNotifications()
@@ -242,7 +242,7 @@ func (s *Service) follow(pid int) bool {
 			s.main = p
 			record(s.spec.PIDFile, pid)
 			select {
-			case s.moved <- struct{}{}:
+			case s.mainChanged <- struct{}{}:
 			default:
 			}
 			return true
@@ -252,7 +252,7 @@ func (s *Service) follow(pid int) bool {
 	return false
 }
 
-// inSession tells descendants from strangers. The parent id cannot, since a
+// inSession tells descendants from other processes. The parent id cannot, since a
 // process that forks twice becomes the daemon's child like any orphan.
 func (s *Service) inSession(pid int) bool {
 	sid, err := unix.Getsid(pid)
@@ -306,7 +306,7 @@ func (s *Service) Restart(seen Status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.main != nil && s.main.PID == seen.PID && s.status.State == seen.State {
-		s.asked = true
+		s.restartAsked = true
 		s.main.Signal(unix.SIGKILL)
 	}
 }
@@ -317,7 +317,7 @@ func (s *Service) Stop(ctx context.Context) {
 	s.stopping = true
 	s.mu.Unlock()
 	close(s.stop)
-	// A handover can be under way, so go on until no new main process appears.
+	// The service may be changing its MAINPID, so go on until no new main process appears.
 	for p := s.current(); p != nil; {
 		if !p.Stop(ctx, s.spec.StopSignal) {
 			s.log.Warn(s.spec.Name + " did not stop in time and was killed")

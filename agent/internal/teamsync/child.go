@@ -25,8 +25,8 @@ type Request struct {
 	Recover bool
 }
 
-// Do is the helper. A large file so costs the daemon no memory, a hung volume
-// cannot stop it, and getent can be run.
+// Do is the helper. In a child, a large file costs the daemon no memory, a hung volume
+// cannot stop the daemon, and getent can be run.
 func Do(r Request) error {
 	return helper.Reply(func(ctx context.Context) runReport {
 		accounts := userctl.Manager{Root: r.Root, Pod: r.Pod}
@@ -55,7 +55,7 @@ func (w *Watch) run(ctx context.Context, onlyRecover bool) runReport {
 // printable makes each text safe to show.
 func (r runReport) printable() runReport {
 	r.Failure.Message, r.Failure.Hint = oneLine(r.Failure.Message), oneLine(r.Failure.Hint)
-	r.Problems, r.Warnings = firstOf(r.Problems, maxShown), firstOf(r.Warnings, maxShown)
+	r.Warnings = firstOf(r.Warnings, maxShown)
 	for i, warning := range r.Warnings {
 		r.Warnings[i] = oneLine(warning)
 	}

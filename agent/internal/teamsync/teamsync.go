@@ -98,7 +98,7 @@ func (w *Watch) follow(ctx context.Context) {
 	})
 }
 
-// apply reports whether it succeeded. It logs only what is news.
+// apply reports whether it succeeded. It logs only what has changed.
 func (w *Watch) apply(ctx context.Context) bool {
 	run := w.run(ctx, false)
 	if w.logChanges(run); ctx.Err() != nil {
