@@ -15,8 +15,8 @@ const (
 	prologTime       = 1650 * time.Millisecond
 )
 
-// printOrder starts a line that Slurm copies from a prolog into the job's output.
-const printOrder = "print "
+// printPrefix starts a line that Slurm copies from a prolog into the job's output.
+const printPrefix = "print "
 
 // InProlog reports whether this process is a task prolog.
 func InProlog() bool { return gather.InProlog() }
@@ -51,12 +51,12 @@ func Prolog(gpuSource string, full bool) (line string) {
 
 func prologLine(s gather.Subject, t binding.Task) string {
 	if s.Brief {
-		return printOrder + t.Line() + "\n"
+		return printPrefix + t.Line() + "\n"
 	}
 	t.Findings = judge.Alone(&t)
-	before := printOrder
+	before := printPrefix
 	if s.Prolog {
 		before = "" // Slurm takes it away
 	}
-	return printOrder + fullLine(&t, before)
+	return printPrefix + fullLine(&t, before)
 }

@@ -26,7 +26,7 @@ const (
 	// Line has the five fields, and FullLine the JSON record in their place.
 	Line     Format = "line"
 	FullLine Format = "full-line"
-	// PrintLine and PrintFullLine are those as orders to Slurm, after "print ".
+	// PrintLine and PrintFullLine are the same for a task prolog, after "print ".
 	PrintLine     Format = "print-line"
 	PrintFullLine Format = "print-full-line"
 )
@@ -74,9 +74,9 @@ func Task(ctx context.Context, s Subject, format Format, forwarded bool) (Report
 	case FullLine:
 		r.Text = fullLine(&t, "")
 	case PrintLine:
-		r.Text = printOrder + t.Line() + "\n"
+		r.Text = printPrefix + t.Line() + "\n"
 	case PrintFullLine:
-		r.Text = printOrder + fullLine(&t, printOrder)
+		r.Text = printPrefix + fullLine(&t, printPrefix)
 	case JSON:
 		record := binding.JSON(&t)
 		if forwarded {
@@ -95,7 +95,7 @@ func Task(ctx context.Context, s Subject, format Format, forwarded bool) (Report
 	return r, err
 }
 
-// fullLine will stand after before in the job's output.
+// fullLine takes the text that will precede it on its line of the job's output.
 func fullLine(t *binding.Task, before string) string {
 	return binding.Marker + string(binding.InPieces(binding.JSON(t), len(before)+len(binding.Marker))) + "\n"
 }

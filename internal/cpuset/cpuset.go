@@ -135,14 +135,7 @@ func (s Set) Index(n int) int {
 }
 
 // Overlaps reports whether the sets have a member in common.
-func (s Set) Overlaps(other Set) bool {
-	for i := range min(len(s.bitmap), len(other.bitmap)) {
-		if s.bitmap[i]&other.bitmap[i] != 0 {
-			return true
-		}
-	}
-	return false
-}
+func (s Set) Overlaps(other Set) bool { return !s.Intersect(other).Empty() }
 
 // End is above every member.
 func (s Set) End() int { return 8 * len(s.bitmap) }
@@ -152,7 +145,7 @@ func (s Set) AppendKey(key []byte) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(s.bitmap))), s.bitmap...)
 }
 
-func (s Set) String() string { return format(s.All()) }
+func (s Set) String() string { return Format(s.List()) }
 
 // MarshalJSON writes the list as a string, and the empty set as null.
 func (s Set) MarshalJSON() ([]byte, error) {
@@ -169,25 +162,18 @@ func (s *Set) UnmarshalText(text []byte) (err error) {
 }
 
 // Format writes sorted numbers of any size as a list.
-func Format(sorted []int) string { return format(slices.Values(sorted)) }
-
-func format(sorted iter.Seq[int]) string {
-	var list []byte
-	var first, last int
-	endRange := func() {
+func Format(sorted []int) string {
+	var ranges []string
+	for last := 0; last < len(sorted); last++ {
+		first := last
+		for last+1 < len(sorted) && sorted[last+1] == sorted[last]+1 {
+			last++
+		}
+		text := strconv.Itoa(sorted[first])
 		if last > first {
-			list = strconv.AppendInt(append(list, '-'), int64(last), 10)
+			text += "-" + strconv.Itoa(sorted[last])
 		}
+		ranges = append(ranges, text)
 	}
-	for n := range sorted {
-		if list == nil || n != last+1 {
-			if endRange(); list != nil {
-				list = append(list, ',')
-			}
-			list, first = strconv.AppendInt(list, int64(n), 10), n
-		}
-		last = n
-	}
-	endRange()
-	return string(list)
+	return strings.Join(ranges, ",")
 }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,12 +32,7 @@ func Addresses(tree *sysroot.Tree) []string {
 }
 
 // pciOrder allows for domains of more than four digits.
-func pciOrder(a, b string) int {
-	if len(a) != len(b) {
-		return len(a) - len(b)
-	}
-	return strings.Compare(a, b)
-}
+func pciOrder(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
 
 // FromKernel returns every GPU of the node in PCI order, allowed or not, without MIG instances.
 func FromKernel(ctx context.Context, tree *sysroot.Tree) (devices []Device, err error) {

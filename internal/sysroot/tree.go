@@ -52,12 +52,6 @@ func (t *Tree) Read(name string) string {
 	return strings.TrimSpace(strings.TrimRight(text, "\x00")) // some kernels end a list with a NUL
 }
 
-// Number returns the number that a file holds.
-func (t *Tree) Number(name string) (int, bool) {
-	n, err := strconv.Atoi(t.Read(name))
-	return n, err == nil
-}
-
 // ReadInChild is Read for files behind which a driver may hang.
 func (t *Tree) ReadInChild(ctx context.Context, names []string) (texts []string, err error) {
 	if !t.Live() {

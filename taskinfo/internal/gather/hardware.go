@@ -3,6 +3,7 @@ package gather
 import (
 	"fmt"
 	"path"
+	"strconv"
 	"strings"
 
 	"sagent/internal/cpuset"
@@ -81,7 +82,7 @@ func readSlot(tree *sysroot.Tree, link string) (s slot) {
 	if _, bridges, found := strings.Cut(path.Dir(tree.Resolve(link)), "/pci"); found && !strings.HasPrefix(bridges, "/") {
 		s.bridges = strings.Split(bridges, "/")
 	}
-	if node, ok := tree.Number(link + "/numa_node"); ok && node >= 0 {
+	if node, err := strconv.Atoi(tree.Read(link + "/numa_node")); err == nil && node >= 0 {
 		s.node = &node
 	}
 	return s

@@ -46,8 +46,8 @@ func parseTitle(cmdline string) (t title) {
 	return t
 }
 
-// daemonOf returns the title of the slurmstepd above a task.
-func daemonOf(tree *sysroot.Tree, task int) title {
+// stepdTitle returns the title of the slurmstepd above a task.
+func stepdTitle(tree *sysroot.Tree, task int) title {
 	if task == 0 {
 		return title{}
 	}

@@ -88,7 +88,7 @@ func (g *gatherer) part(env *environment) *int {
 	if part := partByNode(env); part != nil {
 		return part
 	}
-	if part, err := strconv.Atoi(daemonOf(g.tree, binding.Value(env.number("SLURM_TASK_PID"))).part); err == nil {
+	if part, err := strconv.Atoi(stepdTitle(g.tree, binding.Value(env.number("SLURM_TASK_PID"))).part); err == nil {
 		return &part
 	}
 	return nil
