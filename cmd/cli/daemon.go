@@ -10,11 +10,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"sagent/agent"
 	"sagent/internal/hint"
 	"sagent/internal/logsink"
 	"sagent/internal/shellwords"
+	"sagent/userctl"
 )
 
 type daemonFlags struct {
@@ -155,4 +157,30 @@ func checkDaemon(cmd *cobra.Command, s agent.Settings) error {
 		return exitStatus(exitWarning)
 	}
 	return nil
+}
+
+func addStateFlags(flags *pflag.FlagSet, s *agent.StateSettings) {
+	flags.StringVar(&s.Dir, "state-dir", "", "keep the accounts, the host keys and root's SSH files in `DIR`, a volume that all replicas share")
+	flags.Var(idRange{&s.IDs}, "id-range", "give new users and groups ids from `FIRST-LAST`, which nothing else on the cluster uses")
+	flags.StringVar(&s.WorkerKey, "worker-key", "", "a private key `FILE` with which root logs in to the workers")
+	flags.StringVar(&s.WorkerKnownHosts, "worker-known-hosts", "", "a known_hosts `FILE` with the workers' host keys")
+}
+
+type idRange struct{ value *userctl.IDRange }
+
+func (r idRange) String() string { return r.value.String() }
+func (idRange) Type() string     { return "range" }
+
+func (r idRange) Set(text string) (err error) {
+	*r.value, err = userctl.ParseIDRange(text)
+	return err
+}
+
+func addUsersFlags(flags *pflag.FlagSet, s *agent.UsersSettings) {
+	flags.StringVar(&s.File, "users", "", "apply this team `FILE` at start and whenever it changes")
+	flags.StringVar(&s.Source, "users-source", agent.DefaultUsersSource, "the `NAME` under which that file manages its users")
+	flags.StringVar(&s.FormerSource, "users-former-source", "", "take over the file's users from this earlier `NAME` of the source")
+	flags.StringVar(&s.Fallback, "users-fallback", "", "keep the team as last applied at `PATH`, to restore the accounts that a bad file leaves out")
+	flags.BoolVar(&s.Prune, "users-prune", false, "lock the users that the file has dropped")
+	flags.BoolVar(&s.Adopt, "users-adopt", false, "let the file take over accounts that exist already")
 }

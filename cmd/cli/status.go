@@ -125,3 +125,16 @@ func printDrainJobs(table io.Writer, drain *status.Drain) {
 		fmt.Fprintf(table, "%s\t%d\t%d\n", job.Command, job.UID, job.PID)
 	}
 }
+
+func printUsersStatus(row func(name string, text *string), s *status.Users) {
+	if s == nil {
+		return
+	}
+	row("Users:", new(fmt.Sprintf("%s, %s", s.File, s.State)))
+	for _, lines := range [][]string{s.Problems, s.Warnings} {
+		for _, line := range lines {
+			row("", &line)
+		}
+	}
+	row("Hint:", s.Hint)
+}

@@ -136,7 +136,7 @@ func (s *Server) reportConfig(err error) {
 func (s *Server) Reload() { lifecycle.Wake(s.wake) }
 
 // followSecrets shuts users out while they could read a secret, and lets them in again.
-// It also moves sshd to a jail that was mounted again, once the secrets are hidden there.
+// It also moves sshd to a jail that was mounted again.
 func (s *Server) followSecrets(ctx context.Context) {
 	for {
 		select {
@@ -147,8 +147,6 @@ func (s *Server) followSecrets(ctx context.Context) {
 				s.Reload()
 			}
 		case <-s.jail.Remounted():
-			s.secrets.CheckEssential()
-			s.guard.updateAccess(s.secrets.RootOnly())
 			s.Service().Restart(s.Service().Status())
 		}
 	}

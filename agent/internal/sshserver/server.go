@@ -142,7 +142,7 @@ func (s *Server) Run(ctx context.Context, ready func()) error {
 	}
 	s.Log.Info("starting sshd with " + s.current().config.Origin())
 	s.Spec.Command = s.jail.InSSHDRoot(s.command)
-	s.Spec.Prepare = func() error { return rundir.Claim(rundir.PrivsepDir) }
+	s.Spec.Prepare = s.beforeStart
 	s.Spec.Level = func(line string) slog.Level {
 		if s.prober.Caused(line) {
 			return slog.LevelDebug
@@ -162,6 +162,18 @@ func (s *Server) Run(ctx context.Context, ready func()) error {
 		}()
 		ready()
 	})
+}
+
+// beforeStart keeps sshd out of a jail that was mounted again until the secrets are hidden there.
+func (s *Server) beforeStart() error {
+	if s.jail != nil {
+		if s.jail.HolderPID() == 0 {
+			return errors.New("the jail is not mounted")
+		}
+		s.secrets.CheckEssential()
+		s.guard.updateAccess(s.secrets.RootOnly())
+	}
+	return rundir.Claim(rundir.PrivsepDir)
 }
 
 // stageFirst reports whether sshd gets today's config, and not the fallback.

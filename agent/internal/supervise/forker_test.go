@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -33,4 +35,23 @@ func TestAChildForksForTheDaemon(t *testing.T) {
 	if exit := server.Wait(); exit.Code() != 0 {
 		t.Errorf("the child %s", exit)
 	}
+}
+
+func TestStatusDoesNotWaitForAFork(t *testing.T) {
+	forking, release := make(chan struct{}), make(chan struct{})
+	stuck := sync.OnceValues(func() (*Forker, error) {
+		close(forking)
+		<-release
+		return nil, errors.New("the holder is gone")
+	})
+	s, err := reaper().Supervise(Spec{Name: "sshd", Command: Command{Argv: []string{"/bin/true"}, Via: stuck}}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	<-forking
+	if got := s.Status(); got.State != Starting {
+		t.Errorf("got %+v", got)
+	}
+	close(release)
+	s.Stop(t.Context())
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -67,12 +68,15 @@ type Service struct {
 	stop        chan struct{}
 	ended       chan struct{}
 
+	// launching is held during a fork, which a jail's holder can delay. Status does not wait for it.
+	launching sync.Mutex
+	stopping  atomic.Bool
+
 	mu           sync.Mutex
 	status       Status
 	main         *Process
 	session      int  // shared by all of this run's processes
 	restartAsked bool // this run was ended by Restart
-	stopping     bool
 }
 
 // Supervise starts the service and restarts it until Stop.
@@ -114,7 +118,7 @@ func (s *Service) loop() {
 			failures, last, f.output = 0, failure{}, nil
 		}
 		s.mu.Lock()
-		restartAsked, stopping := s.restartAsked, s.stopping
+		restartAsked, stopping := s.restartAsked, s.stopping.Load()
 		s.main, s.restartAsked = nil, false
 		s.enter(Backoff)
 		if !restartAsked && !stopping {
@@ -168,15 +172,17 @@ func (s *Service) launch(alreadyLogged []string) (*outputTail, error) {
 			return nil, err
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopping {
+	s.launching.Lock()
+	defer s.launching.Unlock()
+	if s.stopping.Load() {
 		return nil, context.Canceled
 	}
 	p, output, err := s.reaper.startPiped(s.spec.Command)
 	if err != nil {
 		return nil, err
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.main, s.session = p, p.PID
 	record(s.spec.PIDFile, p.PID)
 	if s.notify != nil {
@@ -216,6 +222,8 @@ func (s *Service) readNotifications() {
 	if s.notify == nil {
 		return
 	}
+	s.launching.Lock()
+	defer s.launching.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, n := range s.notify.drain() {
@@ -313,9 +321,9 @@ func (s *Service) Restart(seen Status) {
 
 // Stop ends the service for good, by force when ctx ends. Call it once.
 func (s *Service) Stop(ctx context.Context) {
-	s.mu.Lock()
-	s.stopping = true
-	s.mu.Unlock()
+	s.launching.Lock()
+	s.stopping.Store(true)
+	s.launching.Unlock()
 	close(s.stop)
 	// The service may be changing its MAINPID, so go on until no new main process appears.
 	for p := s.current(); p != nil; {
