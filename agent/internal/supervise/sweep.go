@@ -41,7 +41,7 @@ func (r *Reaper) strays() (pids []int) {
 	r.mu.Unlock()
 	for _, s := range services {
 		s.mu.Lock()
-		if !s.stopping && s.session != 0 {
+		if !s.stopping.Load() && s.session != 0 {
 			sessions = append(sessions, s.session)
 		}
 		s.mu.Unlock()
