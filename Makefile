@@ -1,4 +1,4 @@
-.PHONY: help build demo test helm-validate test-kube test-race test-vm test-gpu lab lab-ssh lab-down bench soak fuzz
+.PHONY: help build demo test helm-validate test-kube test-race test-vm test-cluster test-gpu lab lab-ssh lab-down bench soak fuzz
 .PHONY: dist check-versions sync-versions release test-dist bin/lab
 
 # The Go that go.mod names is fetched if need be. Another would give other bytes, and may have known faults.
@@ -30,6 +30,9 @@ test-race: ## run the unit tests under the race detector
 
 test-vm: bin/lab ## try each finding and its fix on an emulated two-socket machine
 	@bin/lab test-vm
+
+test-cluster: bin/lab ## install the chart under a real kubelet, on NFS; ARGS=-short stops at a user's job
+	@bin/lab test-cluster $(ARGS)
 
 test-gpu: build ## compare task-info with nvidia-smi, on a machine with a GPU
 	go test -tags gpu -count=1 -v ./e2e/gpu

@@ -55,6 +55,7 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 	}, jail, user))
 	userLimits := add(&l, limits.New(d, limits.Config{Limits: c.limits, NoSSHD: s.NoSSHD, NameUsers: s.MetricsUsers}, jail, user))
 
+	add(&l, &limits.EarlyOOM{Deps: d, IsPerson: user.IsPerson})
 	var slurmUsable <-chan struct{}
 	if gate := s.ReadyWhen == ReadyWhenSlurm; s.Auth == AuthMunge {
 		slurmUsable = add(&l, munge.New(d, jail, gate)).Usable()

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"sagent/e2e/lab"
 )
@@ -55,10 +56,15 @@ type node struct {
 
 func newCluster(tb testing.TB) cluster {
 	tb.Helper()
+	return newClusterFor(tb, lab.ShortLife)
+}
+
+func newClusterFor(tb testing.TB, life time.Duration) cluster {
+	tb.Helper()
 	if t, ok := tb.(*testing.T); ok {
 		t.Parallel()
 	}
-	c, err := theLab.NewCluster(tb.Context(), fmt.Sprint(clusterPrefix(), clusters.Add(1)), lab.ShortLife)
+	c, err := theLab.NewCluster(tb.Context(), fmt.Sprint(clusterPrefix(), clusters.Add(1)), life)
 	tb.Cleanup(func() {
 		ctx := context.Background()
 		for _, n := range c.Nodes() {
@@ -295,7 +301,12 @@ type session struct {
 // connect runs command, which must echo lines as cat does, as alice on the login pod.
 func (c cluster) connect(command string) session {
 	c.t.Helper()
-	cmd := c.Laptop.Command(c.t.Context(), "ssh", "alice@login", command)
+	return c.connectTo("alice@login", command)
+}
+
+func (c cluster) connectTo(destination, command string) session {
+	c.t.Helper()
+	cmd := c.Laptop.Command(c.t.Context(), "ssh", destination, command)
 	in, err := cmd.StdinPipe()
 	check(c.t, err)
 	out, err := cmd.StdoutPipe()

@@ -102,7 +102,9 @@ func failDNS(s *soakCluster, random *rand.Rand) (func() error, error) {
 	return func() error { return s.SetName(ctx, "controller", s.controllerNode.Address) }, s.SetName(ctx, "controller", netip.Addr{})
 }
 
-func (s *soakCluster) projectKey() error { return lab.ProjectPrivate(s.Path("secret"), "slurm.key", s.key) }
+func (s *soakCluster) projectKey() error {
+	return lab.ProjectPrivate(s.Path("secret"), "slurm.key", s.key)
+}
 
 // rotateKey lasts from the change of the Secret to that of the cluster, or the other way round.
 func rotateKey(s *soakCluster, random *rand.Rand) (func() error, error) {

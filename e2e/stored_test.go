@@ -36,7 +36,7 @@ func TestWhatTheFirstReleaseStoredStillOpens(t *testing.T) {
 	// The change that was cut off, the accounts and the keys.
 	const users = "sagent user list --root /old/jail | tail -n +2 | tr -s ' '"
 	login.sh("sagent user recover --root /old/jail; ! ls -A /old/jail/etc | grep -e .sagent -e [dwp].lock$ | grep -v .pwd.lock")
-	const all = "ann 3001 active 1 default lab -\nben 3002 locked 0 default - -\ncat 3003 active 1 - docker,sudo -\ndan 3004 active 1 - docker,sudo -"
+	const all = "ann 3001 active 1 default lab -\nben 3002 locked 0 default - -\ncat 3003 active 1 - sudo,docker -\ndan 3004 active 1 - sudo,docker -"
 	login.prints(users, all)
 
 	// The team file changes nothing, and the ledger and the sagent-keys line know what it granted.

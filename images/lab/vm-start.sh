@@ -3,35 +3,7 @@
 set -eu
 cd /vm
 
-mkdir -p /root/.ssh root/root/.ssh root/lab
-ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519
-ssh-keygen -q -t ed25519 -N '' -f root/etc/ssh/ssh_host_ed25519_key
-cp /root/.ssh/id_ed25519.pub root/root/.ssh/authorized_keys
-cat >/root/.ssh/config <<END
-HostName 127.0.0.1
-Port 2222
-StrictHostKeyChecking accept-new
-LogLevel error
-BatchMode yes
-ConnectTimeout 10
-ControlMaster auto
-ControlPath /root/.ssh/control
-ControlPersist yes
-END
-cp -r /lab/. /cluster/* root/lab/
-/cluster/sagent install --root root >/dev/null
-mke2fs -q -t ext4 -O ^has_journal,^metadata_csum -d root disk 2G
-
-cat >initramfs/init <<'END'
-#!/busybox sh
-for module in /modules/*; do /busybox insmod $module; done
-/busybox mkdir -p /dev /new
-/busybox mount -t devtmpfs dev /dev
-/busybox mount -t ext4 /dev/vda /new
-exec /busybox switch_root /new /usr/bin/tini -- /lab/vm-init.sh
-END
-chmod +x initramfs/init
-(cd initramfs && find . | cpio --quiet -o -H newc) >initrd
+/lab/vm-disk.sh /lab/vm-init.sh 2G 127.0.0.1 2222
 
 # Each socket has a PCI root with two devices, which stand in for GPUs.
 set --

@@ -176,7 +176,7 @@ func (h *holder) trySlurm() error {
 	output, _ := probe.CombinedOutput() // the output says more than the status
 	for line := range strings.Lines(string(output)) {
 		if strings.Contains(line, "not found") {
-			err := hint.With(errors.New("Slurm's commands cannot run in the jail: "+strings.TrimSpace(line)), //nolint:staticcheck // a name
+			err := hint.With(errors.New("Slurm's commands cannot run in the jail: "+strings.TrimSpace(line)),
 				"build this image on the jail's release of its distribution, or an older one")
 			h.log(slog.LevelError, err)
 			return err

@@ -55,8 +55,9 @@ func (l Limits) settings(pod capacity) (all []Setting) {
 // forAllUsers keeps a reserve for the daemon. Users together must not reach the
 // pod's own memory limit, at which Kubernetes has the kernel kill the whole container.
 func (c capacity) forAllUsers() []Setting {
-	memory := min(max(c.memory/10, 128<<20), 1<<30, c.memory/2)
-	return []Setting{{"memory.max", whole(c.memory - memory)}, {"pids.max", whole(c.pids - min(c.pids/4, 512))}}
+	return []Setting{{"memory.max", whole(c.memory - reserveOf(c.memory))}, {"pids.max", whole(c.pids - min(c.pids/4, 512))}}
 }
+
+func reserveOf(memory float64) float64 { return min(max(memory/10, 128<<20), 1<<30, memory/2) }
 
 func whole(n float64) string { return strconv.FormatFloat(n, 'f', 0, 64) }

@@ -42,12 +42,7 @@ type Setting struct{ File, Value string }
 // Prepare splits the daemon's cgroup. With some of the limits in force, it
 // returns both a tree and an error that names the rest.
 func Prepare(l Limits, inContainer bool) (*Tree, error) {
-	table, tableErr := mountinfo.GetMounts(nil)
-	membership, err := os.ReadFile("/proc/self/cgroup")
-	if err := errors.Join(tableErr, err); err != nil {
-		return nil, err
-	}
-	dir, err := ownCgroup(table, string(membership), inContainer)
+	dir, err := findCgroup(inContainer)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +76,15 @@ func Prepare(l Limits, inContainer bool) (*Tree, error) {
 	}
 	_ = write(filepath.Join(dir, agentGroup), "cpu.weight", "1000")
 	return t, shortfall
+}
+
+func findCgroup(inContainer bool) (string, error) {
+	table, tableErr := mountinfo.GetMounts(nil)
+	membership, err := os.ReadFile("/proc/self/cgroup")
+	if err := errors.Join(tableErr, err); err != nil {
+		return "", err
+	}
+	return ownCgroup(table, string(membership), inContainer)
 }
 
 // ownCgroup returns the directory that is the daemon's to split.

@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	// Conf and Snippets are where sssd's config is mounted.
-	Conf     = "/etc/sssd/sssd.conf"
+	// Conf is where sssd's config is mounted.
+	Conf = "/etc/sssd/sssd.conf"
+	// Snippets holds more of it.
 	Snippets = "/etc/sssd/conf.d"
 
 	ownDir   = rundir.Dir + "/sssd"

@@ -14,7 +14,7 @@ import (
 	"sagent/e2e/lab"
 )
 
-const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-vm | test-dist | bench | soak [FLAGS] | fuzz [FLAGS]"
+const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-vm | test-cluster [-short] | test-dist | bench | soak [FLAGS] | fuzz [FLAGS]"
 
 // standing is the cluster that `make lab` leaves up.
 const standing = "lab"
@@ -53,6 +53,8 @@ func run(ctx context.Context, args []string) error {
 		return test(ctx, l)
 	case command == "test-vm":
 		return testVM(ctx, l)
+	case command == "test-cluster":
+		return testCluster(ctx, l, args[1:])
 	case command == "test-dist":
 		return testDist(ctx, l)
 	case command == "bench":

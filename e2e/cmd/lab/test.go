@@ -65,6 +65,13 @@ func testVM(ctx context.Context, l *lab.Lab) error {
 	return goTest(ctx, "-tags=e2e,vm", "-run=^TestVM", "-count=1", "-timeout=15m", "./e2e")
 }
 
+func testCluster(ctx context.Context, l *lab.Lab, flags []string) error {
+	if err := l.SetUp(ctx); err != nil {
+		return err
+	}
+	return goTest(ctx, append([]string{"-tags=e2e,vm", "-run=^TestCluster", "-count=1", "-parallel=1", "-timeout=50m", "-v", "./e2e"}, flags...)...)
+}
+
 func bench(ctx context.Context, l *lab.Lab) error {
 	if err := l.SetUp(ctx); err != nil {
 		return err
