@@ -37,7 +37,7 @@ func TestCluster(t *testing.T) {
 		{"install", kubernetes.readmeInstall}, {"jobs", kubernetes.jobsRun},
 		{"team", kubernetes.teamChanges}, {"memory", kubernetes.oneUsersMemory}, {"outage", kubernetes.nfsOutage},
 		{"limits", kubernetes.userLimits}, {"root squash", kubernetes.squashedHomes}, {"jail", kubernetes.jailOnNFS},
-		{"upgrade", kubernetes.upgradeFromTheFirstRelease}, {"key rotation", kubernetes.keyRotates},
+		{"two clients", kubernetes.twoClients}, {"upgrade", kubernetes.upgradeFromTheFirstRelease}, {"key rotation", kubernetes.keyRotates},
 	}
 	if testing.Short() {
 		steps = steps[:2]

@@ -3,7 +3,7 @@
 package e2e
 
 // hog takes memory until it is killed, and prints its exit status.
-const hog = `perl -e 'push @all, "x" x 1e6 while 1'; echo $?`
+const hog = `perl -e 'push @all, "x" x 1e6 while 1' || echo $?`
 
 // outlivesAHog has alice run out of memory beside a session of hers.
 func (k kubernetes) outlivesAHog(release string) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"sagent/internal/hint"
@@ -24,9 +25,11 @@ type commit struct {
 
 	// done are the steps that no failure takes back.
 	done []Change
-	// setAside has a warning for each former user's ~/.ssh that was renamed, and refused has the homes where that failed.
+	// setAside has a warning for each former user's ~/.ssh that was renamed.
 	setAside []string
-	refused  map[string]error
+	// refused has the homes where that failed, and those that could not be made.
+	refused   map[string]error
+	replanned bool
 }
 
 func (c *commit) plan(plan func(*draft) error) (*draft, error) {
@@ -45,6 +48,12 @@ func (c *commit) run(ctx context.Context, plan func(*draft) error) (Result, erro
 		c.writer.Progress = c.counter(len(d.newHomes) + len(d.homeTasks) + len(d.records))
 		return d.newHomes, d.homeTasks, nil
 	})
+	// The next plan reports each such home as its user's problem, so that the daemon can go on without them.
+	if refused, ok := errors.AsType[homes.RefusedError](err); ok && !c.replanned && c.writer.Reread() == nil {
+		maps.Copy(c.refused, refused)
+		c.replanned = true
+		return c.run(ctx, plan)
+	}
 	switch {
 	case err == nil || errors.Is(err, journal.ErrUnfinished):
 		c.writer.Record(ctx, d.records)

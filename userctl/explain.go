@@ -19,8 +19,10 @@ func explain(err error) error {
 		return err
 	case accounts.IsFull(err):
 		return hint.With(err, "make room on that volume, and try again")
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return hint.With(err, "run as root, on a volume that is writable and does not squash root")
+	case errors.Is(err, fs.ErrPermission):
+		return hint.With(err, hint.ForPermission())
+	case errors.Is(err, syscall.EROFS):
+		return hint.With(err, "mount that volume read-write")
 	case errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP), errors.Is(err, textfile.ErrNotRegular):
 		return hint.With(err, "move away what is there, or name another path")
 	case errors.Is(err, syscall.ENAMETOOLONG):

@@ -32,7 +32,7 @@ func (m Manager) Export(w io.Writer, format, source string) (warnings []string, 
 		}
 	})
 	if cannotReadShadow {
-		err = hint.With(errors.New("the shadow file and the users' keys cannot be read"), "run it as root")
+		err = hint.With(errors.New("the shadow file and the users' keys cannot be read"), hint.ForPermission())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot export the users: %w", err)

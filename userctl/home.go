@@ -52,6 +52,9 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 	}
 	switch site := h.site; {
 	case !site.Exists():
+		if err := d.homeReservations.refused[h.Path]; err != nil {
+			return nil, err
+		}
 		h.Fill, h.Parents = d.policy.template(r.System), site.Missing-1
 	case site.UID == a.UID: // as after a move to a new cluster
 		h.Tighten = site.Mode&0o022 != 0
@@ -62,6 +65,9 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		h.ring, err = v.Ring, cmp.Or(v.Err, v.Ring.Unwritable)
 	case site.UID == 0 && d.isShared(site):
 		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
+	case site.Vacant && site.RefusesRoot:
+		err = hint.With(fmt.Errorf("%s belongs to root, and cannot be given to the user", a.Home),
+			hint.ForPermission()+", or chown the home on its server and give the user that uid")
 	case site.Vacant:
 		h.Fill = d.policy.template(r.System)
 	case site.UID == 0:

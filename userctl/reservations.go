@@ -18,7 +18,7 @@ type homeReservations struct {
 	planned map[string]reservedPath
 	// removed has the uids of the ledger's users who have no account; it is made on first use.
 	removed map[int]bool
-	// refused says, by home, why its former user's keys could not be set aside.
+	// refused says, by home, why it could not be made, or its former user's keys set aside.
 	refused map[string]error
 }
 

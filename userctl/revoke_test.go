@@ -336,7 +336,7 @@ func TestAllWorksOnAVolumeThatSquashesRoot(t *testing.T) {
 		return nil
 	}
 	_, _, err = m.Create(t.Context(), ownRequest())
-	contains(t, hint.Of(err), "make /home/alice on its server")
+	contains(t, hint.Of(err), "no_root_squash", "give /home mode 1777")
 }
 
 func TestALinkGivesAUserNothingOfRoots(t *testing.T) {

@@ -227,7 +227,7 @@ func (p *population) explain(ctx context.Context, err error) error {
 	case errors.Is(err, syscall.EROFS):
 		next = "mount the volume read-write"
 	case errors.Is(err, fs.ErrPermission):
-		next = "run it as root, on a volume that does not squash root (no_root_squash on NFS)"
+		next = hint.ForPermission()
 	}
 	return hint.With(fmt.Errorf("cannot populate %s: %w", p.To, textfile.Plain(err)), next)
 }

@@ -95,7 +95,7 @@ func (p *population) describe(r treecopy.Result, kept, edited []string) {
 	if mounts := p.unusualMounts(r.Mounts); len(mounts) > 0 {
 		p.warn("what is mounted in the source was left out at " + somePaths(treecopy.Count{N: len(mounts), First: mounts[0]}))
 	}
-	const unsquash = "; sudo and logins need a volume that does not squash root, and a run as root"
+	const unsquash = "; sudo and logins need a run as root, and on NFS an export with no_root_squash"
 	for _, loss := range []struct {
 		event  treecopy.Event
 		format string

@@ -1,7 +1,10 @@
-// Package hint attaches the next step to an error. It touches nothing.
+// Package hint attaches the next step to an error.
 package hint
 
-import "errors"
+import (
+	"errors"
+	"os"
+)
 
 type hinted struct {
 	error
@@ -27,4 +30,12 @@ func Text(err error) string {
 		return err.Error() + "\nhint: " + next
 	}
 	return err.Error()
+}
+
+// ForPermission is the next step after a refusal by a file system.
+func ForPermission() string {
+	if os.Geteuid() != 0 {
+		return "run it as root"
+	}
+	return "the volume refuses root; on NFS, export it with no_root_squash"
 }

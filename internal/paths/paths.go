@@ -1,4 +1,4 @@
-// Package paths answers small questions about files. It only reads.
+// Package paths answers small questions about files.
 package paths
 
 import (

@@ -76,7 +76,7 @@ func bench(ctx context.Context, l *lab.Lab) error {
 	if err := l.SetUp(ctx); err != nil {
 		return err
 	}
-	return goTest(ctx, "-tags=e2e", "-run=^$", "-bench=.", "-benchtime=1x", "-timeout=50m", "-p=1", "./e2e", "./internal/remote")
+	return goTest(ctx, "-tags=e2e,vm", "-run=^$", "-bench=.", "-benchtime=1x", "-timeout=50m", "-p=1", "./e2e", "./internal/remote")
 }
 
 func goTest(ctx context.Context, args ...string) error {

@@ -78,7 +78,7 @@ func explain(err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return hint.With(err, "--root must name the top of a file system, with etc/passwd and etc/group")
 	case errors.Is(err, fs.ErrPermission):
-		return hint.With(err, "run it as root")
+		return hint.With(err, hint.ForPermission())
 	}
 	return err
 }

@@ -1,9 +1,11 @@
 package accounts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"time"
 
@@ -55,7 +57,7 @@ func TakeLock(ctx context.Context, root *disk.Dir, busy func() bool) (Lock, erro
 			continue // a rename can still replace it, and a full volume must not stop a lock
 		} else if err != nil {
 			held.Release()
-			return nil, hint.With(err, "the account files must be writable: run as root, on a writable volume")
+			return nil, hint.With(fmt.Errorf("the account files must be writable: %w", err), cmp.Or(permissionHint(err), "mount their volume read-write"))
 		}
 		held = append(held, f)
 		if err := await(ctx, f, progress); err != nil {
@@ -98,4 +100,12 @@ func (l Lock) Release() {
 	for _, f := range l {
 		_ = f.Close()
 	}
+}
+
+// permissionHint is "" for any other error.
+func permissionHint(err error) string {
+	if errors.Is(err, fs.ErrPermission) {
+		return hint.ForPermission()
+	}
+	return ""
 }

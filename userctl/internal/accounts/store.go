@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,12 +44,12 @@ type Store struct {
 func OpenStore(path, localUser string, fault disk.Fault) (*Store, error) {
 	top, err := disk.Open(path, fault)
 	if err != nil {
-		return nil, hint.With(err, "check that the volume of --state-dir is mounted, and run as root")
+		return nil, hint.With(err, cmp.Or(permissionHint(err), "check that the volume of --state-dir is mounted"))
 	}
 	defer top.Close()
 	dir, err := top.Sub(".") // unlike top, it can be flushed
 	if err != nil {
-		return nil, hint.With(err, "run it as root")
+		return nil, hint.With(err, hint.ForPermission())
 	}
 	return &Store{dir: dir, localUser: localUser}, nil
 }

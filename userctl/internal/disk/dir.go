@@ -155,6 +155,11 @@ func (d *Dir) Has(name string) bool {
 	return err == nil
 }
 
+// RefusesWrites asks the file system, which on NFS is the server, whether the caller lacks the permission.
+func (d *Dir) RefusesWrites() bool {
+	return errors.Is(unix.Faccessat2(d.fd, ".", unix.W_OK, unix.AT_EACCESS), unix.EACCES)
+}
+
 // Names lists the entries.
 func (d *Dir) Names() ([]string, error) {
 	fd, err := d.open(".", unix.O_RDONLY|unix.O_DIRECTORY)

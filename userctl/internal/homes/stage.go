@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"os"
 	"path"
 	"slices"
 	"sync"
@@ -36,21 +38,42 @@ func (b *Builder) Stage(ctx context.Context, tasks []Task, done func()) error {
 	write := func(dir *disk.Dir, name string, content []byte, attr disk.Attr) error {
 		return dir.Create(name, content, attr, durability)
 	}
+	var mu sync.Mutex
+	refused := RefusedError{}
 	err := inParallel(ctx, tasks, func(t Task) error {
 		defer done()
 		if _, err := b.skeleton(*t.Fill); err != nil { // it is read as root
 			return err
 		}
 		err := b.inParentAsRootOrOwner(t, func(parent *disk.Dir, name string) error { return b.stage(ctx, parent, name, t, write) })
-		if errors.Is(err, fs.ErrPermission) {
-			return hint.With(err, fmt.Sprintf("run as root; if the volume squashes root, make %s on its server, for the uid %d", t.Path, t.UID))
+		if !errors.Is(err, fs.ErrPermission) {
+			return err
 		}
-		return err
+		mu.Lock()
+		defer mu.Unlock()
+		refused[t.Path] = hint.With(fmt.Errorf("cannot make %s: %w", t.Path, fs.ErrPermission), refusalHint(t))
+		return nil
 	})
+	if err == nil && len(refused) > 0 {
+		return refused
+	}
 	if err != nil || durability == disk.Flushed {
 		return err
 	}
 	return b.eachParent(tasks, (*disk.Dir).SyncVolume)
+}
+
+// RefusedError says, by path, why homes cannot be made. A plan without them may still work.
+type RefusedError map[string]error
+
+func (e RefusedError) Error() string { return e.Unwrap().Error() }
+func (e RefusedError) Unwrap() error { return e[slices.Min(slices.Collect(maps.Keys(e)))] }
+
+func refusalHint(t Task) string {
+	if os.Geteuid() != 0 {
+		return hint.ForPermission()
+	}
+	return fmt.Sprintf("%s, or on its server give %s mode 1777, or make the home there and give the user its owner's uid", hint.ForPermission(), path.Dir(t.Path))
 }
 
 // inParallel stops at the first error.

@@ -18,6 +18,8 @@ type Site struct {
 	disk.Attr
 	// Vacant is true for an empty directory of root's, such as a volume that was mounted there beforehand.
 	Vacant bool
+	// RefusesRoot is true for one of root's to which the caller cannot write, as on a volume that squashes root.
+	RefusesRoot bool
 }
 
 // Exists reports whether the directory is there.
@@ -52,6 +54,7 @@ func (a access) openSite() (s Site, home *disk.Dir, err error) {
 		return s, home, err
 	}
 	names, err := home.Names()
+	s.RefusesRoot = home.RefusesWrites()
 	s.Vacant = !slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" })
 	return s, home, err
 }
