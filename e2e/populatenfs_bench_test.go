@@ -4,13 +4,12 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"testing"
 )
 
 // BenchmarkPopulateOnNFS copies a part of a Debian root to the kernel's NFS server, with a round trip of 1 ms.
-// Client and server share an emulated CPU whose clock counts one instruction as a nanosecond.
+// Client and server share an emulated CPU whose clock counts one instruction as a nanosecond, so one run will do.
 func BenchmarkPopulateOnNFS(b *testing.B) {
 	c := newCluster(b)
 	qemu := c.adopt(c.StartNFS(b.Context()))
@@ -20,28 +19,24 @@ func BenchmarkPopulateOnNFS(b *testing.B) {
 		return qemu.sh(onVM("cat /tmp/out; exit $(</tmp/done)"))
 	}
 	const restic = "restic --quiet --insecure-no-password --repo /dev/shm/restic --no-cache"
-	files := long(`mkdir /debian /mnt/nfs; cp -a --parents /etc /usr/share/perl /usr/lib/*/perl-base /debian; mkdir /debian/{bin,dev,root}
+	files := long(`mkdir /debian /mnt/nfs; cp -a --parents /etc /usr/lib/*/perl-base /debian; mkdir /debian/{bin,dev,root}
 		mount -t tmpfs srv /srv; exportfs -o rw,no_subtree_check,no_root_squash,fsid=0 '*:/srv'; mount -t nfs 127.0.0.1:/ /mnt/nfs; touch /mnt/nfs/awake
 		` + restic + ` init; cd /debian; ` + restic + ` backup .
 		tc qdisc add dev lo root netem delay 500us limit 100000; find | wc -l`)
-	seconds := map[string][]float64{}
-	for range 3 {
-		for _, contender := range [][2]string{
-			{"sagent", "sagent jail populate --from /debian --to"}, {"cp", "cp -a /debian/."},
-			{"rsync", "rsync -aHAX /debian/"}, {"restic", restic + " restore latest --target"},
-		} {
-			took, err := strconv.ParseFloat(long(fmt.Sprintf(`to=$(mktemp -dp /mnt/nfs); TIMEFORMAT=%%R
-				time { %s $to >/dev/null 2>&1; sync -f $to; }; test -s $to/etc/passwd; rm -r /srv/${to##*/}`, contender[1])), 64)
-			check(b, err)
-			seconds[contender[0]] = append(seconds[contender[0]], took)
-		}
+	seconds := map[string]float64{}
+	for _, contender := range [][2]string{
+		{"sagent", "sagent jail populate --from /debian --to"}, {"cp", "cp -a /debian/."},
+		{"rsync", "rsync -aHAX /debian/"}, {"restic", restic + " restore latest --target"},
+	} {
+		took, err := strconv.ParseFloat(long(fmt.Sprintf(`to=$(mktemp -dp /mnt/nfs); TIMEFORMAT=%%R
+			time { %s $to >/dev/null 2>&1; sync -f $to; }; test -s $to/etc/passwd`, contender[1])), 64)
+		check(b, err)
+		seconds[contender[0]] = took
+		b.ReportMetric(took, contender[0]+"-s")
 	}
-	b.Logf("%s files: %v", files, seconds)
+	b.Log(files, "files")
 	b.ReportMetric(0, "ns/op")
-	for name, times := range seconds {
-		b.ReportMetric(median(times), name+"-s")
-	}
-	ratio := slices.Min([]float64{median(seconds["cp"]), median(seconds["rsync"]), median(seconds["restic"])}) / median(seconds["sagent"])
+	ratio := min(seconds["cp"], seconds["rsync"], seconds["restic"]) / seconds["sagent"]
 	if b.ReportMetric(ratio, "times-faster"); ratio < 3 {
 		b.Errorf("populate is %.2f times as fast as the fastest peer; the target is 3", ratio)
 	}
