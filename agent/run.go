@@ -40,6 +40,9 @@ func prepare(s *Settings, deps lifecycle.Deps, plan *Plan) ([]lifecycle.Componen
 	return components, plan.Prepare(components)
 }
 
+// reservedThreads has one for each goroutine that reads or writes files, should all of those hang at once, and some to spare.
+const reservedThreads = 24
+
 // Run is the daemon. It takes over the process's signals and children, and
 // returns the status to exit with: the main command's, or 0.
 func Run(s Settings, log *slog.Logger) (int, error) {
@@ -52,10 +55,11 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 	// Every user must be able to read the config that sackd caches.
 	s.umask = syscall.Umask(0o022)
 
+	supervise.ReserveThreads(reservedThreads)
 	deps := lifecycle.Deps{Env: s.Env, Reaper: new(supervise.Reaper), Log: log}
 	var plan Plan
 	var components []lifecycle.Component
-	if stopped, err := unlessStopped(signals, func() (err error) {
+	if stopped, err := unlessStopped(signals, log, func() (err error) {
 		components, err = prepare(&s, deps, &plan)
 		return err
 	}); stopped || err != nil {
@@ -69,13 +73,15 @@ func Run(s Settings, log *slog.Logger) (int, error) {
 }
 
 // unlessStopped gives up on a step that reads a volume, which may hang, at a signal to stop.
-func unlessStopped(signals <-chan os.Signal, step func() error) (stopped bool, err error) {
+func unlessStopped(signals <-chan os.Signal, log *slog.Logger, step func() error) (stopped bool, err error) {
 	done := make(chan error, 1)
 	go func() { done <- step() }()
-	for {
+	for slow := time.After(10 * time.Second); ; {
 		select {
 		case err := <-done:
 			return false, err
+		case <-slow:
+			log.Error("the start waits for a volume that does not answer", "hint", "`sagent doctor volumes` names it")
 		case sig := <-signals:
 			if lifecycle.IsStop(sig) {
 				return true, nil

@@ -37,36 +37,38 @@ type forkRequest struct {
 }
 
 func (r *Reaper) start(request forkRequest, stdio [3]*os.File) (p *Process, err error) {
-	var pid int
 	var via *Forker
 	if request.Via != nil {
 		if via, err = request.Via(); err != nil {
 			return nil, err
 		}
 	}
+	fork := request.fork
+	if via == nil {
+		r.forkMu.Lock()
+		defer r.forkMu.Unlock()
+	} else {
+		fork = func(stdio [3]*os.File) (int, error) { return via.fork(request, stdio) }
+	}
+	// Reaping goes on meanwhile. A Forker may be stuck, and so may a child that closes an inherited file of a stalled volume.
+	r.mu.Lock()
+	r.forking++
+	r.mu.Unlock()
+	pid, err := fork(stdio)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if via == nil {
-		pid, err = request.fork(stdio)
-	} else {
-		// Reaping goes on meanwhile, since the other process may be stuck.
-		r.forking++
-		r.mu.Unlock()
-		pid, err = via.fork(request, stdio)
-		r.mu.Lock()
-		defer func() {
-			if r.forking--; r.forking == 0 {
-				clear(r.unclaimed)
-			}
-		}()
-	}
+	defer func() {
+		if r.forking--; r.forking == 0 {
+			clear(r.unclaimed)
+		}
+	}()
 	runtime.KeepAlive(stdio)
 	if err != nil {
 		return nil, &fs.PathError{Op: "cannot run", Path: cmp.Or(request.Path, request.Argv[0]), Err: err}
 	}
 	p = r.track(pid)
 	p.spared = request.Spared
-	if exit, ended := r.unclaimed[pid]; ended && via != nil {
+	if exit, ended := r.unclaimed[pid]; ended {
 		r.finish(p, exit)
 	}
 	return p, nil

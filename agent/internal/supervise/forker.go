@@ -49,6 +49,7 @@ func (f *Forker) Close() { _ = f.conn.Close() }
 
 // Notify calls the child's notified function.
 func (f *Forker) Notify() error {
+	_ = f.conn.SetWriteDeadline(time.Now().Add(forkTimeout))
 	_, err := f.conn.Write([]byte{0})
 	return err
 }

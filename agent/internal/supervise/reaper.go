@@ -18,13 +18,14 @@ import (
 
 // Reaper collects every child that exits and tells whoever waits for it. Call Start before all else.
 type Reaper struct {
-	// mu is held from fork to registration, and around each wait and kill, so
-	// no status is lost and no signal reaches a reused process id.
+	// forkMu lets one fork of this process run at a time.
+	forkMu sync.Mutex
+	// mu is held around each wait and kill, so no signal reaches a reused process id.
 	mu       sync.Mutex
 	children map[int]*Process
 	ping     chan struct{}
 	services []*Service
-	// While a Forker has yet to name its process, unclaimed keeps the exits that may be that one's.
+	// While a fork has yet to name its process, unclaimed keeps the exits that may be that one's.
 	forking   int
 	unclaimed map[int]Exit
 }
