@@ -10,6 +10,7 @@ import (
 	"sagent/agent/internal/secrets"
 	"sagent/agent/internal/statevolume"
 	"sagent/agent/internal/teamsync"
+	"sagent/agent/internal/volumes"
 )
 
 // ExecError is a command that could not be started.
@@ -27,6 +28,7 @@ func Helper(args []string) error {
 		limits.PAMHelper:        limits.OpenSession,
 		internalkeys.ScanHelper: helper.Decode(internalkeys.Print),
 		statevolume.SyncHelper:  helper.Decode(statevolume.Sync),
+		volumes.ProbeHelper:     helper.Decode(volumes.Probe),
 		teamsync.Helper:         helper.Decode(teamsync.Do),
 	}
 	if len(args) == 0 || helpers[args[0]] == nil {

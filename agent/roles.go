@@ -16,6 +16,7 @@ import (
 	"sagent/agent/internal/sssd"
 	"sagent/agent/internal/statevolume"
 	"sagent/agent/internal/teamsync"
+	"sagent/agent/internal/volumes"
 )
 
 // list is the daemon's components, in the order in which they start.
@@ -37,6 +38,7 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 	var l list
 	account := slurmuser.Settings{Name: s.SlurmUser, UID: s.SlurmUID, KeyFile: c.sackd.KeyFile.Path}
 
+	network := add(&l, volumes.New(d, c.jail.Dir))
 	var jail *jailmount.Jail // its methods also work on nil
 	if s.Jail.Dir != "" {
 		jail = add(&l, jailmount.New(d, c.jail, account, !s.NoSSHD))
@@ -67,7 +69,7 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 	add(&l, teamsync.New(d, s.Users, jail.Root(), pod, directory.AwaitSocket))
 	openSessions := func() []sessions.Session { return nil }
 	if !s.NoSSHD {
-		keys := add(&l, internalkeys.New(d, jail.Root()))
+		keys := add(&l, internalkeys.New(d, jail.Root(), func() bool { return network.Stalls(homeDirs(c.jail)...) }))
 		openSessions = add(&l, sshserver.New(d, c.sshd, jail, guard, keys, userLimits.ContainerScore)).Sessions
 	}
 	add(&l, drain.New(d, drain.Config{Sessions: s.Drain, Jobs: s.DrainJobs, Grace: s.Grace}, openSessions))
@@ -75,4 +77,12 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 		add(&l, maincmd.New(d, s.Command, s.umask, jail, slurmUsable, userLimits.ContainerScore))
 	}
 	return l, nil
+}
+
+// homeDirs are the container's paths to the usual homes.
+func homeDirs(jail jailmount.Config) []string {
+	if jail.Dir == "" {
+		return []string{"/home"}
+	}
+	return []string{jail.Dir + "/home", jail.Upper + "/home"}
 }

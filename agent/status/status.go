@@ -20,6 +20,7 @@ type Status struct {
 	Started    time.Time  `json:"started"`
 	Auth       string     `json:"auth"`
 	Jail       *Jail      `json:"jail"` // nil without one
+	Volumes    []Volume   `json:"volumes"`
 	Children   []Child    `json:"children"`
 	Controller Controller `json:"controller"`
 	Key        Key        `json:"key"`
@@ -52,7 +53,7 @@ type JobClient struct {
 // Jail is how things stand with the jail.
 type Jail struct {
 	Dir string `json:"dir"`
-	// State is "waiting" (for the marker), "preparing" or "ready".
+	// State is "waiting" (for the marker), "preparing", "ready", or "stalled" while its volume does not answer.
 	State string `json:"state"`
 	// Mounts are in a mount namespace of the jail's own, where no other process sees them at Dir.
 	Mounts []Mount `json:"mounts"`
@@ -106,6 +107,8 @@ type Limits struct {
 	Cgroup *string `json:"cgroup"`
 	// Error says what is not in force, and why.
 	Error *string `json:"error"`
+	// Hint, if set, says what to do about Error.
+	Hint *string `json:"hint"`
 }
 
 // Session is one SSH connection whose user has logged in.

@@ -91,6 +91,10 @@ func printStatus(w io.Writer, s status.Status, now time.Time) error {
 	if s.Jail != nil {
 		row("Jail:", new(s.Jail.Dir+", "+s.Jail.State))
 	}
+	for _, v := range status.Stalled(s.Volumes) {
+		row("Volume:", new(v.Path+", stalled"))
+		row("Hint:", new(v.Fault().Hint))
+	}
 	if l := s.Limits; l != nil {
 		row("Limits:", cmp.Or(l.Error, new("in force")))
 	}

@@ -52,6 +52,12 @@ func collectStatus(page *exposition.Page, s *status.Status) {
 		page.Gauge("sagent_controller_up", "Whether the controller answers and accepts this node.").Add(one(code == status.OK))
 	}
 	page.Gauge("sagent_controller_state", "1, with the controller's state as in sagent status.").Add(1, "state", string(s.Controller.State))
+	if len(s.Volumes) > 0 {
+		stalled := page.Gauge("sagent_volume_stalled", "Whether the network volume at this path does not answer.")
+		for _, v := range s.Volumes {
+			stalled.Add(one(v.Stalled), "path", v.Path)
+		}
+	}
 	if s.Jail != nil {
 		missing := slices.DeleteFunc(slices.Clone(s.Jail.Mounts), func(m status.Mount) bool { return m.Mounted })
 		page.Gauge("sagent_jail_missing_mounts", "How many of the jail's mounts are missing.").Add(float64(len(missing)))

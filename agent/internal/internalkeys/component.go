@@ -39,6 +39,7 @@ const ScanHelper = "internal-keys"
 type Watch struct {
 	lifecycle.Deps
 	root    string
+	stalled func() bool
 	changed chan struct{}
 	fault   lifecycle.Fault
 
@@ -46,9 +47,9 @@ type Watch struct {
 	byHome map[string][]krl.Fingerprint
 }
 
-// New takes the path to the accounts and their homes.
-func New(d lifecycle.Deps, root string) *Watch {
-	return &Watch{Deps: d, root: root, changed: make(chan struct{}, 1), byHome: map[string][]krl.Fingerprint{}}
+// New takes the path to the accounts and their homes. No scan starts while stalled says that their volume does not answer.
+func New(d lifecycle.Deps, root string, stalled func() bool) *Watch {
+	return &Watch{Deps: d, root: root, stalled: stalled, changed: make(chan struct{}, 1), byHome: map[string][]krl.Fingerprint{}}
 }
 
 // Name implements lifecycle.Component.
@@ -79,9 +80,13 @@ func (w *Watch) follow(ctx context.Context, scanned func()) {
 		// A change cuts a slow scan short, since the next begins with the new accounts.
 		unchanged, cancel := context.WithCancel(ctx)
 		var scans sync.WaitGroup
-		scans.Go(func() { w.scanRepeatedly(unchanged, scanned) })
+		// On some volumes no signal ends a call that hangs, so each scan would leave a process.
+		stalled := w.stalled()
+		if !stalled {
+			scans.Go(func() { w.scanRepeatedly(unchanged, scanned) })
+		}
 		lifecycle.Every(unchanged, passwdInterval, func() {
-			if !slices.Equal(versions(watched), stamp) {
+			if w.stalled() != stalled || !slices.Equal(versions(watched), stamp) {
 				cancel()
 			}
 		})

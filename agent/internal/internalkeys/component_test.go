@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,12 +29,18 @@ func TestANewUsersKeyIsFound(t *testing.T) {
 	for name, text := range map[string]string{"authorized_keys": pair.Public.String(), "id_ecdsa.pub": pair.Public.String(), "id_ecdsa": string(pair.Private)} {
 		componenttest.Check(t, os.WriteFile(root+"/srv/alice/.ssh/"+name, []byte(text+"\n"), 0o600))
 	}
-	w := New(componenttest.Deps(), root)
+	var stalled atomic.Bool
+	w := New(componenttest.Deps(), root, stalled.Load)
 	componenttest.Start(t, w)
 	componenttest.Await(t, w, `"reasons":null`)
 	none := krl.Marshal(w.List())
 
+	stalled.Store(true)
 	componenttest.Check(t, os.WriteFile(root+"/etc/passwd", fmt.Appendf(nil, "alice:x:%d:%d::/srv/alice:/bin/sh\n", os.Getuid(), os.Getgid()), 0o644))
+	if lifecycle.Await(t.Context(), w.Changed(), 2*firstScanPause) {
+		t.Fatal("the homes were read while their volume was stalled")
+	}
+	stalled.Store(false)
 	if !lifecycle.Await(t.Context(), w.Changed(), time.Minute) || len(krl.Marshal(w.List())) <= len(none) {
 		t.Error("the key is not in the list")
 	}

@@ -13,7 +13,6 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"sagent/agent/internal/environ"
 	"sagent/agent/internal/helper"
 	"sagent/agent/internal/jailfs"
+	"sagent/agent/internal/lifecycle"
 	"sagent/agent/internal/rundir"
 	"sagent/agent/internal/slurmuser"
 	"sagent/agent/internal/sssd"
@@ -102,22 +102,23 @@ func Hold(c holderConfig) error {
 	// Only the daemon ends it. Ignoring the signals would pass on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	runtime.GOMAXPROCS(2)
+	supervise.ReserveThreads(6)
 	h := &holder{holderConfig: c, env: os.Environ(), out: json.NewEncoder(os.Stdout)}
-	hooksDone, ended := make(chan struct{}), make(chan error, 2)
-	go func() { ended <- supervise.ServeForks(os.Stdin, sync.OnceFunc(func() { close(hooksDone) })) }()
-	go func() { ended <- h.out.Encode(holderMessage{Failure: status.Of(h.run(hooksDone))}) }()
+	notified, ended := make(chan struct{}, 1), make(chan error, 2)
+	go func() { ended <- supervise.ServeForks(os.Stdin, func() { lifecycle.Wake(notified) }) }()
+	go func() { ended <- h.out.Encode(holderMessage{Failure: status.Of(h.run(notified))}) }()
 	return <-ended
 }
 
-// run returns only an error.
-func (h *holder) run(hooksDone <-chan struct{}) error {
+// run returns only an error. The daemon notifies it when the hooks are done, and later to ask whether the volume answers.
+func (h *holder) run(notified <-chan struct{}) error {
 	AwaitMarker(h.Dir, func(err error) { h.log(slog.LevelInfo, err) })
 	h.send(mounting)
 	if err := h.mount(); err != nil {
 		return err
 	}
 	h.send(mounted)
-	<-hooksDone
+	<-notified
 	if err := h.publish(); err != nil {
 		return err
 	}
@@ -127,7 +128,7 @@ func (h *holder) run(hooksDone <-chan struct{}) error {
 	h.report.SlurmFault = status.Of(h.trySlurm())
 	h.send(serving)
 	for r := (repairs{holder: h}); ; h.send("") {
-		time.Sleep(repairInterval)
+		lifecycle.Await(context.Background(), notified, repairInterval)
 		r.run()
 	}
 }

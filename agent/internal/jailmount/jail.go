@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -39,7 +40,9 @@ type Jail struct {
 	config    holderConfig
 	hooks     []string
 	remounted chan struct{}
-	lost      lifecycle.Fault
+	// spoke gets a token for each message of the holder.
+	spoke chan struct{}
+	lost  lifecycle.Fault
 
 	mu     sync.Mutex
 	holder *holderProcess // nil while there is none
@@ -61,7 +64,7 @@ type holderProcess struct {
 // New returns the jail that c describes.
 func New(d lifecycle.Deps, c Config, slurmUser slurmuser.Settings, withSSHD bool) *Jail {
 	return &Jail{
-		Deps: d, config: holderConfig{c, slurmUser, withSSHD, d.Env.InContainer()}, remounted: make(chan struct{}, 1),
+		Deps: d, config: holderConfig{c, slurmUser, withSSHD, d.Env.InContainer()}, remounted: make(chan struct{}, 1), spoke: make(chan struct{}, 1),
 		state: "waiting", waitsFor: "waiting for the jail at " + c.Dir + " to be filled",
 	}
 }
@@ -178,6 +181,7 @@ func (j *Jail) listen(h *holderProcess, reports *os.File) {
 			j.last = *m.Report
 		}
 		j.mu.Unlock()
+		lifecycle.Wake(j.spoke)
 		if m.Log != nil {
 			m.Log.write(j.Log)
 		}
@@ -223,6 +227,24 @@ func (j *Jail) setPreparing(waitsFor string) {
 	}
 }
 
+// Answers reports whether the holder gets through a round on the volume now. It is for one caller at a time.
+func (j *Jail) Answers(ctx context.Context) bool {
+	if j == nil {
+		return true
+	}
+	j.mu.Lock()
+	h, heard := j.holder, j.heard
+	j.mu.Unlock()
+	if h == nil {
+		return true // nothing speaks against it
+	}
+	select {
+	case <-j.spoke:
+	default:
+	}
+	return time.Since(heard) < 3*repairInterval && h.forker.Notify() == nil && lifecycle.Await(ctx, j.spoke, repairInterval)
+}
+
 // Probe implements lifecycle.Prober.
 func (j *Jail) Probe(context.Context) error {
 	j.mu.Lock()
@@ -242,7 +264,12 @@ func (j *Jail) Report(s *status.Status) {
 	if j.state != "ready" {
 		return
 	}
-	if j.holder != nil && time.Since(j.heard) > silenceLimit {
+	stalled := status.Stalled(s.Volumes)
+	if slices.ContainsFunc(stalled, func(v status.Volume) bool { return v.Holds(j.config.Dir, j.last.Dir) }) {
+		s.Jail.State = "stalled"
+	}
+	// The watch on volumes says more, but knows only those with a server.
+	if j.holder != nil && time.Since(j.heard) > silenceLimit && len(stalled) == 0 {
 		s.Degrade(status.Condition{Message: "the jail's volume does not answer", Hint: "check its file server", Time: j.heard})
 	}
 	for _, m := range j.last.Mounts {

@@ -49,13 +49,15 @@ func (r *Runner) Serving(ctx context.Context) error {
 // Status adds each component's report to s, and sets the overall state.
 func (r *Runner) Status(ctx context.Context, s status.Status) status.Status {
 	s.Schema, s.Reasons, s.Children, s.Sessions, s.Controller.Addresses = 1, []string{}, []status.Child{}, []status.Session{}, []string{}
+	s.Volumes = []status.Volume{}
 	notReady := r.Ready(ctx)
 	for _, c := range r.components {
 		c.Report(&s)
 	}
 	switch s.Ready = notReady == nil; {
 	case !s.Ready:
-		s.State, s.Reasons = "not-ready", slices.Insert(s.Reasons, 0, notReady.Error())
+		others := slices.DeleteFunc(s.Reasons, func(reason string) bool { return reason == notReady.Error() })
+		s.State, s.Reasons = "not-ready", slices.Insert(others, 0, notReady.Error())
 	case len(s.Reasons) > 0:
 		s.State = "degraded"
 	default:

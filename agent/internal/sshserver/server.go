@@ -278,7 +278,15 @@ func (s *Server) Probe(ctx context.Context) error {
 	if pid == s.probedPID && time.Since(s.probedAt) < probeReuse {
 		return nil
 	}
+	// For each connection sshd reads the jail's accounts, and a process that hangs there outlives the probe.
+	if !s.jail.Answers(ctx) {
+		if pid == s.probedPID {
+			return nil // a volume may only be slow, and its own watch says when it has stalled
+		}
+		return errors.New("sshd cannot be tried while the jail does not answer")
+	}
 	if err := s.prober.Probe(ctx, s.current().listeners); err != nil {
+		s.probedPID = 0
 		return err
 	}
 	s.probedPID, s.probedAt = pid, time.Now()
