@@ -108,10 +108,10 @@ func (s *source) testDebRunsTheDemo(t *testing.T) {
 	login := c.demoAfter("dpkg -i " + deb)
 
 	// The snippet, with the line that it leaves to the admin.
-	contains(t, login.sh("! sagent doctor binding"), "lacks Autobind=Cores")
+	contains(t, login.sh("! sagent doctor binding --check"), "lacks Autobind=Cores")
 	login.sh(`sed 's/^#TaskProlog/TaskProlog/' /usr/share/sagent/slurm.conf >>/shared/slurm/slurm.conf`)
 	controller.sh("scontrol reconfigure")
-	login.await("sagent doctor binding")
+	login.await("sagent doctor binding --check")
 	c.laptop.await("ssh alice@login srun -N2 true | grep -c ^SLURM_TASK_INFO | grep -x 2")
 }
 

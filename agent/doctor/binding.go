@@ -26,7 +26,7 @@ func judgeBinding(s slurm.Settings) Result {
 		lacks, steps = append(lacks, "task/affinity"), append(steps, "add task/affinity to TaskPlugin")
 	}
 	if lacks != nil {
-		return failed("the controller lacks "+strings.Join(lacks, " and ")+", so tasks may be unbound or share a core",
+		return warning("the controller lacks "+strings.Join(lacks, " and ")+", so tasks may be unbound or share a core",
 			"in its slurm.conf, "+strings.Join(steps, " and ")+"; then run `scontrol reconfigure`")
 	}
 	return ok("the controller has Autobind=Cores and CR_ONE_TASK_PER_CORE")

@@ -13,8 +13,8 @@ func TestBinding(t *testing.T) {
 	expect(t, []expectation{
 		{of("task/cgroup,task/affinity", "verbose,autobind=cores", "CR_CORE,CR_ONE_TASK_PER_CORE"), OK, "has Autobind"},
 		{of("task/affinity", "SlurmdSpecOverrideautobind=cores", "CR_ONE_TASK_PER_CORE"), OK, "has Autobind"},
-		{of("task/affinity", "autobind=threads", "CR_ONE_TASK_PER_CORE"), Failed, "lacks Autobind=Cores, so"},
-		{of("task/affinity", "autobind=cores", "CR_CORE"), Failed, "lacks CR_ONE_TASK_PER_CORE, so"},
-		{of("", "autobind=cores", "CR_ONE_TASK_PER_CORE"), Failed, "add task/affinity"},
+		{of("task/affinity", "autobind=threads", "CR_ONE_TASK_PER_CORE"), Warning, "lacks Autobind=Cores, so"},
+		{of("task/affinity", "autobind=cores", "CR_CORE"), Warning, "lacks CR_ONE_TASK_PER_CORE, so"},
+		{of("", "autobind=cores", "CR_ONE_TASK_PER_CORE"), Warning, "add task/affinity"},
 	})
 }
