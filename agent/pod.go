@@ -6,8 +6,10 @@ import (
 
 	"sagent/agent/internal/environ"
 	"sagent/agent/internal/rundir"
+	"sagent/agent/internal/sshserver"
 	"sagent/agent/status"
 	"sagent/internal/paths"
+	"sagent/sshd"
 	"sagent/userctl"
 )
 
@@ -45,4 +47,12 @@ func AccountsRoot() string {
 		return rundir.JailRoot
 	}
 	return "/"
+}
+
+// KeyRulesAt returns those of the daemon's sshd if it serves the accounts under root, and else what holds for nearly every sshd.
+func KeyRulesAt(root string) sshd.KeyRules {
+	if rules, ok := sshserver.KeyRules(); ok && (root == "/" || paths.Same(root, rundir.JailRoot)) {
+		return rules
+	}
+	return sshd.KeyRules{StrictModes: true, PrivateGroups: true, OtherSources: true}
 }

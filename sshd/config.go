@@ -35,6 +35,8 @@ type Config struct {
 	revoked []revokedKeys
 	// keyFiles are the host keys, even those that sshd does not get.
 	keyFiles []string
+	// keyFilesVary means that AuthorizedKeysFile depends on who logs in.
+	keyFilesVary bool
 }
 
 type file struct {
@@ -111,6 +113,8 @@ func (c *Config) addConfig(s Source, config fileText, outer []string, depth int)
 		switch keyword, values := sshconfig.SplitLine(line); {
 		case keyword == "match":
 			criteria = matchCriteria(outer, values)
+		case keyword == "authorizedkeysfile" && concernsUsers(criteria):
+			c.keyFilesVary = true
 		case keyword == "revokedkeys" && len(values) > 0:
 			c.revoked = append(c.revoked, newRevokedKeys(criteria, values))
 		case keyword == "include" && len(values) > 0:

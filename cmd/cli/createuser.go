@@ -104,6 +104,9 @@ func (f *createUserFlags) run(cmd *cobra.Command) error {
 	if account.Keyless && !f.withoutExternalSSH {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("'%s' has no SSH key, and cannot log in until you run `sagent user add-key %[1]s`", account.Name))
 	}
+	if err == nil {
+		result.Warnings = append(result.Warnings, ignoredKeys(ctx, m, account.Name)...)
+	}
 	if !f.quiet {
 		printWarnings(cmd.ErrOrStderr(), result.Warnings)
 	}

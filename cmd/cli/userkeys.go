@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sagent/agent"
 	"sagent/internal/hint"
 	"sagent/internal/textfile"
 	"sagent/sshd/keys"
@@ -114,13 +115,27 @@ func userAddKeyCommand() *cobra.Command {
 				return err
 			}
 			return f.change(cmd, func(ctx context.Context, m userctl.Manager) (userctl.Result, error) {
-				return m.AddKeys(ctx, args[0], wanted)
+				result, err := m.AddKeys(ctx, args[0], wanted)
+				if err == nil {
+					result.Warnings = append(result.Warnings, ignoredKeys(ctx, m, args[0])...)
+				}
+				return result, err
 			})
 		},
 	}
 	given.add(cmd, "authorize")
 	f.addForChanging(cmd)
 	return cmd
+}
+
+// ignoredKeys returns the warning, if any, that sshd will not use a user's keys.
+func ignoredKeys(ctx context.Context, m userctl.Manager, name string) []string {
+	warnings := []string{}
+	found, _ := m.IgnoredKeys(ctx, agent.KeyRulesAt(m.Root), name) // the command itself has just read the accounts
+	for _, k := range found {
+		warnings = append(warnings, k.String()+"; "+k.Fix)
+	}
+	return warnings
 }
 
 // askForKeys first makes sure that the answer will not be in vain.

@@ -58,13 +58,17 @@ func userShowCommand() *cobra.Command {
 			user, err := m.Show(args[0])
 			if err != nil {
 				return err
-			} else if !f.asJSON {
+			}
+			warnings := ignoredKeys(cmd.Context(), m, user.Name)
+			if !f.asJSON {
+				defer printWarnings(cmd.ErrOrStderr(), warnings)
 				return printUser(cmd.OutOrStdout(), user)
 			}
 			return printJSON(cmd.OutOrStdout(), struct {
 				Schema int `json:"schema"`
 				userctl.User
-			}{1, user})
+				Warnings []string `json:"warnings"`
+			}{1, user, warnings})
 		},
 	}
 	f.addForReading(cmd)

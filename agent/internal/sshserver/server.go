@@ -86,6 +86,7 @@ type stagedConfig struct {
 	config    *sshd.Config
 	dir       string
 	listeners []netip.AddrPort
+	keyRules  sshd.KeyRules
 }
 
 // New takes nil for a pod without a jail.
@@ -135,7 +136,7 @@ func (s *Server) Run(ctx context.Context, ready func()) error {
 	if supervise.EndLeftover(sshdPIDFile) {
 		s.Log.Warn("ended the sshd listener that an earlier daemon left running; its sessions go on")
 	}
-	defer func() { _ = os.RemoveAll(sshdDir) }()
+	defer func() { _, _ = os.RemoveAll(sshdDir), os.Remove(keyRulesFile) }()
 	isOwn, err := s.stageFirst(ctx)
 	if err != nil {
 		return err
@@ -239,7 +240,7 @@ func (s *Server) stage(ctx context.Context, config *sshd.Config) (stagedConfig, 
 		return stagedConfig{}, hint.With(fmt.Errorf("sshd refuses its config: %w", err),
 			"correct "+config.Origin()+", the host keys, SSHD_OPTIONS or --sshd-arg")
 	}
-	return stagedConfig{config, dir, sshd.Listeners(output)}, nil
+	return stagedConfig{config, dir, sshd.Listeners(output), config.KeyRules(output)}, nil
 }
 
 // refusal is an error in the config itself, which trying again would not change.
@@ -255,6 +256,7 @@ func (s *Server) use(staged stagedConfig) error {
 		return hint.With(fmt.Errorf("cannot put the sshd config in use: %w", err), "check that /run has room")
 	}
 	s.inUse = staged
+	publishKeyRules(staged.keyRules)
 	return nil
 }
 
