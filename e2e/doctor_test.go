@@ -77,6 +77,11 @@ const (
 	everyFile = `find / /dev/shm -xdev ! -type d ! -path '/var/log/*' -printf '%p %s %T@\n' | sort | md5sum`
 )
 
+// powerNodesOff makes a cluster healthy without workers, since Slurm would start those for a job. It comes before the controller.
+func (c cluster) powerNodesOff() {
+	c.laptop.sh(`sed -i '/^NodeName/s/$/ State=CLOUD/; 1a SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=600' /shared/slurm/slurm.conf`)
+}
+
 func TestDoctorOnAWorkingCluster(t *testing.T) {
 	c := newCluster(t)
 	controller, login := c.working()
@@ -90,7 +95,8 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 		login := login.on(t)
 		before, pid, logs := login.sh(everyFile), login.child("sackd").PID, workers[0].log()+workers[1].log()
 		login.doctor(doctor).passes("daemon", "dns", "controller", "clock", "versions", "sackd", "srun", "binding", "sshd-config", "accounts").
-			passes("key", "pod-name", "identity", "host-keys").says("srun", "worker-0, worker-1 can connect back")
+			passes("key", "pod-name", "identity", "host-keys", "slurm-conf", "plugstack", "nodes", "memlock", "user-keys").
+			says("srun", "worker-0, worker-1 can connect back")
 		login.prints(everyFile, before)
 		login.prints("squeue --noheader --states all", "")
 		if now := workers[0].log() + workers[1].log(); now != logs || login.child("sackd").PID != pid {
@@ -157,7 +163,8 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 		login.await("grep SrunPortRange /run/slurm/conf/slurm.conf && scontrol show config | grep 60001 && " + doctor + " sackd srun | grep '2 ok'")
 		firewall(t, "table inet lab { chain in { type filter hook input priority 0; ct state new tcp dport > 10000 tcp dport != 60001-60020 drop; }; }")
 		defer firewall(t, "")
-		login.doctor(doctor, "binding").says("binding", "lacks Autobind=Cores and CR_ONE_TASK_PER_CORE", "TaskPluginParam", "SelectTypeParameters").passes("srun")
+		login.fails(doctor+" binding --check", 3)
+		login.doctor(doctor).says("binding", "warning: ", "lacks Autobind=Cores and CR_ONE_TASK_PER_CORE", "TaskPluginParam", "SelectTypeParameters").passes("srun")
 	})
 
 	t.Run("a backup that is away", func(t *testing.T) {
@@ -186,6 +193,7 @@ func TestDoctorOnAWorkingCluster(t *testing.T) {
 
 func TestDoctorOnALoginPod(t *testing.T) {
 	c := newCluster(t)
+	c.powerNodesOff()
 	controller := c.controller()
 	config := c.file("ssh/sshd_config", "PasswordAuthentication no\n")
 	login := c.start(lab.Login{
@@ -270,6 +278,7 @@ func TestDoctorOnALoginPod(t *testing.T) {
 
 func TestDoctorInAJail(t *testing.T) {
 	j := newCluster(t).withJail()
+	j.powerNodesOff()
 	j.controller()
 	login := j.pod(lab.Login{})
 	login.awaitStatus(`"state":"waiting"`)
@@ -277,12 +286,16 @@ func TestDoctorInAJail(t *testing.T) {
 	j.fill()
 	login.awaitSlurm()
 	login.addAdmin()
-	login.doctor(doctor+" --check").passes("daemon", "key", "sackd", "sshd-config", "host-keys", "jail", "accounts").
+	login.doctor(doctor+" --check").passes("daemon", "key", "sackd", "plugstack", "nodes", "sshd-config", "host-keys", "user-keys", "jail", "accounts").
 		says("host-keys", "/mnt/jail/etc/ssh/").says("accounts", "/mnt/jail/etc")
 	for _, as := range []string{"", "sudo "} {
 		j.laptop.doctor("ssh alice@login "+as+doctor+" --check").passes("controller", "key", "clock", "versions", "sackd", "binding", "jail", "accounts")
 	}
 
+	// Sessions have the jail's files, so a plugin and its config count there.
+	const plugstack = "echo required /opt/lost.so >/mnt/jail/opt/plugstack.conf; echo include /opt/plugstack.conf >/run/slurm/conf/plugstack.conf"
+	login.doctor(during(plugstack, "rm -f /run/slurm/conf/plugstack.conf")+doctor+" plugstack", "plugstack").says("plugstack", "/opt/plugstack.conf:1 requires /opt/lost.so")
+	login.doctor(during("chmod o+w /home/alice", "chmod o-w /home/alice")+doctor, "user-keys").says("user-keys", "others can write to /home/alice")
 	login.doctor(during("chmod g+w /mnt/jail", "chmod g-w /mnt/jail")+doctor+" jail", "jail").says("jail", "mode 0775")
 	// Removing a mount's target, from another pod, detaches the mount.
 	j.laptop.sh("cd /shared/jail/etc; until rm hosts && mkdir -p hosts/in-the-way; do :; done")

@@ -8,7 +8,8 @@ RUN export DEBIAN_FRONTEND=noninteractive \
  && apt-get install -y --no-install-recommends \
       slurmctld slurmd systemd dbus dnsmasq-base tini iproute2 nftables \
       faketime supervisor hwloc-nox hyperfine clustershell pdsh parallel \
-      adduser slapd ldap-utils attr acl fish tcsh zsh \
+      adduser slapd ldap-utils attr acl fish tcsh zsh bindfs \
+      slurmdbd slurm-wlm-mysql-plugin mariadb-server-core mariadb-client-core \
  && cd /opt && apt-get download "$(apt-cache depends libslurm-dev | awk '/Depends: libslurm/ { print $2 }')" \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
  && groupadd --system docker

@@ -52,7 +52,7 @@ func (n *node) askDaemonOrScontrol(controllers []slurmauth.Address) status.Condi
 	switch {
 	case err == nil:
 		return status.Condition{Code: status.OK, Message: "the controller answers scontrol"}
-	case errors.Is(err, exec.ErrNotFound):
+	case errors.Is(err, exec.ErrNotFound), isUnknownKey(err):
 		return status.Condition{Code: portOpen, Message: p.Message}
 	}
 	return status.Condition{Code: status.NoAnswer, Message: p.Message + ", but " + err.Error(),

@@ -78,10 +78,11 @@ type check struct {
 // checks are in the order in which one failure causes the next.
 func checks() []check {
 	return []check{
-		{"daemon", checkDaemon}, {"dns", checkDNS}, {"controller", checkController}, {"key", checkKey},
-		{"clock", checkClock}, {"versions", checkVersions}, {"sackd", checkSackd}, {"srun", checkSrun},
-		{"pod-name", checkPodName}, {"identity", checkIdentity}, {"homes", checkHomes}, {"binding", checkBinding},
-		{"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys},
+		{"volumes", checkVolumes}, {"daemon", checkDaemon}, {"dns", checkDNS}, {"controller", checkController}, {"key", checkKey},
+		{"clock", checkClock}, {"versions", checkVersions}, {"slurm-conf", checkSlurmConf}, {"sackd", checkSackd},
+		{"plugstack", checkPlugstack}, {"nodes", checkNodes}, {"srun", checkSrun}, {"accounting", checkAccounting},
+		{"pod-name", checkPodName}, {"identity", checkIdentity}, {"homes", checkHomes}, {"binding", checkBinding}, {"memlock", checkMemlock},
+		{"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys}, {"user-keys", checkUserKeys}, {"limits", checkLimits},
 		{"jail", checkJail}, {"accounts", checkAccounts}, {"nvml", checkNVML}, {"host", checkHost},
 	}
 }
@@ -107,12 +108,17 @@ const (
 func Run(ctx context.Context, opt Options) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
+	isNamed := func(name string) bool { return len(opt.Only) == 0 || slices.Contains(opt.Only, name) }
+	volumes := opt.askVolumes()
+	if volumes.stalls(opt.neededPaths()) {
+		return onlyVolumes(volumes.judge(), isNamed), nil
+	}
 	n, err := newNode(ctx, opt)
 	if err != nil {
 		return Report{}, err
 	}
 	defer n.close()
-	isNamed := func(name string) bool { return len(opt.Only) == 0 || slices.Contains(opt.Only, name) }
+	n.volumes = volumes
 	r := runAll(ctx, n, slices.DeleteFunc(checks(), func(c check) bool { return !isNamed(c.name) }))
 	if r.State != Failed && slices.ContainsFunc(r.Checks, func(c Result) bool { return c.blocked }) {
 		// A check that could not be made must not pass, so add the check that says why.
@@ -124,9 +130,25 @@ func Run(ctx context.Context, opt Options) (Report, error) {
 	return r, nil
 }
 
+// onlyVolumes is the report where the other checks would hang on a volume, and then blame what they check.
+func onlyVolumes(stalled Result, isNamed func(string) bool) Report {
+	r := Report{Schema: 1, State: Failed}
+	for _, name := range Names() {
+		result := skipped("a volume does not answer")
+		if name == "volumes" {
+			result = stalled
+		} else if !isNamed(name) {
+			continue
+		}
+		result.Name = name
+		r.Checks = append(r.Checks, result)
+	}
+	return r
+}
+
 // canBlock reports whether the check's failure keeps others from being made.
 func (c check) canBlock() bool {
-	return slices.Contains([]string{"dns", "controller", "key", "clock", "versions", "sackd"}, c.name)
+	return slices.Contains([]string{"dns", "controller", "key", "clock", "versions", "slurm-conf", "sackd", "plugstack"}, c.name)
 }
 
 func runAll(ctx context.Context, n *node, chosen []check) Report {
@@ -163,7 +185,7 @@ func failed(message, fix string) Result  { return Result{State: Failed, Message:
 
 // skippedFor is for a question to Slurm that has failed.
 func skippedFor(message string, err error) Result {
-	return Result{State: Skipped, Message: message, blocked: errors.Is(err, errNoContact)}
+	return Result{State: Skipped, Message: message, blocked: errors.Is(err, errNoContact) || isUnknownKey(err)}
 }
 
 // unchecked is a check that applies, but that could not be made.

@@ -41,6 +41,9 @@ func (n *node) runJob() (t testJob) {
 	if n.callbacks().State == Failed {
 		return testJob{err: errors.New("the srun check fails")}
 	}
+	if errors.As(n.pluginErr(), new(slurm.PluginError)) {
+		return testJob{err: errNoPlugin}
+	}
 	cluster, home := n.slurm, ""
 	if t.user = n.jobUser(); t.user != nil {
 		if n.root {

@@ -30,6 +30,7 @@ type node struct {
 	// user is whose job is run, where that is given and is not root. rootsJob means that --user names root.
 	user     *slurm.User
 	rootsJob bool
+	volumes  volumeFacts
 
 	// discover sets the fields below. It reads volumes, so it runs within each check's time limit.
 	discover func()
@@ -49,6 +50,8 @@ type node struct {
 	contact   func() contact
 	settings  func() (slurm.Settings, error)
 	workers   func() ([]slurm.Slurmd, error)
+	confErr   func() error
+	pluginErr func() error
 	sshd      func() sshdFacts
 	people    func() []userctl.User
 	callbacks func() Result
@@ -72,6 +75,8 @@ func newNode(ctx context.Context, opt Options) (*node, error) {
 	n.contact = sync.OnceValue(n.makeContact)
 	n.settings = sync.OnceValues(func() (slurm.Settings, error) { return ask(n, n.slurm.Settings) })
 	n.workers = sync.OnceValues(n.sampleWorkers)
+	n.confErr = sync.OnceValue(n.tryConf)
+	n.pluginErr = sync.OnceValue(n.tryPlugins)
 	n.sshd = sync.OnceValue(n.testSSHD)
 	n.people = sync.OnceValue(listPeople)
 	n.callbacks = sync.OnceValue(n.tryCallbacks)

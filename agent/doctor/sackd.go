@@ -36,6 +36,8 @@ func checkSackd(n *node) Result {
 		return skipped("MUNGE needs none")
 	case n.awaitsJail():
 		return skipped("the daemon waits for the jail")
+	case isUnknownKey(n.confErr()):
+		return skippedFor("it cannot read slurm.conf", n.confErr())
 	}
 	f := sackdFacts{contact: n.contact(), child: n.child("sackd")}
 	if err := f.contact.Served.CheckIncludes(slurmauth.Cache); err != nil {

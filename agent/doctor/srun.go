@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -66,7 +67,9 @@ func (n *node) tryCallbacks() Result {
 	f := srunFacts{make([]callback, len(workers)), parsePorts(settings.SrunPortRange)}
 	var each sync.WaitGroup
 	for i, w := range workers {
-		each.Go(func() { f.callbacks[i] = tryCallback(n.ctx, key.Client(version), w, f.ports, mayRelay(settings)) })
+		each.Go(func() {
+			f.callbacks[i] = tryCallback(n.ctx, key.Client(version), w, f.ports, mayRelay(settings) && readsAddressToken(w.Version))
+		})
 	}
 	each.Wait()
 	return f.judge()
@@ -76,6 +79,14 @@ func (n *node) tryCallbacks() Result {
 func mayRelay(s slurm.Settings) bool {
 	version, known := slurmrpc.ParseVersion("slurm " + s.Version)
 	return known && version <= slurmrpc.Newest && isSlurmPlugin(s.CredType) && !mentions(s.TopologyParam, "RouteTree")
+}
+
+// readsAddressToken is false for a slurmd from before the token's "netcred" claim. One
+// of those drops the message, and is left with a thread that waits for ever.
+func readsAddressToken(slurmd string) bool {
+	var year, month, patch int
+	_, err := fmt.Sscanf(slurmd, "%2d.%2d.%d", &year, &month, &patch)
+	return err == nil && slices.Compare([]int{year, month, patch}, []int{23, 11, 8}) >= 0 && [3]int{year, month, patch} != [3]int{24, 5, 0}
 }
 
 func tryCallback(ctx context.Context, client slurmrpc.Client, w slurm.Slurmd, ports portRange, relay bool) callback {
@@ -145,6 +156,8 @@ func (t testJob) judge(munge bool) Result {
 	switch err := t.err; {
 	case errors.Is(err, slurm.ErrUnknownUser):
 		return t.unknownUser(munge)
+	case errors.Is(err, errNoPlugin), isUnknownKey(err):
+		return Result{State: Skipped, Message: err.Error(), blocked: true}
 	case errors.Is(err, slurm.ErrNoRoom):
 		return unchecked(err.Error(), "try again when a node of the default partition is free")
 	case errors.Is(err, slurm.ErrRefused):

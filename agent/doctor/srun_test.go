@@ -50,3 +50,14 @@ func TestNoRelayWhereItCouldHarmAWorker(t *testing.T) {
 		}
 	}
 }
+
+func TestNoRelayToASlurmdThatCannotReadTheAddress(t *testing.T) {
+	for version, want := range map[string]bool{
+		"23.02.9": false, "23.11.0": false, "23.11.7": false, "24.05.0": false, "24.05.0-0rc1": false, "N/A": false, "": false,
+		"23.11.8": true, "23.11.10": true, "24.05.1": true, "24.11.0": true, "26.05.3": true,
+	} {
+		if readsAddressToken(version) != want {
+			t.Errorf("%q: want %t", version, want)
+		}
+	}
+}

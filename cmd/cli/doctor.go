@@ -27,8 +27,9 @@ func doctorCommand() *cobra.Command {
 It takes its settings from the daemon that runs here, or else from the daemon's
 flags and variables, or from slurm.conf. It exits 1 if a check fails.
 
-The checks are daemon, dns, controller, key, clock, versions, sackd, srun,
-pod-name, identity, homes, binding, sshd-config, host-keys, jail, accounts, nvml
+The checks are volumes, daemon, dns, controller, key, clock, versions,
+slurm-conf, sackd, plugstack, nodes, srun, accounting, pod-name, identity, homes,
+binding, memlock, sshd-config, host-keys, user-keys, limits, jail, accounts, nvml
 and host.`,
 		Example: `  kubectl exec login-0 -- sagent doctor
   sagent doctor --json

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -19,14 +20,19 @@ type Cluster struct {
 	Conf string
 	// User, if set, is who the commands run as. That takes root.
 	User *User
+	// Root, if set, is the root directory in which they run. That takes root too, and no User.
+	Root string
 }
 
-// run's error has the last line of the command's standard error. It wraps exec.ErrNotFound and the context's error.
+// run's error has the last line of the command's standard error. It wraps
+// exec.ErrNotFound, the context's error, UnknownKeyError and PluginError.
 func (c Cluster) run(ctx context.Context, name string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := command(ctx, name, args...)
 	if c.User != nil {
 		c.User.apply(cmd)
+	} else if c.Root != "" {
+		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Chroot: c.Root}
 	}
 	if cmd.Stderr = &stderr; c.Conf != "" {
 		cmd.Env = append(cmd.Env, "SLURM_CONF="+c.Conf)
@@ -39,12 +45,21 @@ func (c Cluster) run(ctx context.Context, name string, args ...string) (string, 
 	case ctx.Err() != nil:
 		return string(output), fmt.Errorf("%s got no answer: %w", name, ctx.Err())
 	}
+	if cause := parseStartFailure(said); cause != nil {
+		return string(output), fmt.Errorf("%s failed: %w", name, cause)
+	}
 	return string(output), fmt.Errorf("%s failed: %s", name, cmp.Or(said[strings.LastIndexByte(said, '\n')+1:], err.Error()))
 }
 
 // Version returns what `scontrol --version` prints. It asks no controller.
 func (c Cluster) Version(ctx context.Context) (string, error) {
 	return c.run(ctx, "scontrol", "--version")
+}
+
+// TryAccounting asks slurmdbd about one job, which need not exist.
+func (c Cluster) TryAccounting(ctx context.Context) error {
+	_, err := c.run(ctx, "sacct", "--noheader", "--allocations", "--jobs=1", "--format=JobID")
+	return err
 }
 
 // Settings are those that a controller runs with.
@@ -104,11 +119,13 @@ func parseClock(output string) (time.Time, error) {
 type Slurmd struct {
 	Node, Host string
 	Port       uint16
+	// Version is its own, such as 24.11.5.
+	Version string
 }
 
 // Slurmds lists the workers that are up, each once.
 func (c Cluster) Slurmds(ctx context.Context) ([]Slurmd, error) {
-	output, err := c.run(ctx, "sinfo", "--all", "--Node", "--noheader", "--Format=NodeList:|,NodeAddr:|,Port:|,StateComplete:|")
+	output, err := c.run(ctx, "sinfo", "--all", "--Node", "--noheader", "--Format=NodeList:|,NodeAddr:|,Port:|,StateComplete:|,Version:")
 	return parseSlurmds(output), err
 }
 
@@ -116,11 +133,11 @@ func parseSlurmds(output string) (all []Slurmd) {
 	seen := map[string]bool{}
 	for line := range strings.Lines(output) {
 		f := strings.Split(strings.TrimSpace(line), "|")
-		if len(f) < 4 || f[0] == "" || f[1] == "" || seen[f[0]] {
+		if len(f) < 5 || f[0] == "" || f[1] == "" || seen[f[0]] {
 			continue
 		}
 		if port, ok := parsePort(f[2]); ok && isUp(f[3]) {
-			seen[f[0]], all = true, append(all, Slurmd{f[0], f[1], port})
+			seen[f[0]], all = true, append(all, Slurmd{f[0], f[1], port, f[4]})
 		}
 	}
 	return all

@@ -24,9 +24,9 @@ func TestClusterOutputReadsBack(t *testing.T) {
 		if got, err := parseClock(fmt.Sprintf("***\nsdiag output at Thu Jan 01 (%d)\nData since (7)\n", seconds)); err != nil || got.Unix() != seconds {
 			t.Fatalf("got %v, %v", got, err)
 		}
-		want := Slurmd{word.Draw(t, "node"), word.Draw(t, "host"), rapid.Uint16().Draw(t, "port")}
+		want := Slurmd{word.Draw(t, "node"), word.Draw(t, "host"), rapid.Uint16().Draw(t, "port"), word.Draw(t, "version")}
 		line := func(name, state string) string {
-			return fmt.Sprintf("%s|%s|%d|%s|\n", name, want.Host, want.Port, state)
+			return fmt.Sprintf("%s|%s|%d|%s|%s\n", name, want.Host, want.Port, state, want.Version)
 		}
 		up := line(want.Node, rapid.SampledFrom([]string{"idle", "mixed+drain", "allocated+cloud"}).Draw(t, "up"))
 		away := line("Away", rapid.SampledFrom([]string{"down", "idle*", "idle+not_responding", "idle~+cloud+powered_down", "idle+external"}).Draw(t, "away"))

@@ -1,0 +1,58 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// UnknownKeyError is a slurm.conf on which the commands die, since their release lacks some of its keys.
+type UnknownKeyError struct{ Keys []string }
+
+func (e UnknownKeyError) Error() string {
+	return "this Slurm does not know " + strings.Join(e.Keys, ", ") + " in slurm.conf"
+}
+
+// PluginError is a required SPANK plugin that does not load or start.
+type PluginError struct {
+	Plugin string
+	// Place is the config's file and line, or "" if the plugin loaded and then failed.
+	Place string
+	// Cause is what the dynamic linker or the plugin said, or "".
+	Cause string
+}
+
+func (e PluginError) Error() string { return fmt.Sprintf("the required plugin %s fails", e.Plugin) }
+
+// LoadPlugins has srun load its SPANK plugins, which it does before it reads its flags. It asks no controller.
+func (c Cluster) LoadPlugins(ctx context.Context) error {
+	_, err := c.run(ctx, "srun", "--version")
+	return err
+}
+
+// parseStartFailure reads the errors of parse_config.c and spank.c, and returns nil for any other.
+func parseStartFailure(stderr string) error {
+	var unknown UnknownKeyError
+	seen := map[string]bool{}
+	for _, m := range regexp.MustCompile(`unrecognized key: (\w+)`).FindAllStringSubmatch(stderr, -1) {
+		if !seen[m[1]] {
+			seen[m[1]], unknown.Keys = true, append(unknown.Keys, m[1])
+		}
+	}
+	if unknown.Keys != nil {
+		return unknown
+	}
+	var plugin PluginError
+	if m := regexp.MustCompile(`spank: (.+:\d+): Failed to load plugin (\S+)\. Aborting`).FindStringSubmatch(stderr); m != nil {
+		plugin = PluginError{Plugin: m[2], Place: m[1]}
+	} else if m := regexp.MustCompile(`spank: required plugin (\S+): (.+)`).FindStringSubmatch(stderr); m != nil {
+		return PluginError{Plugin: m[1], Cause: m[2]}
+	} else {
+		return nil
+	}
+	if m := regexp.MustCompile(`dlopen\(` + regexp.QuoteMeta(strings.ToValidUTF8(plugin.Plugin, "")) + `\): (.+)`).FindStringSubmatch(stderr); m != nil {
+		plugin.Cause = m[1]
+	}
+	return plugin
+}
