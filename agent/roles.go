@@ -69,7 +69,7 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 	add(&l, teamsync.New(d, s.Users, jail.Root(), pod, directory.AwaitSocket))
 	openSessions := func() []sessions.Session { return nil }
 	if !s.NoSSHD {
-		keys := add(&l, internalkeys.New(d, jail.Root(), func() bool { return network.Stalls(homeDirs(c.jail)...) }))
+		keys := add(&l, internalkeys.New(d, jail.Root(), func() bool { return network.Stalls(homeDirs(c.jail, s.State.Dir)...) }))
 		openSessions = add(&l, sshserver.New(d, c.sshd, jail, guard, keys, userLimits.ContainerScore)).Sessions
 	}
 	add(&l, drain.New(d, drain.Config{Sessions: s.Drain, Jobs: s.DrainJobs, Grace: s.Grace}, openSessions))
@@ -79,10 +79,10 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 	return l, nil
 }
 
-// homeDirs are the container's paths to the usual homes.
-func homeDirs(jail jailmount.Config) []string {
+// homeDirs are the container's paths to the usual homes. Root has its keys with the state.
+func homeDirs(jail jailmount.Config, stateDir string) []string {
 	if jail.Dir == "" {
-		return []string{"/home"}
+		return []string{"/home", stateDir}
 	}
 	return []string{jail.Dir + "/home", jail.Upper + "/home"}
 }

@@ -58,7 +58,7 @@ func TestDoctorOnAPodThatCannotUseSlurm(t *testing.T) {
 
 func TestDoctorOnJobsThatSuffer(t *testing.T) {
 	c := newCluster(t)
-	controller, login := c.controller(), c.start(lab.Login{Flags: []string{"--ulimit", "memlock=65536:65536"}})
+	controller, login := c.controller(), c.start(lab.Login{Flags: []string{"--entrypoint", "prlimit"}, Args: []string{"--memlock=65536", "sagent", "daemon"}})
 	login.awaitSlurm()
 	login.addAlice()
 	login.doctor(doctor, "nodes").says("nodes", "no node can run a job: worker-0 is ", "start slurmd")
@@ -111,7 +111,7 @@ printf '%s\n' AuthType=auth/slurm DbdHost=localhost SlurmUser=slurm PidFile=/tmp
 	install -o slurm -m 600 /dev/stdin slurmdbd.conf
 printf '%s\n' AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=localhost >>slurm.conf`)
 	controller.await("ss -Hltn 'sport = 3306' | grep .")
-	controller.sh("setsid -f setpriv --reuid slurm --regid slurm --init-groups slurmdbd -D &>>/var/log/slurmctld.log")
+	controller.sh("install -d -o slurm /run/slurmdbd; setsid -f setpriv --reuid slurm --regid slurm --init-groups slurmdbd -D &>>/var/log/slurmctld.log")
 	controller.await("ss -Hltn 'sport = 6819' | grep .")
 	controller.sh(startController)
 	controller.await("sacct")
@@ -137,7 +137,7 @@ func TestKeysThatSSHDIgnores(t *testing.T) {
 	// The doctor and the commands must agree with sshd itself.
 	for _, fault := range []struct{ cause, fix, want string }{
 		{"chmod g+w ~alice", "chmod g-w ~alice", ""}, // Debian's sshd allows that for a group of one
-		{"chgrp users ~alice; chmod g+w ~alice", "chmod g-w ~alice", "others can write to /home/alice"},
+		{"chgrp slurm ~alice; chmod g+w ~alice", "chmod g-w ~alice", "others can write to /home/alice"},
 		{"chmod o+w ~alice/.ssh/authorized_keys", "chmod o-w ~alice/.ssh/authorized_keys", "others can write to /home/alice/.ssh/authorized_keys"},
 		{"chmod 755 ~alice; chown 4242 ~alice", "chown alice ~alice", "/home/alice belongs to uid 4242"},
 		{"chown root ~alice/.ssh", "chown alice ~alice/.ssh", "the user cannot read /home/alice/.ssh/authorized_keys"},

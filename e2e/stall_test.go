@@ -54,7 +54,6 @@ func (c cluster) survivesAnOutage(login node, name, at string) string {
 	c.t.Helper()
 	s := c.connect("cat")
 	said := login.sh(fmt.Sprintf("name=%s at=%s; %s", name, at, outage))
-	c.t.Log(said)
 	stalled := "the volume at " + at + " does not answer"
 	contains(c.t, said, "named in time: 1", "FAILED   volumes      "+stalled, "1 failed, 0 with a warning", "the doctor exits 1 in time: 1",
 		"live 200", "more: 0 sessions, 0 helpers, 0 threads")

@@ -44,6 +44,8 @@ const (
 	probeTimeout = 3 * time.Second
 	// probeReuse bounds the work that callers of `sagent status` can cause.
 	probeReuse = time.Second
+	// silentJailRetry lets the pod turn ready again where only the jail's holder hangs.
+	silentJailRetry = time.Minute
 )
 
 // Config is the daemon's settings for sshd. Each may be unset.
@@ -76,6 +78,7 @@ type Server struct {
 	probing   sync.Mutex
 	probedPID int
 	probedAt  time.Time
+	failedAt  time.Time
 
 	mu    sync.Mutex
 	inUse stagedConfig
@@ -285,10 +288,12 @@ func (s *Server) Probe(ctx context.Context) error {
 		if pid == s.probedPID {
 			return nil // a volume may only be slow, and its own watch says when it has stalled
 		}
-		return errors.New("sshd cannot be tried while the jail does not answer")
+		if time.Since(s.failedAt) < silentJailRetry {
+			return errors.New("sshd does not answer, and neither does the jail")
+		}
 	}
 	if err := s.prober.Probe(ctx, s.current().listeners); err != nil {
-		s.probedPID = 0
+		s.probedPID, s.failedAt = 0, time.Now()
 		return err
 	}
 	s.probedPID, s.probedAt = pid, time.Now()
