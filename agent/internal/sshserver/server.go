@@ -44,6 +44,8 @@ const (
 	probeTimeout = 3 * time.Second
 	// probeReuse bounds the work that callers of `sagent status` can cause.
 	probeReuse = time.Second
+	// silentJailRetry lets the pod turn ready again where only the jail's holder hangs.
+	silentJailRetry = time.Minute
 )
 
 // Config is the daemon's settings for sshd. Each may be unset.
@@ -76,6 +78,7 @@ type Server struct {
 	probing   sync.Mutex
 	probedPID int
 	probedAt  time.Time
+	failedAt  time.Time
 
 	mu    sync.Mutex
 	inUse stagedConfig
@@ -86,6 +89,7 @@ type stagedConfig struct {
 	config    *sshd.Config
 	dir       string
 	listeners []netip.AddrPort
+	keyRules  sshd.KeyRules
 }
 
 // New takes nil for a pod without a jail.
@@ -135,7 +139,7 @@ func (s *Server) Run(ctx context.Context, ready func()) error {
 	if supervise.EndLeftover(sshdPIDFile) {
 		s.Log.Warn("ended the sshd listener that an earlier daemon left running; its sessions go on")
 	}
-	defer func() { _ = os.RemoveAll(sshdDir) }()
+	defer func() { _, _ = os.RemoveAll(sshdDir), os.Remove(keyRulesFile) }()
 	isOwn, err := s.stageFirst(ctx)
 	if err != nil {
 		return err
@@ -239,7 +243,7 @@ func (s *Server) stage(ctx context.Context, config *sshd.Config) (stagedConfig, 
 		return stagedConfig{}, hint.With(fmt.Errorf("sshd refuses its config: %w", err),
 			"correct "+config.Origin()+", the host keys, SSHD_OPTIONS or --sshd-arg")
 	}
-	return stagedConfig{config, dir, sshd.Listeners(output)}, nil
+	return stagedConfig{config, dir, sshd.Listeners(output), config.KeyRules(output)}, nil
 }
 
 // refusal is an error in the config itself, which trying again would not change.
@@ -255,6 +259,7 @@ func (s *Server) use(staged stagedConfig) error {
 		return hint.With(fmt.Errorf("cannot put the sshd config in use: %w", err), "check that /run has room")
 	}
 	s.inUse = staged
+	publishKeyRules(staged.keyRules)
 	return nil
 }
 
@@ -278,7 +283,17 @@ func (s *Server) Probe(ctx context.Context) error {
 	if pid == s.probedPID && time.Since(s.probedAt) < probeReuse {
 		return nil
 	}
+	// For each connection sshd reads the jail's accounts, and a process that hangs there outlives the probe.
+	if !s.jail.Answers(ctx) {
+		if pid == s.probedPID {
+			return nil // a volume may only be slow, and its own watch says when it has stalled
+		}
+		if time.Since(s.failedAt) < silentJailRetry {
+			return errors.New("sshd does not answer, and neither does the jail")
+		}
+	}
 	if err := s.prober.Probe(ctx, s.current().listeners); err != nil {
+		s.probedPID, s.failedAt = 0, time.Now()
 		return err
 	}
 	s.probedPID, s.probedAt = pid, time.Now()
