@@ -17,6 +17,7 @@ func (k kubernetes) outlivesAHog(release string) {
 
 func (k kubernetes) oneUsersMemory() {
 	k.desk.prints(kubectlExec("slurm", "cat /sys/fs/cgroup/memory.{max,oom.group}"), "max\n1")
+	contains(k.t, k.desk.sh(kubectlExec("slurm", "sagent doctor memory")), "warning", "singleProcessOOMKill")
 	k.outlivesAHog("slurm")
 	contains(k.t, k.desk.sh("kubectl logs slurm-login-0"), "since the node is almost out of memory")
 
@@ -31,6 +32,6 @@ func (k kubernetes) userLimits() {
 	k.install("slurm", "--set loginsets.login.userLimits.memory=200Mi --set-string loginsets.login.userLimits.pids=100,loginsets.login.userLimits.cpu=500m")
 	k.outlivesAHog("slurm")
 	k.laptop.prints(aliceRuns("cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); cat memory.max pids.max cpu.max ../../memory.oom.group"), "209715200\n100\n50000 100000\n0")
-	k.desk.sh(kubectlExec("slurm", "curl -fs localhost:6880/metrics | grep -x 'sagent_users_oom_kills_total 1'"))
+	k.desk.sh(kubectlExec("slurm", "sagent doctor --check memory limits; curl -fs localhost:6880/metrics | grep -x 'sagent_users_oom_kills_total 1'"))
 	k.install("slurm", "")
 }

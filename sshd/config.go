@@ -88,7 +88,7 @@ func (s Source) Read() (*Config, error) {
 	for _, path := range s.hostKeyFiles() {
 		text, err := textfile.ReadFile(path, maxFileSize)
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("%w: %w", ErrHostKey, err), "mount the private key as a file that root can read")
+			return nil, hint.With(fmt.Errorf("%w: %w", ErrHostKey, err), "mount the private key as a file that root can read; on NFS, export it with no_root_squash")
 		}
 		c.ownKeys, c.hasKey = append(c.ownKeys, c.add(path, text)), true
 	}

@@ -82,7 +82,7 @@ func checks() []check {
 		{"clock", checkClock}, {"versions", checkVersions}, {"slurm-conf", checkSlurmConf}, {"sackd", checkSackd},
 		{"plugstack", checkPlugstack}, {"nodes", checkNodes}, {"srun", checkSrun}, {"accounting", checkAccounting},
 		{"pod-name", checkPodName}, {"identity", checkIdentity}, {"homes", checkHomes}, {"binding", checkBinding}, {"memlock", checkMemlock},
-		{"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys}, {"user-keys", checkUserKeys}, {"limits", checkLimits},
+		{"sshd-config", checkSSHDConfig}, {"host-keys", checkHostKeys}, {"user-keys", checkUserKeys}, {"limits", checkLimits}, {"memory", checkMemory},
 		{"jail", checkJail}, {"accounts", checkAccounts}, {"nvml", checkNVML}, {"host", checkHost},
 	}
 }

@@ -29,8 +29,8 @@ flags and variables, or from slurm.conf. It exits 1 if a check fails.
 
 The checks are volumes, daemon, dns, controller, key, clock, versions,
 slurm-conf, sackd, plugstack, nodes, srun, accounting, pod-name, identity, homes,
-binding, memlock, sshd-config, host-keys, user-keys, limits, jail, accounts, nvml
-and host.`,
+binding, memlock, sshd-config, host-keys, user-keys, limits, memory, jail,
+accounts, nvml and host.`,
 		Example: `  kubectl exec login-0 -- sagent doctor
   sagent doctor --json
   sagent doctor --run-job --user alice

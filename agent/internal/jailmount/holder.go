@@ -29,6 +29,7 @@ import (
 	"sagent/agent/status"
 	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 )
 
 // HoldHelper is the holder's name. Its standard input is the socket of a
@@ -71,6 +72,8 @@ type holderReport struct {
 	SlurmUID   int
 	// SlurmFault says why Slurm's commands cannot run there, and AccountFault why sshd's user cannot be put back.
 	SlurmFault, AccountFault status.Condition
+	// SquashFault says that root is not root on the volume.
+	SquashFault status.Condition
 }
 
 type logEntry struct {
@@ -113,6 +116,12 @@ func Hold(c holderConfig) error {
 // run returns only an error. The daemon notifies it when the hooks are done, and later to ask whether the volume answers.
 func (h *holder) run(notified <-chan struct{}) error {
 	AwaitMarker(h.Dir, func(err error) { h.log(slog.LevelInfo, err) })
+	if paths.SquashesRoot(h.Dir) {
+		err := hint.With(errors.New("the jail's volume squashes root, so sudo, changes to accounts and at times logins fail"),
+			"export it with no_root_squash; if it was filled while squashed, also fill a new one")
+		h.log(slog.LevelError, err)
+		h.report.SquashFault = status.Of(err)
+	}
 	h.send(mounting)
 	if err := h.mount(); err != nil {
 		return err

@@ -278,6 +278,7 @@ func (j *Jail) Report(s *status.Status) {
 		})
 		s.Degrade(m.Fault)
 	}
+	s.Degrade(j.last.SquashFault)
 	s.Degrade(j.last.AccountFault)
 	s.Degrade(j.last.SlurmFault)
 }
