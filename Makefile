@@ -31,7 +31,7 @@ test-race: ## run the unit tests under the race detector
 test-vm: bin/lab ## try each finding and its fix on an emulated two-socket machine
 	@bin/lab test-vm
 
-test-cluster: bin/lab ## install the chart under a real kubelet, on NFS; ARGS=-short stops at a user's job
+test-cluster: bin/lab ## install the chart under a real kubelet, on NFS; ARGS=-short does less
 	@bin/lab test-cluster $(ARGS)
 
 test-gpu: build ## compare task-info with nvidia-smi, on a machine with a GPU

@@ -56,7 +56,7 @@ func TestChartLoginPod(t *testing.T) {
 	r.enforce(login, controller, workers)
 
 	c.behindNAT(login, controller)
-	r.upgradeRestartsNothing(controller, login)
+	r.upgradeRestartsNothing(login)
 }
 
 // TestChartJail fills a jail with the chart's Job, and narrows the policies to SrunPortRange.
@@ -115,10 +115,9 @@ func (r release) worksUnderPolicies(login, controller node, workers []node, shut
 }
 
 // upgradeRestartsNothing changes what the daemon reloads by itself, and then replaces the pod.
-func (r release) upgradeRestartsNothing(controller, login node) {
+func (r release) upgradeRestartsNothing(login node) {
 	r.t.Helper()
-	session, key := r.connect("cat"), lab.NewKey()
-	r.setSecret(key)
+	session := r.connect("cat")
 	team := fmt.Sprintf(`loginsets:
   login:
     users: [{name: bob, uid: 2000001, ssh_keys: [%[1]q]}]
@@ -127,9 +126,6 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	next := r.render(r.siteValues() + team + "    extraSshdConfig: SetEnv SITE=north\n")
 	r.laptop.fails(sshAs("root@login", "true"), 255, "Permission denied")
 	next.project(next.Logins[0])
-	login.awaitStatus(`"waiting":true`)
-	r.rotateController(controller, key)
-	login.awaitStatus(`"waiting":false`)
 	r.laptop.await(sshAs("bob@login", `test "$SITE $(id -u)" = "north 2000001"; sinfo; echo kept >notes`))
 	r.laptop.prints(sshAs("root@login", "id -un"), "root")
 	login.await("grep -F $(echo SetEnv SITE=north | base64) " + stateMount + "/sshd/*")
@@ -142,12 +138,6 @@ func (r release) upgradeRestartsNothing(controller, login node) {
 	r.render(r.siteValues() + team + "    extraSshdConfig: SetEnf SITE=south\n").login().awaitStatus("Bad configuration option: SetEnf")
 	// The laptop has the first pod's host key, and would refuse another.
 	r.laptop.await(sshAs("bob@login", "grep kept notes && test $SITE = north"))
-
-	// Bob was the last user of the list. Alice never was in it.
-	next = r.render(r.siteValues())
-	next.project(next.Logins[0])
-	r.laptop.await("! " + sshAs("bob@login", "true"))
-	r.laptop.prints(aliceRuns("id -un"), "alice")
 }
 
 // behindNAT checks what works there, and what the doctor says of the rest.

@@ -22,25 +22,25 @@ import (
 type kubernetes struct {
 	cluster
 	// desk is where the admin types, with kubectl, helm and the files that the README names.
-	desk, slurmctld node
+	desk, slurmctld, outside node
 }
 
 const registry = "registry.example.com/hpc"
 
-// TestCluster follows the README, and without -short goes on to what admins do later.
+// TestCluster follows the README, changes the team and the key, and without -short goes on to faults, jails and upgrades.
 func TestCluster(t *testing.T) {
 	k := startKubernetes(newClusterFor(t, time.Hour))
 	steps := []struct {
 		name string
 		run  func(kubernetes)
 	}{
-		{"install", kubernetes.readmeInstall}, {"jobs", kubernetes.jobsRun},
-		{"team", kubernetes.teamChanges}, {"memory", kubernetes.oneUsersMemory}, {"outage", kubernetes.nfsOutage},
-		{"limits", kubernetes.userLimits}, {"root squash", kubernetes.squashedHomes}, {"jail", kubernetes.jailOnNFS},
-		{"two clients", kubernetes.twoClients}, {"upgrade", kubernetes.upgradeFromTheFirstRelease}, {"key rotation", kubernetes.keyRotates},
+		{"install", kubernetes.readmeInstall}, {"jobs", kubernetes.jobsRun}, {"team", kubernetes.teamChanges}, {"key rotation", kubernetes.keyRotates},
+		{"memory", kubernetes.oneUsersMemory}, {"outage", kubernetes.nfsOutage}, {"limits", kubernetes.userLimits},
+		{"root squash", kubernetes.squashedHomes}, {"jail", kubernetes.jailOnNFS}, {"upgrade", kubernetes.upgradeFromTheFirstRelease},
+		{"two clients", kubernetes.twoClients},
 	}
 	if testing.Short() {
-		steps = steps[:2]
+		steps = steps[:4]
 	}
 	for i, s := range steps {
 		if !t.Run(s.name, func(t *testing.T) { s.run(k.in(t)) }) && i == 0 {
@@ -51,7 +51,7 @@ func TestCluster(t *testing.T) {
 
 // in returns k for a subtest, which shows the pods' logs if it fails.
 func (k kubernetes) in(t *testing.T) kubernetes {
-	k.t, k.laptop.t, k.desk.t, k.slurmctld.t = t, t, t, t
+	k.t, k.laptop.t, k.desk.t, k.slurmctld.t, k.outside.t = t, t, t, t, t
 	t.Cleanup(func() {
 		if t.Failed() {
 			const show = `kubectl get pods; kubectl events | tail -n 12; for pod in $(kubectl get pods -o name); do kubectl logs --tail 25 --prefix $pod; done`
@@ -71,16 +71,23 @@ func startKubernetes(c cluster) kubernetes {
 		s/^PartitionName=main Nodes=ALL/PartitionName=outside Nodes=worker-0\nPartitionName=main Nodes=worker-1/' /shared/slurm/slurm.conf`)
 	k := kubernetes{cluster: c, slurmctld: c.controller()}
 	check(c.t, c.SetName(ctx, "slurm.example.com", k.slurmctld.Address))
-	worker := c.adopt(c.Start(ctx, lab.Spec{Name: "worker-0", Flags: []string{"--cap-add", "SYS_NICE"}, Command: []string{"/lab/worker.sh", lab.InstanceID(0), "run"}}))
-	for _, n := range []node{c.laptop, k.slurmctld, worker} {
-		check(c.t, c.RouteToPods(ctx, n.Node))
-	}
+	k.outside = k.startOutsideWorker()
+	check(c.t, errors.Join(c.RouteToPods(ctx, c.Laptop), c.RouteToPods(ctx, k.slurmctld.Node)))
 	k.desk = c.adopt(c.StartKubernetes(ctx, images))
 	k.onNode("/lab/kube-node.sh import login " + registry + "/login:" + chartVersion(c.t))
 	k.desk.sh("cd; cp /cluster/slurm.key .; cp /shared/laptop.pub alice.pub")
 	k.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: kubernetes.io/no-provisioner,
   metadata: {name: nfs, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
 	return k
+}
+
+func (k kubernetes) startOutsideWorker() node {
+	k.t.Helper()
+	n := k.adopt(k.Start(k.t.Context(), lab.Spec{
+		Name: "worker-0", Flags: []string{"--cap-add", "SYS_NICE"}, Command: []string{"/lab/worker.sh", lab.InstanceID(0), "run"},
+	}))
+	check(k.t, k.RouteToPods(k.t.Context(), n.Node))
+	return n
 }
 
 func chartVersion(tb testing.TB) string {
@@ -179,7 +186,7 @@ func (k kubernetes) readmeInstall() {
 	k.desk.sh(k.readme("kubectl exec .* createuser alice "))
 	check(k.t, k.SetName(k.t.Context(), "login", netip.MustParseAddr(k.laptop.sh("getent hosts slurm | cut -d' ' -f1"))))
 	k.laptop.await(aliceRuns(lab.WorkersIdle))
-	k.t.Log(k.desk.sh(k.readme("kubectl exec .* doctor --run-job$")))
+	contains(k.t, k.desk.sh(k.readme("kubectl exec .* doctor --run-job$")), "a job ran as alice", "worker-1 has the same /home/alice")
 }
 
 func (k kubernetes) jobsRun() {
@@ -200,6 +207,7 @@ func (k kubernetes) teamChanges() {
 	k.laptop.awaitLong(sshAs("bob@login", "sinfo"))
 	k.install("slurm", "--set-json loginsets.login.users=[]")
 	k.laptop.awaitLong("! " + sshAs("bob@login", "true"))
+	k.laptop.prints(aliceRuns("id -un"), "alice") // she never was in the list
 	session.isAlive()
 	session.endsWell()
 }
@@ -213,6 +221,9 @@ func (k kubernetes) keyRotates() {
 	k.rotateController(k.slurmctld, key)
 	k.desk.awaitLong(kubectlExec("slurm", `sagent status --json | grep '"waiting":false'`))
 	k.laptop.await(aliceRuns("sinfo"))
+	k.desk.sh("ssh vm 'cat >/etc/slurm/slurm.key; pkill -HUP -x slurmd' </cluster/new.key")
+	k.outside.sh("cat /cluster/new.key >/etc/slurm/slurm.key; pkill -HUP -x slurmd")
+	k.laptop.await(aliceRuns("srun -Q hostname && srun -Q -p outside --chdir /tmp hostname"))
 	session.isAlive()
 	session.endsWell()
 	k.neverRestarted("slurm")

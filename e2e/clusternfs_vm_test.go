@@ -77,8 +77,8 @@ func (k kubernetes) twoClients() {
 	k.export("two", "no_root_squash")
 	k.onNode(`mkdir -p /srv/two/{etc,home} /mnt/{a,b}; cp -a /etc/{passwd,group,shadow,skel,login.defs} /srv/two/etc
 		mount -t nfs worker-1:/srv/two /mnt/a
-		ip netns add b; ip link add a type veth peer b netns b
-		ip address add 192.168.9.1/24 dev a; ip link set a up; ip -n b address add 192.168.9.2/24 dev b; ip -n b link set b up
+		ip netns add b; ip link add va type veth peer vb netns b
+		ip address add 192.168.9.1/24 dev va; ip link set va up; ip -n b address add 192.168.9.2/24 dev vb; ip -n b link set vb up
 		nsenter --net=/run/netns/b unshare --uts sh -c 'hostname b; mount -t nfs 192.168.9.1:/srv/two /mnt/b'`)
 	const lookUp = `chroot "/mnt/b"; until (-e "/stop") { $all++; defined getpwnam("slurm") or $failed++ }
 		sleep 1 until defined getpwnam("u50x10"); printf "%d of %d failed\n", $failed, $all`
