@@ -29,9 +29,10 @@ func BenchmarkPopulateOnNFS(b *testing.B) {
 		{"rsync", "rsync -aHAX /debian/"}, {"restic", restic + " restore latest --target"},
 	} {
 		took, err := strconv.ParseFloat(long(fmt.Sprintf(`to=$(mktemp -dp /mnt/nfs); TIMEFORMAT=%%R
-			time { %s $to >/dev/null 2>&1; sync -f $to; }; test -s $to/etc/passwd`, contender[1])), 64)
+			time { %s $to &>/tmp/said || { tail /tmp/said; false; }; sync -f $to; }; test -s $to/etc/passwd`, contender[1])), 64)
 		check(b, err)
 		seconds[contender[0]] = took
+		b.Log(contender[0], took)
 		b.ReportMetric(took, contender[0]+"-s")
 	}
 	b.Log(files, "files")
