@@ -68,7 +68,7 @@ func FuzzStartFailuresAndMembers(f *testing.F) {
 		err := parseStartFailure(text)
 		unknown, _ := errors.AsType[UnknownKeyError](err)
 		plugin, _ := errors.AsType[PluginError](err)
-		found := append(unknown.Keys, plugin.Plugin, plugin.Place, plugin.Cause)
+		found := append([]string{plugin.Plugin, plugin.Place, plugin.Cause}, unknown.Keys...)
 		for _, m := range parseMembers(text) {
 			found = append(found, m.Node, m.State, m.Reason)
 		}
