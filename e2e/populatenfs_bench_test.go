@@ -26,13 +26,12 @@ func BenchmarkPopulateOnNFS(b *testing.B) {
 	seconds := map[string]float64{}
 	for _, contender := range [][2]string{
 		{"sagent", "sagent jail populate --from /debian --to"}, {"cp", "cp -a /debian/."},
-		{"rsync", "rsync -aHAX /debian/"}, {"restic", restic + " restore latest --target"},
+		{"rsync", "rsync -aHAX /debian/"}, {"restic", restic + " restore latest --exclude-xattr system.nfs4_acl --target"},
 	} {
 		took, err := strconv.ParseFloat(long(fmt.Sprintf(`to=$(mktemp -dp /mnt/nfs); TIMEFORMAT=%%R
 			time { %s $to &>/tmp/said || { tail /tmp/said; false; }; sync -f $to; }; test -s $to/etc/passwd`, contender[1])), 64)
 		check(b, err)
 		seconds[contender[0]] = took
-		b.Log(contender[0], took)
 		b.ReportMetric(took, contender[0]+"-s")
 	}
 	b.Log(files, "files")
