@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 
 	"sagent/agent/internal/jailfs"
@@ -79,6 +80,27 @@ func fingerprintOf(root, name string) (fingerprint, error) {
 	return fingerprint{fmt.Sprintf("%.16x", whole.Sum(nil)), fmt.Sprintf("%x", content.Sum(nil))}, err
 }
 
+// fingerprintsOf reads many files at once, since each takes several round trips on a network volume. It leaves out those that it cannot read.
+func fingerprintsOf(root string, names []string) map[string]fingerprint {
+	const readers = 32
+	var mu sync.Mutex
+	var all sync.WaitGroup
+	found := make(map[string]fingerprint, len(names))
+	for part := range slices.Chunk(names, len(names)/readers+1) {
+		all.Go(func() {
+			for _, name := range part {
+				if f, err := fingerprintOf(root, name); err == nil {
+					mu.Lock()
+					found[name] = f
+					mu.Unlock()
+				}
+			}
+		})
+	}
+	all.Wait()
+	return found
+}
+
 // editableFiles lists the image's files in the editable directories, apart from those that have rules of their own.
 func (p *population) editableFiles() (names []string, err error) {
 	special := slices.Concat(userPaths, settingPaths, []string{jailfs.Marker, ledger, ledger + "-", linkerCache, gpuFlag})
@@ -115,12 +137,13 @@ func (p *population) siteEdits() (edited []string, err error) {
 		return nil, err
 	}
 	names, err := p.editableFiles()
+	inJail := fingerprintsOf(p.To, names)
 	for _, name := range names {
-		now, unreadable := fingerprintOf(p.To, name)
+		now, readable := inJail[name]
 		image, _ := fingerprintOf(p.From, name) // the copy reports it
 		original, recorded := known.Files[name]
 		switch {
-		case unreadable != nil:
+		case !readable:
 		case now.whole == image.whole, recorded && now.whole == original, !recorded && now.md5 == conffiles[name]:
 			continue
 		}
@@ -139,12 +162,8 @@ func (p *population) recordOriginals(kept []string) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		if !isBelowAny(name, kept) {
-			if now, err := fingerprintOf(p.To, name); err == nil {
-				o.Files[name] = now.whole
-			}
-		}
+	for name, now := range fingerprintsOf(p.To, slices.DeleteFunc(names, func(name string) bool { return isBelowAny(name, kept) })) {
+		o.Files[name] = now.whole
 	}
 	text, err := json.Marshal(o)
 	if err != nil {
