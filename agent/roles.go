@@ -45,8 +45,9 @@ func (s *Settings) components(d lifecycle.Deps) ([]lifecycle.Component, error) {
 	add(&l, statevolume.New(d, statevolume.Config{
 		Settings: s.State, Pod: pod, Jailed: jail != nil, HostKeyDir: s.HostKeyDir, TeamFallback: s.Users.Fallback, SSHDFallback: s.SSHDFallback,
 	}))
-	var user *slurmuser.Account // nil with MUNGE
-	if s.Auth == AuthSlurm {
+	var user *slurmuser.Account
+	// With MUNGE only srun needs the user, to know the controller's calls, so an image may lack the account.
+	if s.Auth == AuthSlurm || s.SlurmUID != nil {
 		user = add(&l, slurmuser.New(d, account, jail.SlurmUID))
 	}
 	guard := add(&l, secrets.New(d, secrets.Config{

@@ -17,6 +17,8 @@ func TestEachRolesComponents(t *testing.T) {
 		"the jail, " + login + sshd: {Jail: JailSettings{Dir: "/mnt/jail"}},
 		login + "the drain, main":   {NoSSHD: true, Command: []string{"true"}},
 		"the state volume, " + auth + "the watch on MUNGE, " + rest + sshd: {Auth: "auth/munge"},
+
+		"the state volume, the Slurm user, " + auth + "the watch on MUNGE, " + rest + sshd: {Auth: AuthMunge, SlurmUID: new(401)},
 	} {
 		s.Controllers = []string{"ctl"}
 		components, err := s.components(lifecycle.Deps{})
