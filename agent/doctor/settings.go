@@ -79,7 +79,10 @@ func (n *node) findConf() {
 	switch {
 	case n.inJail || n.jail == "":
 	case n.munge:
-		n.slurm.Conf = filepath.Join(n.jail, slurmauth.LocalConf)
+		// The chart binds the container's own into a jail that has none.
+		if n.slurm.Conf = filepath.Join(n.jail, slurmauth.LocalConf); paths.Exists(slurmauth.LocalConf) && !paths.Exists(n.slurm.Conf) {
+			n.slurm.Conf = slurmauth.LocalConf
+		}
 	case n.daemon != nil:
 		n.slurm.Conf = cacheConf
 	}
