@@ -1,19 +1,25 @@
 # The login image. Build it from the repository's root after `make build`.
-# Its Slurm must be the controller's release, or one of the three before. A BASE
-# that has sackd keeps it; any other gets its distribution's.
+# Its Slurm should be the controller's release, which SLURM names, such as 26.05.
+# Without that, a BASE that has sackd keeps it, and any other gets its distribution's.
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS system
 ARG PACKAGES="ca-certificates curl less nano procps rsync"
-# The package's host keys go, or every pod everywhere would share them.
+# The packages' keys go, or every pod everywhere would share them.
 RUN export DEBIAN_FRONTEND=noninteractive \
  && apt-get update \
  && apt-get install -y --no-install-recommends \
-      $(command -v sackd >/dev/null || echo sackd slurm-client) openssh-server openssh-client sudo \
-      sssd-ldap sssd-proxy libnss-sss libpam-sss ${PACKAGES} \
+      openssh-server openssh-client sudo munge sssd-ldap sssd-proxy libnss-sss libpam-sss ${PACKAGES} \
  && pam-auth-update --enable mkhomedir \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
       /etc/ssh/ssh_host_* /etc/munge/munge.key
+ARG SLURM=""
+COPY images/choose-slurm.sh /tmp/
+RUN export DEBIAN_FRONTEND=noninteractive \
+ && apt-get update \
+ && { [ -z "${SLURM}" ] || sh /tmp/choose-slurm.sh "${SLURM}"; } \
+ && { command -v sackd || apt-get install -y --no-install-recommends sackd slurm-client; } \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /tmp/choose-slurm.sh
 
 # srun gets a library that has it give the controller an address; see its source.
 FROM system AS compiler

@@ -1,10 +1,12 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,8 +43,8 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 	}
 	l.say("Building the images.")
 	for _, args := range [][]string{
-		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "--target", "system", "-t", system},
-		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "-t", l.LoginImage},
+		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "--build-arg", "SLURM=" + l.Slurm, "--target", "system", "-t", system},
+		{"images/login.Dockerfile", "--build-arg", "BASE=" + base, "--build-arg", "SLURM=" + l.Slurm, "-t", l.LoginImage},
 		{"images/jail.Dockerfile", "--build-arg", "BASE=" + base, "-t", l.JailImage},
 		{"images/binary.Dockerfile", "-t", l.BinaryImage},
 		{"images/lab.Dockerfile", "--build-arg", "SYSTEM=" + system, "--target", "packages", "-t", l.stage("packages")},
@@ -53,7 +55,7 @@ func (l *Lab) BuildImages(ctx context.Context) error {
 		}
 	}
 	for _, image := range have {
-		if strings.Contains(image, ":"+l.suite+"."+l.Checkout()+"-") && !strings.HasSuffix(image, tag) {
+		if strings.Contains(image, ":"+l.variant()+"-") && !strings.HasSuffix(image, tag) {
 			_, _ = l.podman(ctx, "rmi", image) // it stays while a cluster uses it
 		}
 	}
@@ -66,23 +68,45 @@ func (l *Lab) baseImage() string { return imagePrefix + "base:" + l.suite }
 func (l *Lab) SystemImage() string { return l.stage("system") }
 
 // stage names an image that is rebuilt under the same name.
-func (l *Lab) stage(name string) string {
-	return imagePrefix + name + ":" + l.suite + "." + l.Checkout()
-}
+func (l *Lab) stage(name string) string { return imagePrefix + name + ":" + l.variant() }
+
+// variant keeps apart the images of each Debian, Slurm and checkout.
+func (l *Lab) variant() string { return l.suite + l.Slurm + "." + l.Checkout() }
 
 // build takes the Dockerfile first.
 func (l *Lab) build(ctx context.Context, args ...string) error {
-	cmd := l.podmanCommand(ctx, buildLimit, slices.Concat([]string{"build", "--layers", "--network", "host", "--pull=never", "-f"}, args, []string{"."})...)
+	apt, err := l.aptFlags(ctx)
+	if err != nil {
+		return err
+	}
+	cmd := l.podmanCommand(ctx, buildLimit, slices.Concat([]string{"build", "--layers", "--network", "host", "--pull=never"}, apt, []string{"-f"}, args, []string{"."})...)
 	cmd.Dir = l.Repo
-	_, err := output(cmd, "building "+args[0])
+	_, err = output(cmd, "building "+args[0])
 	return err
+}
+
+// aptFlags gives a build this machine's own setting on expired package lists, if it has one.
+// The builds use the same mirror, and the lists of Debian's testing expire after a week.
+func (l *Lab) aptFlags(ctx context.Context) ([]string, error) {
+	setting, _ := exec.CommandContext(ctx, "apt-config", "dump", "Acquire::Check-Valid-Until").Output() // there may be no apt
+	if len(setting) == 0 {
+		return nil, nil
+	}
+	file := l.path("apt.conf")
+	if old, _ := os.ReadFile(file); !bytes.Equal(old, setting) { // another build may be reading it
+		if err := os.WriteFile(file, setting, 0o644); err != nil {
+			return nil, err
+		}
+	}
+	return []string{"--volume", file + ":/etc/apt/apt.conf.d/99lab:ro"}, nil
 }
 
 func (l *Lab) inputsTag() (string, error) {
 	sum := sha256.New()
 	for _, name := range []string{
 		"bin/sagent", "images/login.Dockerfile", "images/jail.Dockerfile", "images/binary.Dockerfile",
-		"images/srun-address.c", "images/lab.Dockerfile", "images/lab/lab.target", "packaging/systemd/sagent.service",
+		"images/choose-slurm.sh", "images/srun-address.c",
+		"images/lab.Dockerfile", "images/lab/lab.target", "packaging/systemd/sagent.service",
 	} {
 		content, err := os.ReadFile(filepath.Join(l.Repo, name))
 		if err != nil {
@@ -90,7 +114,7 @@ func (l *Lab) inputsTag() (string, error) {
 		}
 		sum.Write(content)
 	}
-	return fmt.Sprintf("%s.%s-%.6x", l.suite, l.Checkout(), sum.Sum(nil)), nil
+	return fmt.Sprintf("%s-%.6x", l.variant(), sum.Sum(nil)), nil
 }
 
 func (l *Lab) buildBase(ctx context.Context, image string) error {
@@ -112,10 +136,17 @@ func (l *Lab) buildBase(ctx context.Context, image string) error {
 	return err
 }
 
+// BuildLogin builds the login image with another Slurm than the lab's: a release, or "" for the base's own.
+func (l *Lab) BuildLogin(ctx context.Context, slurm string) (string, error) {
+	image := l.stage("other-login")
+	return image, l.build(ctx, "images/login.Dockerfile", "--build-arg", "BASE="+l.baseImage(), "--build-arg", "SLURM="+slurm, "-t", image)
+}
+
 // BuildAsWritten runs `docker build` arguments of the manual on the lab's base, and keeps no name.
 func (l *Lab) BuildAsWritten(ctx context.Context, args []string) error {
-	if len(args) != 5 || args[0] != "-f" || args[2] != "-t" || args[4] != "." {
+	n := len(args)
+	if n < 5 || args[0] != "-f" || args[n-3] != "-t" || args[n-1] != "." {
 		return fmt.Errorf("the lab cannot run `docker build` with %q", args)
 	}
-	return l.build(ctx, args[1], "--build-arg", "BASE="+l.baseImage())
+	return l.build(ctx, slices.Concat(args[1:n-3], []string{"--build-arg", "BASE=" + l.baseImage()})...)
 }

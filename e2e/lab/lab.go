@@ -38,7 +38,10 @@ type Lab struct {
 	// The product's three images and the lab's own are set by BuildImages.
 	LoginImage, JailImage, BinaryImage, LabImage string
 
-	suite    string // the Debian release, which decides Slurm's
+	// Slurm is the release that LAB_SLURM asks for, or "" for that of the Debian release.
+	Slurm string
+
+	suite    string // the Debian release
 	progress io.Writer
 }
 
@@ -49,7 +52,7 @@ func New(progress io.Writer) (*Lab, error) {
 	dir, err := os.Getwd()
 	for err == nil {
 		if _, statErr := os.Stat(filepath.Join(dir, "go.mod")); statErr == nil {
-			return &Lab{Repo: dir, suite: cmp.Or(os.Getenv("LAB_DEBIAN"), "trixie"), progress: progress}, nil
+			return &Lab{Repo: dir, Slurm: os.Getenv("LAB_SLURM"), suite: cmp.Or(os.Getenv("LAB_DEBIAN"), "trixie"), progress: progress}, nil
 		}
 		if dir == filepath.Dir(dir) {
 			err = errors.New("run this inside the sagent checkout")

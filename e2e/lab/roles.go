@@ -78,7 +78,8 @@ func (c *Cluster) StartWorkers(ctx context.Context) ([]*Node, error) {
 
 // Login describes a login pod.
 type Login struct {
-	Name string // "login" by default
+	Name  string // "login" by default
+	Image string // the lab's login image by default
 	// Flags are for podman run, and Args for the daemon.
 	Flags, Args []string
 	// Bare leaves out all volumes and settings.
@@ -105,7 +106,7 @@ func PodName(name string) string { return "pod-" + name }
 func (c *Cluster) StartLogin(ctx context.Context, l Login) (*Node, error) {
 	name := cmp.Or(l.Name, "login")
 	s := Spec{
-		Name: name, Hostname: PodName(name), Image: c.lab.LoginImage,
+		Name: name, Hostname: PodName(name), Image: cmp.Or(l.Image, c.lab.LoginImage),
 		Flags: []string{"--cap-add", "SYS_CHROOT,AUDIT_WRITE"}, Command: l.Args,
 	}
 	// These settings are variables, so that a test's own flags win.
