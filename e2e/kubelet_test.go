@@ -51,8 +51,10 @@ func (r release) run(name string, pod kube.Pod) node {
 	r.project(pod)
 	for _, init := range pod.Spec.InitContainers {
 		n := r.container(init.Name, pod, init)
-		n.exits(0)
-		check(r.t, n.Remove(r.t.Context()))
+		if init.Restart != "Always" {
+			n.exits(0)
+			check(r.t, n.Remove(r.t.Context()))
+		}
 	}
 	return r.container(name, pod, pod.Spec.Containers[0])
 }

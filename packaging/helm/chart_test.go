@@ -57,6 +57,21 @@ func TestNoPodHasAToken(t *testing.T) {
 	}
 }
 
+func TestEveryPodTakesAnnotations(t *testing.T) {
+	t.Parallel()
+	m := render(t, `
+podAnnotations: {all: "1", own: nobody, karpenter.sh/do-not-disrupt: "false"}
+jail: {populate: {enabled: true, podAnnotations: {own: ""}}}
+loginsets: {login: {podAnnotations: {own: login}}, other: {}}`)
+	of := func(o object) []string {
+		a := o.Spec.Template.Metadata.Annotations
+		return []string{a["all"], a["own"], a["karpenter.sh/do-not-disrupt"]}
+	}
+	equal(t, "login's", of(m.set("login")), []string{"1", "login", "false"})
+	equal(t, "the other set's", of(m.set("other")), []string{"1", "nobody", "false"})
+	equal(t, "the Job's", of(m.job()), []string{"1", "", "false"})
+}
+
 func TestImages(t *testing.T) {
 	t.Parallel()
 	digest := "sha256:" + strings.Repeat("ab", 32)

@@ -41,6 +41,7 @@ func TestKube(t *testing.T) {
 	t.Run("manual", func(t *testing.T) { testManual(t, api) })
 	t.Run("scaling", func(t *testing.T) { testScaling(t, api.release(t, "scaling")) })
 	t.Run("from the first release", func(t *testing.T) { testFirstRelease(t, api.release(t, "first")) })
+	t.Run("MUNGE", func(t *testing.T) { testMUNGE(t, api.release(t, "munge")) })
 	t.Run("pods", func(t *testing.T) { testPods(t, api.release(t, "pods")) })
 }
 
@@ -75,6 +76,11 @@ func testEverything(t *testing.T, r release) {
 	// No value reaches a field that cannot change.
 	r.apply(everything(t), "loginsets: {login: {jail: {enabled: true}, idRange: '', workerSsh: {keyRef: {name: ''}}, updateStrategy: {type: OnDelete}}, jailed: {updateStrategy: {type: RollingUpdate}}, edge: {hostNetwork: false}}")
 	contains(t, r.get("pvc", "{.metadata.name}:{.metadata.deletionTimestamp};"), "demo-login-homes:;")
+}
+
+func testMUNGE(t *testing.T, r release) {
+	r.api.kubectl(t, "--namespace", r.namespace, "create", "configmap", "conf", "--from-literal", "slurm.cfg=")
+	contains(t, r.apply(leastMUNGE), "has no Secret munge-key", "The ConfigMap conf has no key slurm.conf", "each user under the same name and uid")
 }
 
 func testClusterIP(t *testing.T, r release) {
@@ -197,7 +203,7 @@ func testPods(t *testing.T, r release) {
 		return err
 	}
 	m := renderEverything(t)
-	for _, o := range []object{m.set("login"), m.job()} {
+	for _, o := range []object{m.set("login"), m.job(), renderMUNGE(t).set("login")} {
 		check(t, create(o, r.namespace))
 	}
 	for _, o := range []object{m.set("jailed"), m.set("edge")} {

@@ -65,7 +65,8 @@ type projection struct {
 }
 
 type container struct {
-	Image         string
+	Name, Image   string
+	RestartPolicy string `yaml:"restartPolicy"`
 	Command, Args []string
 	Env           []struct{ Name, Value string }
 	Ports         []port

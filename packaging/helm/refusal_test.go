@@ -13,6 +13,14 @@ func TestRefusals(t *testing.T) {
 		"port in the host": {"controller: {externalConfig: {host: 'ctl:6817'}}", "A port goes in controller.externalConfig.port"},
 		"no key":           {"slurmKeyRef: {name: ''}", "slurmKeyRef.name is not set"},
 
+		"two kinds of key":       {"munge: {keyRef: {name: munge-key}}", "slurmKeyRef.name and munge.keyRef.name are both set"},
+		"a config without MUNGE": {"munge: {slurmConfRef: {name: conf}}", "munge.keyRef.name is not"},
+		"MUNGE without a config": {"{slurmKeyRef: {name: ''}, munge: {keyRef: {name: munge-key}}}", "loginsets.login needs the cluster's slurm.conf"},
+		"MUNGE and a new jail": {
+			"{slurmKeyRef: {name: ''}, munge: {keyRef: {name: munge-key}}, loginsetDefaults: {jail: {enabled: true}}}", "needs the cluster's slurm.conf",
+		},
+		"disabled by itself": {"enabled: false", "only a parent chart can leave this one out"},
+
 		"no uid":          {login("users: [{name: alice}]"), "loginsets.login.users gives alice no uid"},
 		"a user twice":    {login("users: [{name: a, uid: 2001}, {name: a, uid: 2002}]"), "has a twice"},
 		"a uid twice":     {login("users: [{name: a, uid: 2001}, {name: b, uid: 2001}]"), "gives a and b the same uid"},

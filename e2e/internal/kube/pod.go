@@ -39,8 +39,10 @@ type Container struct {
 		Path     string `yaml:"mountPath"`
 		ReadOnly bool   `yaml:"readOnly"`
 	} `yaml:"volumeMounts"`
-	Readiness Probe `yaml:"readinessProbe"`
-	Liveness  Probe `yaml:"livenessProbe"`
+	// Restart is Always for an init container that goes on beside the others.
+	Restart   string `yaml:"restartPolicy"`
+	Readiness Probe  `yaml:"readinessProbe"`
+	Liveness  Probe  `yaml:"livenessProbe"`
 
 	// These change nothing in a container of the lab.
 	Ports, Resources yaml.Node

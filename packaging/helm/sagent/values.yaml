@@ -14,6 +14,21 @@ slurmKeyRef:
   name: ""
   key: slurm.key
 
+# In place of slurmKeyRef, for a cluster with auth/munge. Only network policies then need the controller.
+munge:
+  # The cluster's munge.key, in a Secret of the release's namespace.
+  keyRef:
+    name: ""
+    key: munge.key
+  # A ConfigMap with slurm.conf and the files that it includes. It becomes /etc/slurm.
+  slurmConfRef:
+    name: ""
+  # Of the container that runs munged.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
 # SlurmUser, as the controller has it. Slinky's uid is 401. null keeps the image's.
 slurmUser:
   name: slurm
@@ -33,6 +48,8 @@ imagePullSecrets: []
 
 # For every pod. A component's own are added.
 tolerations: []
+# For every pod. A component's own win.
+podAnnotations: {}
 
 # Each entry takes the keys of loginsetDefaults.
 loginsets:
@@ -208,6 +225,7 @@ jail:
     tolerations: []
     nodeSelector: {}
     affinity: {}
+    podAnnotations: {}
 
 # Needs the Prometheus operator.
 serviceMonitor:

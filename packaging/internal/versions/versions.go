@@ -48,6 +48,7 @@ var places = []place{
 	{texts, `\bsagent-(` + semver + `)\.(?:x86_64|aarch64|tgz)\b`, false},
 	{texts, `\bsagent (` + semver + `)`, false},
 	{texts, `/sagent\b[^\n]*(?:\\\r?\n[^\n]*)*?--version[ =](` + semver + `)`, false},
+	{texts, `name: sagent\s+version: *["']?(` + semver + `)`, false},
 	{texts, `(?:git tag|git push origin|releases/download)[ /]v(` + semver + `)`, false},
 }
 

@@ -34,6 +34,7 @@ var statements = []statement{
 	{valuesFile, "    tag: 'V' # pinned"},
 	{"packaging/helm/sagent/templates/job.yaml", "image: example.com/jail:V"},
 	{"packaging/nfpm.yaml", "version: V"},
+	{"docs/chart.md", "  - name: sagent\n    version: V"},
 	{"images/login.Dockerfile", "ARG VERSION=V"},
 	{"images/jail.Dockerfile", `LABEL org.opencontainers.image.version="V"`},
 	{"images/jail.Dockerfile", "COPY --from=example.com/sagent:V /opt /opt"},

@@ -21,14 +21,15 @@ come from this one list, so they cannot disagree. An end is a key of
   {{- $logins = append $logins .path -}}
   {{- if or .sssd.conf .sssd.secretRef.name }}{{ $withSSSD = concat $withSSSD (list .path "nodesets") }}{{ end -}}
   {{- /* An older sackd stays on SlurmdPort. */ -}}
+  {{- $sackd := ternary (list $slurmd (.sackdPort | default $slurmd)) list (empty $.Values.munge.keyRef.name) -}}
   {{- $flows = concat $flows (list
     (list (list "users") .path (list .sshPort))
     (list (list "nodesets") .path (list $srun))
-    (list (list "controller") .path (list $srun $slurmd (.sackdPort | default $slurmd)))
+    (list (list "controller") .path (prepend $sackd $srun))
     (list (list "monitoring") .path (list .healthPort))) -}}
   {{- /* Nodes are known only by address. */ -}}
-  {{- if .hostNetwork -}}
-    {{- $flows = append $flows (list (list "controller") "otherLogins" (list (.sackdPort | default $slurmd))) -}}
+  {{- if and .hostNetwork $sackd -}}
+    {{- $flows = append $flows (list (list "controller") "otherLogins" (rest $sackd)) -}}
   {{- end -}}
 {{- end -}}
 

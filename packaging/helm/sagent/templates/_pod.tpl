@@ -15,6 +15,13 @@ enableServiceLinks: false
 {{- end -}}
 {{- end -}}
 
+{{/* The annotations that the values give a pod, as JSON. Takes (list $ COMPONENT-VALUES). */}}
+{{- define "sagent.podAnnotations" -}}
+{{- $all := dict -}}
+{{- range list (first .).Values (last .) }}{{ include "sagent.overlay" (list $all (.podAnnotations | default dict)) }}{{ end -}}
+{{- toJson $all -}}
+{{- end -}}
+
 {{/* A list of arguments. Kubernetes would expand $(NAME), and takes $$ for $. */}}
 {{- define "sagent.argv" -}}
 {{- range . }}
@@ -27,13 +34,16 @@ enableServiceLinks: false
 {{- $root := first . -}}
 {{- $set := last . -}}
 {{- $args := list -}}
-{{- $controller := include "sagent.controller" $root | fromJson -}}
-{{- range $controller.hosts -}}
-  {{- $args = append $args (printf (ternary "--controller=[%s]:%d" "--controller=%s:%d" (contains ":" .)) . (int $controller.port)) -}}
+{{- if $root.Values.munge.keyRef.name -}}
+  {{- $args = append $args "--auth=munge" -}}
+{{- else -}}
+  {{- $controller := include "sagent.controller" $root | fromJson -}}
+  {{- range $controller.hosts -}}
+    {{- $args = append $args (printf (ternary "--controller=[%s]:%d" "--controller=%s:%d" (contains ":" .)) . (int $controller.port)) -}}
+  {{- end -}}
+  {{- $args = append $args "--slurm-key=/etc/slurm-auth/slurm.key" -}}
 {{- end -}}
-{{- $args = concat $args (list
-  "--slurm-key=/etc/slurm-auth/slurm.key"
-  (printf "--slurm-user=%s" $root.Values.slurmUser.name)) -}}
+{{- $args = append $args (printf "--slurm-user=%s" $root.Values.slurmUser.name) -}}
 {{- if not (kindIs "invalid" $root.Values.slurmUser.uid) -}}
   {{- $args = append $args (printf "--slurm-uid=%d" (int64 $root.Values.slurmUser.uid)) -}}
 {{- end -}}
@@ -53,6 +63,7 @@ enableServiceLinks: false
 {{- end -}}
 {{- if $set.jail.enabled -}}
   {{- $args = append $args "--jail=/mnt/jail" -}}
+  {{- if $root.Values.munge.slurmConfRef.name }}{{ $args = append $args "--jail-bind=/etc/slurm:/etc/slurm:ro" }}{{ end -}}
 {{- else -}}
   {{- $args = concat $args (list
     "--state-dir=/var/lib/sagent/state"

@@ -62,6 +62,8 @@ The login sets that are on, as JSON, by key. Each has its defaults filled in, an
   (dict "name" "ssh" "containerPort" $set.sshPort)
   (dict "name" "sackd" "containerPort" ($set.sackdPort | default $root.Values.slurmdPort))
   (dict "name" "health" "containerPort" $set.healthPort) -}}
+{{- /* MUNGE has no sackd, and on the host's network its port would be reserved. */ -}}
+{{- if $root.Values.munge.keyRef.name }}{{ $own = list (first $own) (last $own) }}{{ end -}}
 {{- $_ = set $set "ports" (include "sagent.mergePorts" (list "containerPort" $own $set.ports) | fromJsonArray) -}}
 {{- end -}}
 

@@ -4,12 +4,16 @@
 {{- $set := last . -}}
 - name: run
   emptyDir: {medium: Memory}
+{{- if $root.Values.munge.keyRef.name }}
+{{ include "sagent.mungeVolumes" $root.Values.munge }}
+{{- else }}
 - name: slurm-key
   secret:
     secretName: {{ toJson $root.Values.slurmKeyRef.name }}
     defaultMode: 256 # 0400
     items:
       - {key: {{ toJson $root.Values.slurmKeyRef.key }}, path: slurm.key}
+{{- end }}
 - name: config
   configMap:
     name: {{ toJson $set.name }}
@@ -103,6 +107,8 @@
     {{- $names := list "ssh_host_ed25519_key" "ssh_host_ecdsa_key" "ssh_host_rsa_key" -}}
     {{- $lacked = $names -}}
     {{- range $names }}{{ if has . $has }}{{ $lacked = list }}{{ end }}{{ end -}}
+  {{- else if and (eq $volume.name "slurm-conf") $root.Values.munge.slurmConfRef.name (not (has "slurm.conf" $has)) -}}
+    {{- $lacked = list "slurm.conf" -}}
   {{- end -}}
   {{- if not $live -}}
     {{- printf "The namespace %s has no %s %s." $root.Release.Namespace $source.kind $source.name -}}

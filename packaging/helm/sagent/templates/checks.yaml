@@ -164,9 +164,21 @@
 {{- end -}}
 {{- end -}}
 
-{{- $_ := include "sagent.controller" . -}}
-{{- if not .Values.slurmKeyRef.name -}}
-  {{- fail (printf "slurmKeyRef.name is not set. Name the Secret that holds the cluster's slurm.key. To make one: kubectl --namespace %s create secret generic slurm-key --from-file=slurm.key" .Release.Namespace) -}}
+{{- if and (hasKey .Values "enabled") (not .Values.enabled) -}}
+  {{- fail "enabled is false, but only a parent chart can leave this one out. Give its entry in the parent's dependencies a condition, such as sagent.enabled." -}}
+{{- end -}}
+
+{{- $munge := .Values.munge -}}
+{{- if not $munge.keyRef.name -}}
+  {{- if $munge.slurmConfRef.name -}}
+    {{- fail "munge.slurmConfRef.name is set, but munge.keyRef.name is not. Name the Secret that holds munge.key; with auth/slurm the config comes from the controller." -}}
+  {{- end -}}
+  {{- $_ := include "sagent.controller" . -}}
+  {{- if not .Values.slurmKeyRef.name -}}
+    {{- fail (printf "slurmKeyRef.name is not set. Name the Secret that holds the cluster's slurm.key, or for MUNGE set munge.keyRef.name. To make one: kubectl --namespace %s create secret generic slurm-key --from-file=slurm.key" .Release.Namespace) -}}
+  {{- end -}}
+{{- else if .Values.slurmKeyRef.name -}}
+  {{- fail "slurmKeyRef.name and munge.keyRef.name are both set. Keep the first for AuthType=auth/slurm, or the second for auth/munge." -}}
 {{- end -}}
 
 {{- $sets := include "sagent.loginsets" . | fromJson -}}
@@ -180,6 +192,10 @@
   {{- include "sagent.checkPortNames" (list (printf "%s.ports" .path) .ports) -}}
   {{- if lt (list (int .sshPort) (int .healthPort) (.sackdPort | default $.Values.slurmdPort | int) | uniq | len) 3 -}}
     {{- fail (printf "%s has one number for two of sshPort, healthPort and sackdPort (by default slurmdPort). Give each its own." .path) -}}
+  {{- end -}}
+  {{- /* A jail that others have filled may have the config already. */ -}}
+  {{- if and $munge.keyRef.name (not $munge.slurmConfRef.name) (not (and .jail.enabled (or .jail.existingClaim $.Values.jail.existingClaim))) -}}
+    {{- fail (printf "With MUNGE, %s needs the cluster's slurm.conf. Name its ConfigMap in munge.slurmConfRef.name. To make one: kubectl --namespace %s create configmap slurm-conf --from-file=slurm.conf" .path $.Release.Namespace) -}}
   {{- end -}}
   {{- if and .sssd.conf .sssd.secretRef.name -}}
     {{- fail (printf "%s.sssd has both conf and secretRef.name. Keep one." .path) -}}

@@ -10,6 +10,9 @@ template:
     labels:
       app.kubernetes.io/name: populate
       app.kubernetes.io/instance: {{ include "sagent.name" (list . "populate") | toJson }}
+    {{- with include "sagent.podAnnotations" (list . $job) | fromJson }}
+    annotations: {{- toYaml . | nindent 6 }}
+    {{- end }}
   spec:
     {{- include "sagent.podBasics" (list . $job) | nindent 4 }}
     restartPolicy: Never

@@ -1,4 +1,5 @@
 {{- range $set := include "sagent.loginsets" . | fromJson }}
+{{- $munge := $.Values.munge }}
 {{- $image := include "sagent.image" (list $ $set.image "login") }}
 {{- include "sagent.checkTwinPorts" (list $ "StatefulSet" $set.name $set.ports) }}
 {{- include "sagent.checkFlags" (list $ $set.path "daemon" $image $set.extraArgs) }}
@@ -25,7 +26,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "sagent.selector" $set | fromYaml) ($set.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "login") ($set.podAnnotations | default dict) }}
+      {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "login") (include "sagent.podAnnotations" (list $ $set) | fromJson) }}
       {{- /* To an autoscaler, a pod full of idle sessions looks free to move. */}}
       {{- $annotations = merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" "karpenter.sh/do-not-disrupt" "true") }}
       {{- with $set.sssd.conf }}
@@ -46,7 +47,7 @@ spec:
         searches: [{{ toJson . }}]
       {{- end }}
       {{- $ownHomes := not (or $set.jail.enabled $set.homes.existingClaim) }}
-      {{- if or $ownHomes $set.initContainers }}
+      {{- if or $ownHomes $munge.keyRef.name $set.initContainers }}
       initContainers:
         {{- if $ownHomes }}
         {{- /* Some provisioners hand over a volume in which any user could rename another's home.
@@ -64,6 +65,7 @@ spec:
           volumeMounts:
             - {name: homes, mountPath: /home}
         {{- end }}
+        {{- if $munge.keyRef.name }}{{ include "sagent.munged" (list $ $image) | nindent 8 }}{{ end }}
         {{- with $set.initContainers }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- end }}
       containers:
@@ -93,7 +95,15 @@ spec:
           {{- /* None has a subPath, with which Kubernetes would never update it. */}}
           volumeMounts:
             - {name: run, mountPath: /run}
+            {{- if $munge.keyRef.name }}
+            {{- /* Read-only, or any user could replace the socket. */}}
+            - {name: munge-socket, mountPath: /run/munge, readOnly: true}
+            {{- else }}
             - {name: slurm-key, mountPath: /etc/slurm-auth, readOnly: true}
+            {{- end }}
+            {{- if $munge.slurmConfRef.name }}
+            - {name: slurm-conf, mountPath: /etc/slurm, readOnly: true}
+            {{- end }}
             - {name: config, mountPath: /etc/sagent, readOnly: true}
             - {name: sshd-config, mountPath: /etc/ssh/sshd_config.d, readOnly: true}
             {{- if $set.jail.enabled }}
