@@ -14,7 +14,7 @@ import (
 	"sagent/e2e/lab"
 )
 
-const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-vm | test-dist | bench | soak [FLAGS] | fuzz [FLAGS]"
+const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-slurm [all] | test-vm | test-dist | bench | soak [FLAGS] | fuzz [FLAGS]"
 
 // standing is the cluster that `make lab` leaves up.
 const standing = "lab"
@@ -51,6 +51,8 @@ func run(ctx context.Context, args []string) error {
 		return l.Down(ctx)
 	case command == "test":
 		return test(ctx, l)
+	case command == "test-slurm" && (len(args) == 1 || len(args) == 2 && args[1] == "all"):
+		return testSlurm(ctx, l, len(args) == 2)
 	case command == "test-vm":
 		return testVM(ctx, l)
 	case command == "test-dist":
