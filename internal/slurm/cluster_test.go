@@ -84,7 +84,7 @@ func FuzzClusterOutput(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = parseClock(text)
 		_, _ = parseTrial(text)
-		if silent, _ := (&srunStderr{[]byte(text)}).split(); len(silent) > strings.Count(text, unanswered) {
+		if silent, _ := splitStderr(text); len(silent) > strings.Count(text, unanswered) {
 			t.Errorf("%q gave the nodes %q", text, silent)
 		}
 		if !strings.Contains(text, parseSettings(text).Version) || len(parseSlurmds(text)) > strings.Count(text, "|")/3 {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // OverlapStep is a step that runs once on each node of a job. It takes no CPU, memory
@@ -42,23 +44,31 @@ func (s OverlapStep) Run(ctx context.Context, read func(io.Reader) error) error 
 		args = append(args, "--het-group="+strconv.Itoa(*s.Job.Part))
 	}
 	cmd := command(ctx, "srun", slices.Concat(args, []string{"/bin/sh", "-c", stepScript, "sh"}, s.Programs[:], s.Args)...)
-	var stderr srunStderr
+	stdout, err := memoryFile()
+	if err != nil {
+		return err
+	}
+	defer stdout.Close()
+	stderr, err := memoryFile()
+	if err != nil {
+		return err
+	}
+	defer stderr.Close()
+	// No pipes, which break if this process is interrupted: from 26.05, srun then kills its step.
+	cmd.Stdout, cmd.Stderr = stdout, stderr
 	// Ctrl-C must not reach srun: the step ends by itself, and one that is killed has failed.
-	cmd.Stderr, cmd.Env, cmd.SysProcAttr = &stderr, append(cmd.Env, s.Mark+"=1"), &syscall.SysProcAttr{Setpgid: true}
+	cmd.Env, cmd.SysProcAttr = append(cmd.Env, s.Mark+"=1"), &syscall.SysProcAttr{Setpgid: true}
 	if s.Job.UID != os.Getuid() {
 		runAs(cmd, uint32(s.Job.UID), uint32(s.Job.GID), s.Mark)
 	}
-	output, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
+	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("cannot run srun: %w", err)
 	}
-	readErr := read(output)
-	_, _ = io.Copy(io.Discard, output) // srun must not block on what was not read
 	err = cmd.Wait()
-	switch silent, why := stderr.split(); {
+	// The limits are for root, since the job's owner decides how large the files are.
+	readErr := read(io.NewSectionReader(stdout, 0, 1<<30))
+	complaints, _ := io.ReadAll(io.NewSectionReader(stderr, 0, 1<<20)) // they only explain
+	switch silent, why := splitStderr(string(complaints)); {
 	case readErr != nil:
 		return readErr
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
@@ -71,18 +81,18 @@ func (s OverlapStep) Run(ctx context.Context, read func(io.Reader) error) error 
 	return nil
 }
 
-// srunStderr keeps the start of srun's standard error.
-type srunStderr struct{ text []byte }
-
-func (e *srunStderr) Write(p []byte) (int, error) {
-	e.text = append(e.text, p[:min(len(p), 1<<20-len(e.text))]...)
-	return len(p), nil
+func memoryFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("srun", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a file for srun's output: %w", err)
+	}
+	return os.NewFile(uintptr(fd), "srun's output"), nil
 }
 
-// split returns the nodes that did not answer, and the first few other lines.
-func (e *srunStderr) split() (nodes []string, why string) {
+// splitStderr returns the nodes that did not answer, and the first few other lines.
+func splitStderr(text string) (nodes []string, why string) {
 	var others []string
-	for line := range strings.SplitSeq(strings.TrimSpace(string(e.text)), "\n") {
+	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
 		if node, ok := strings.CutPrefix(line, unanswered); ok {
 			nodes = append(nodes, node)
 		} else if len(others) < 3 && !slices.Contains(others, line) {
