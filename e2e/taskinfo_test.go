@@ -56,9 +56,15 @@ func TestTaskInfoUnderSrun(t *testing.T) {
 	}
 
 	// Each part of a heterogeneous job or step gets the last one's SLURM_CPUS_PER_TASK.
+	release := strings.Fields(alice("sinfo --version"))[1]
 	for _, allocation := range []string{"", "salloc -Q -N2 --exclusive "} {
 		s := decoded[jobSummary](t, alice("export SAGENT_TASK_INFO=json; "+allocation+"srun -Q -N1 -n1 "+prolog+" true : -N1 -n1 -c2 "+prolog+" true | sagent task-info summarize --json"))
-		if kinds := s.Steps[0].Kinds; len(s.Steps) != 1 || len(kinds) != 2 || kinds[1].Part == nil || *kinds[1].Part != 1 || len(s.Findings) > 0 {
+		kinds := s.Steps[0].Kinds
+		right := len(kinds) == 2 && kinds[1].Part != nil && *kinds[1].Part == 1
+		if allocation != "" && release >= "26.05" { // nothing tells a task its part of such a step
+			right = s.Tasks == 2 && kinds[len(kinds)-1].Part == nil
+		}
+		if len(s.Steps) != 1 || !right || len(s.Findings) > 0 {
 			t.Errorf("%ssrun with two parts gave %+v", allocation, s)
 		}
 	}

@@ -16,7 +16,7 @@ const newSlurm = "26.05"
 var shortSet = []string{
 	"TestTheImageHasTheSlurmThatWasAskedFor", "TestASlurmWithoutAPackageStopsTheBuild", "TestOlderLoginPod",
 	"TestReadmeStory", "TestChartJail", "TestChartWithMUNGE", "TestRotationKeepsSessionsAndJobs", "TestForgottenSackdIsSubscribedAgain",
-	"TestDoctorOnAWorkingCluster", "TestTheControllerReachesSrunWithoutThePodsName", "TestTaskInfoUnderSrun",
+	"TestDoctorOnAWorkingCluster", "TestTheControllerReachesSrunWithoutThePodsName", "TestTaskInfoUnderSrun", "TestARunningJob",
 }
 
 // testSlurm runs end-to-end tests on a newer Slurm than Debian's own.
