@@ -9,7 +9,7 @@ import (
 )
 
 func TestEachRolesComponents(t *testing.T) {
-	const auth, rest = "the watch on secrets, the user limits, ", "sssd, leftovers, the team file, "
+	const auth, rest = "the watch on secrets, the user limits, the watch on memory, ", "sssd, leftovers, the team file, "
 	const login = "the state volume, the Slurm user, " + auth + "sackd, " + rest
 	const sshd = "the watch on internal keys, sshd, the drain"
 	for want, s := range map[string]Settings{
@@ -27,7 +27,7 @@ func TestEachRolesComponents(t *testing.T) {
 			c.Report(new(status.Status)) // it must work before Run
 			names = append(names, c.Name())
 		}
-		if got := strings.Join(names, ", "); got != want || err != nil {
+		if got := strings.Join(names, ", "); got != "the watch on volumes, "+want || err != nil {
 			t.Errorf("got  %s, %v\nwant %s", got, err, want)
 		}
 	}

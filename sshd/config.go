@@ -35,6 +35,8 @@ type Config struct {
 	revoked []revokedKeys
 	// keyFiles are the host keys, even those that sshd does not get.
 	keyFiles []string
+	// keyFilesVary means that AuthorizedKeysFile depends on who logs in.
+	keyFilesVary bool
 }
 
 type file struct {
@@ -86,7 +88,7 @@ func (s Source) Read() (*Config, error) {
 	for _, path := range s.hostKeyFiles() {
 		text, err := textfile.ReadFile(path, maxFileSize)
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("%w: %w", ErrHostKey, err), "mount the private key as a file that root can read")
+			return nil, hint.With(fmt.Errorf("%w: %w", ErrHostKey, err), "mount the private key as a file that root can read; on NFS, export it with no_root_squash")
 		}
 		c.ownKeys, c.hasKey = append(c.ownKeys, c.add(path, text)), true
 	}
@@ -111,6 +113,8 @@ func (c *Config) addConfig(s Source, config fileText, outer []string, depth int)
 		switch keyword, values := sshconfig.SplitLine(line); {
 		case keyword == "match":
 			criteria = matchCriteria(outer, values)
+		case keyword == "authorizedkeysfile" && concernsUsers(criteria):
+			c.keyFilesVary = true
 		case keyword == "revokedkeys" && len(values) > 0:
 			c.revoked = append(c.revoked, newRevokedKeys(criteria, values))
 		case keyword == "include" && len(values) > 0:

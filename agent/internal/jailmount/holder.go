@@ -13,7 +13,6 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"sagent/agent/internal/environ"
 	"sagent/agent/internal/helper"
 	"sagent/agent/internal/jailfs"
+	"sagent/agent/internal/lifecycle"
 	"sagent/agent/internal/rundir"
 	"sagent/agent/internal/slurmuser"
 	"sagent/agent/internal/sssd"
@@ -29,6 +29,7 @@ import (
 	"sagent/agent/status"
 	"sagent/internal/atomicfile"
 	"sagent/internal/hint"
+	"sagent/internal/paths"
 )
 
 // HoldHelper is the holder's name. Its standard input is the socket of a
@@ -71,6 +72,8 @@ type holderReport struct {
 	SlurmUID   int
 	// SlurmFault says why Slurm's commands cannot run there, and AccountFault why sshd's user cannot be put back.
 	SlurmFault, AccountFault status.Condition
+	// SquashFault says that root is not root on the volume.
+	SquashFault status.Condition
 }
 
 type logEntry struct {
@@ -102,22 +105,29 @@ func Hold(c holderConfig) error {
 	// Only the daemon ends it. Ignoring the signals would pass on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	runtime.GOMAXPROCS(2)
+	supervise.ReserveThreads(6)
 	h := &holder{holderConfig: c, env: os.Environ(), out: json.NewEncoder(os.Stdout)}
-	hooksDone, ended := make(chan struct{}), make(chan error, 2)
-	go func() { ended <- supervise.ServeForks(os.Stdin, sync.OnceFunc(func() { close(hooksDone) })) }()
-	go func() { ended <- h.out.Encode(holderMessage{Failure: status.Of(h.run(hooksDone))}) }()
+	notified, ended := make(chan struct{}, 1), make(chan error, 2)
+	go func() { ended <- supervise.ServeForks(os.Stdin, func() { lifecycle.Wake(notified) }) }()
+	go func() { ended <- h.out.Encode(holderMessage{Failure: status.Of(h.run(notified))}) }()
 	return <-ended
 }
 
-// run returns only an error.
-func (h *holder) run(hooksDone <-chan struct{}) error {
+// run returns only an error. The daemon notifies it when the hooks are done, and later to ask whether the volume answers.
+func (h *holder) run(notified <-chan struct{}) error {
 	AwaitMarker(h.Dir, func(err error) { h.log(slog.LevelInfo, err) })
+	if paths.SquashesRoot(h.Dir) {
+		err := hint.With(errors.New("the jail's volume squashes root, so sudo, changes to accounts and at times logins fail"),
+			"export it with no_root_squash; if it was filled while squashed, also fill a new one")
+		h.log(slog.LevelError, err)
+		h.report.SquashFault = status.Of(err)
+	}
 	h.send(mounting)
 	if err := h.mount(); err != nil {
 		return err
 	}
 	h.send(mounted)
-	<-hooksDone
+	<-notified
 	if err := h.publish(); err != nil {
 		return err
 	}
@@ -127,7 +137,7 @@ func (h *holder) run(hooksDone <-chan struct{}) error {
 	h.report.SlurmFault = status.Of(h.trySlurm())
 	h.send(serving)
 	for r := (repairs{holder: h}); ; h.send("") {
-		time.Sleep(repairInterval)
+		lifecycle.Await(context.Background(), notified, repairInterval)
 		r.run()
 	}
 }
@@ -176,7 +186,7 @@ func (h *holder) trySlurm() error {
 	output, _ := probe.CombinedOutput() // the output says more than the status
 	for line := range strings.Lines(string(output)) {
 		if strings.Contains(line, "not found") {
-			err := hint.With(errors.New("Slurm's commands cannot run in the jail: "+strings.TrimSpace(line)), //nolint:staticcheck // a name
+			err := hint.With(errors.New("Slurm's commands cannot run in the jail: "+strings.TrimSpace(line)),
 				"build this image on the jail's release of its distribution, or an older one")
 			h.log(slog.LevelError, err)
 			return err

@@ -14,7 +14,7 @@ import (
 	"sagent/e2e/lab"
 )
 
-const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-slurm [all] | test-vm | test-dist | bench | soak [FLAGS] | fuzz [FLAGS]"
+const usage = "usage: lab demo | up | ssh | exec NODE [COMMAND...] | down | test | test-slurm [all] | test-vm | test-cluster [-short] | test-dist | bench | soak [FLAGS] | fuzz [FLAGS]"
 
 // standing is the cluster that `make lab` leaves up.
 const standing = "lab"
@@ -55,6 +55,8 @@ func run(ctx context.Context, args []string) error {
 		return testSlurm(ctx, l, len(args) == 2)
 	case command == "test-vm":
 		return testVM(ctx, l)
+	case command == "test-cluster":
+		return testCluster(ctx, l, args[1:])
 	case command == "test-dist":
 		return testDist(ctx, l)
 	case command == "bench":

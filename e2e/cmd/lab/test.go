@@ -65,11 +65,18 @@ func testVM(ctx context.Context, l *lab.Lab) error {
 	return goTest(ctx, "-tags=e2e,vm", "-run=^TestVM", "-count=1", "-timeout=15m", "./e2e")
 }
 
+func testCluster(ctx context.Context, l *lab.Lab, flags []string) error {
+	if err := l.SetUp(ctx); err != nil {
+		return err
+	}
+	return goTest(ctx, append([]string{"-tags=e2e,vm", "-run=^TestCluster", "-count=1", "-parallel=1", "-timeout=50m", "-v", "./e2e"}, flags...)...)
+}
+
 func bench(ctx context.Context, l *lab.Lab) error {
 	if err := l.SetUp(ctx); err != nil {
 		return err
 	}
-	return goTest(ctx, "-tags=e2e", "-run=^$", "-bench=.", "-benchtime=1x", "-timeout=50m", "-p=1", "./e2e", "./internal/remote")
+	return goTest(ctx, "-tags=e2e,vm", "-run=^$", "-bench=.", "-benchtime=1x", "-timeout=50m", "-p=1", "./e2e", "./internal/remote")
 }
 
 func goTest(ctx context.Context, args ...string) error {
