@@ -63,16 +63,19 @@ func TestClockSkew(t *testing.T) {
 	}
 }
 
-// Debian has one Slurm release at a time, so a stand-in for `scontrol --version`
-// makes the daemon speak a later protocol. The refusal is the real controller's.
+// releases returns a controller's release of Slurm, and one that it does not talk to.
+func (n node) releases() (own, refused string) {
+	own = n.sh(`scontrol --version | grep -oE '[0-9]+\.[0-9]+' | head -1`)
+	if own >= "26.05" {
+		return own, "23.11"
+	}
+	return own, "26.05"
+}
+
+// A stand-in for `scontrol --version` makes the daemon speak another protocol. The refusal is the real controller's.
 func TestVersionMismatch(t *testing.T) {
 	c := newCluster(t)
-	controller := c.controller()
-	theirs := controller.sh(`scontrol --version | grep -oE '[0-9]+\.[0-9]+' | head -1`)
-	ours := "26.05"
-	if theirs >= ours {
-		ours = "23.11"
-	}
+	theirs, ours := c.controller().releases()
 	scontrol := c.file("scontrol", "#!/bin/sh\necho slurm "+ours+".1\n")
 	check(t, os.Chmod(scontrol, 0o755))
 	login := c.start(lab.Login{Flags: []string{"--volume", scontrol + ":/usr/local/bin/scontrol:ro"}})

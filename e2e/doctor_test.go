@@ -202,6 +202,7 @@ func TestDoctorOnALoginPod(t *testing.T) {
 	login.awaitSlurm()
 	login.doctor("env -i PATH=/usr/bin "+doctor+" --check").passes("key", "sshd-config", "host-keys").says("sshd-config", "/mnt/ssh/sshd_config")
 
+	_, refused := controller.releases()
 	for _, fault := range []struct{ name, check, cause, fix, want string }{
 		{"a damaged host key", "host-keys", "cp $key /tmp/key; sed -i 3d $key", "cp /tmp/key $key", "/shared/keys/ssh_host_ed25519_key"},
 		{"no host key", "host-keys", "mv $key /tmp/key", "mv /tmp/key $key", "there is no host key"},
@@ -209,7 +210,7 @@ func TestDoctorOnALoginPod(t *testing.T) {
 		{"no socket", "sackd", "mv /run/slurm/sack.socket /run/slurm/away", "mv /run/slurm/away /run/slurm/sack.socket", "does not answer on /run/slurm/sack.socket"},
 		{"a stale config", "sackd", "echo >>/run/slurm/conf/slurm.conf", "sed -i '${/^$/d}' /run/slurm/conf/slurm.conf", "slurm.conf differs"},
 		{"a config in the way", "sackd", "cp /run/slurm/conf/slurm.conf /etc/slurm", "rm /etc/slurm/slurm.conf", "read /etc/slurm/slurm.conf in place"},
-		{"a later Slurm", "versions", `printf '#!/bin/sh\necho slurm 26.05.1\n' | install /dev/stdin /usr/local/bin/scontrol`, "rm /usr/local/bin/scontrol", "Slurm here is 26.05"},
+		{"another Slurm", "versions", `printf '#!/bin/sh\necho slurm ` + refused + `.1\n' | install /dev/stdin /usr/local/bin/scontrol`, "rm /usr/local/bin/scontrol", "Slurm here is " + refused},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			script := "key=/shared/keys/ssh_host_ed25519_key; " + during(fault.cause, fault.fix)
