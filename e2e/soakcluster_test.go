@@ -114,7 +114,8 @@ printf 'MinJobAge=10\n# serial 0\n' >>$SLURM_CONF
 }
 
 // restartWorker makes slurmd read the controller's own config and key. Its jobs go on.
-const restartWorker = `while pkill -9 -x slurmd; do sleep 0.02; done
+// A reload changes the process's name, and an old 26.05 that is left to end by itself removes the new one's socket.
+const restartWorker = `while pkill -9 ^slurmd; do sleep 0.02; done
 SLURM_CONF=/shared/slurm/slurm.conf setsid -f slurmd -D >/proc/1/fd/1 2>&1`
 
 // startPod puts all that the daemon writes to on small file systems of the container's, which a fault can fill.
