@@ -19,11 +19,12 @@ func TestManualsExamplesRender(t *testing.T) {
 		t.Fatal("the manual has no example")
 	}
 	for _, example := range examples {
-		if strings.HasPrefix(example[1], "dependencies:") { // it is a parent's Chart.yaml
+		switch {
+		case strings.HasPrefix(example[1], "dependencies:"): // it is a parent's Chart.yaml
 			renderWith(t, templateArgs("slurm", parentChart(t, example[1])), under("sagent", least)).get("StatefulSet", "slurm-login")
-		} else if regexp.MustCompile(`(?m)^(slurmKeyRef|munge):`).MatchString(example[1]) { // it is a whole file
+		case regexp.MustCompile(`(?m)^(slurmKeyRef|munge):`).MatchString(example[1]): // it is a whole file
 			renderWith(t, templateArgs("slurm", chart), "image: {registry: registry.example.com/hpc}", example[1])
-		} else {
+		default:
 			renderWith(t, templateArgs("slurm", chart), least, example[1])
 		}
 	}
