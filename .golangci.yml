@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, vm, gpu, helm, kube, dist]
+  build-tags: [e2e, vm, gpu, helm, kube, dist, newslurm]
 linters:
   default: standard
   enable:
@@ -22,6 +22,8 @@ linters:
     errcheck:
       # Nothing can be done when a message cannot be printed, or a file that was only read cannot be closed.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    misspell:
+      ignore-rules: [exportfs]
     gocognit:
       min-complexity: 25
   exclusions:

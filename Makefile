@@ -1,4 +1,4 @@
-.PHONY: help build demo test helm-validate test-kube test-race test-vm test-cluster test-gpu lab lab-ssh lab-down bench soak fuzz
+.PHONY: help build demo test helm-validate test-kube test-race test-vm test-slurm test-cluster test-gpu lab lab-ssh lab-down bench soak fuzz
 .PHONY: dist check-versions sync-versions release test-dist bin/lab
 
 # The Go that go.mod names is fetched if need be. Another would give other bytes, and may have known faults.
@@ -30,6 +30,9 @@ test-race: ## run the unit tests under the race detector
 
 test-vm: bin/lab ## try each finding and its fix on an emulated two-socket machine
 	@bin/lab test-vm
+
+test-slurm: bin/lab ## run a short set of end-to-end tests on Slurm 26.05; ARGS=all runs them all
+	@bin/lab test-slurm $(ARGS)
 
 test-cluster: bin/lab ## install the chart under a real kubelet, on NFS; ARGS=-short does less
 	@bin/lab test-cluster $(ARGS)

@@ -25,7 +25,7 @@ type kubernetes struct {
 	desk, slurmctld, outside node
 }
 
-const registry = "registry.example.com/hpc"
+const imageRegistry = "registry.example.com/hpc"
 
 // TestCluster follows the README, changes the team and the key, and without -short goes on to faults, jails and upgrades.
 func TestCluster(t *testing.T) {
@@ -74,7 +74,7 @@ func startKubernetes(c cluster) kubernetes {
 	k.outside = k.startOutsideWorker()
 	check(c.t, errors.Join(c.RouteToPods(ctx, c.Laptop), c.RouteToPods(ctx, k.slurmctld.Node)))
 	k.desk = c.adopt(c.StartKubernetes(ctx, images))
-	k.onNode("/lab/kube-node.sh import login " + registry + "/login:" + chartVersion(c.t))
+	k.onNode("/lab/kube-node.sh import login " + imageRegistry + "/login:" + chartVersion(c.t))
 	k.desk.sh("cd; cp /cluster/slurm.key .; cp /shared/laptop.pub alice.pub")
 	k.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: kubernetes.io/no-provisioner,
   metadata: {name: nfs, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
@@ -230,12 +230,12 @@ func (k kubernetes) keyRotates() {
 }
 
 func (k kubernetes) upgradeFromTheFirstRelease() {
-	k.onNode("install /lab/sagent-0.1.0 /images/old/opt/soperator_utils/sagent; /lab/kube-node.sh import old " + registry + "/login:0.1.0")
+	k.onNode("install /lab/sagent-0.1.0 /images/old/opt/soperator_utils/sagent; /lab/kube-node.sh import old " + imageRegistry + "/login:0.1.0")
 	k.export("old-login-homes", "no_root_squash")
 	k.export("old-login-state", "no_root_squash")
 	k.desk.sh(fmt.Sprintf(`cd; helm install old packaging/helm/testdata/released/sagent-0.1.0.tgz --set image.registry=%s --set controller.externalConfig.host=slurm.example.com \
 		--set slurmKeyRef.name=slurm-key --set loginsets.login.drainSeconds=600 --set-json loginsets.login.users=%s`,
-		registry, quote(fmt.Sprintf(`[{"name": "bob", "uid": 2002, "ssh_keys": [%q]}]`, k.laptop.sh("cat /shared/laptop.pub")))))
+		imageRegistry, quote(fmt.Sprintf(`[{"name": "bob", "uid": 2002, "ssh_keys": [%q]}]`, k.laptop.sh("cat /shared/laptop.pub")))))
 	k.awaitRollout("old")
 	k.desk.prints(kubectlExec("old", "sagent version"), "sagent 0.1.0")
 	k.createUser("old", "carol")

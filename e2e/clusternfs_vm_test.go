@@ -58,7 +58,7 @@ func (k kubernetes) squashedHomes() {
 }
 
 func (k kubernetes) jailOnNFS() {
-	k.onNode("mv /srv/jail /srv/jailed-jail; /lab/kube-node.sh import jail " + registry + "/jail:" + chartVersion(k.t))
+	k.onNode("mv /srv/jail /srv/jailed-jail; /lab/kube-node.sh import jail " + imageRegistry + "/jail:" + chartVersion(k.t))
 	k.export("jailed-jail", "no_root_squash")
 	k.install("jailed", "--set jail.populate.enabled=true,loginsets.login.jail.enabled=true")
 	k.desk.awaitLong("kubectl logs -l app.kubernetes.io/name=populate | grep 'is already filled'")

@@ -47,6 +47,8 @@ sagent doctor || echo "the doctor exits $? in time: $((SECONDS <= 3))"
 helpers=$(count exe) threads=$(ls /proc/1/task | wc -l)
 for _ in {1..20}; do code readyz >/dev/null; sleep 0.5; done
 echo "live $(code livez), ready $(code readyz)"
+# The last probe's own session may still be ending.
+for _ in {1..30}; do (($(count sshd-session) > sessions || $(count exe) > helpers)) || break; sleep 0.1; done
 echo "more: $(($(count sshd-session) > sessions)) sessions, $(($(count exe) > helpers)) helpers, $(($(ls /proc/1/task | wc -l) - threads)) threads"`
 
 // survivesAnOutage returns what the pod said meanwhile.
