@@ -89,7 +89,8 @@ func (c cluster) demoAfter(install string) (login node) {
 	}
 	login = c.adopt(c.Start(c.t.Context(), lab.Spec{
 		Name: "login", Image: theLab.SystemImage(),
-		Flags: []string{"--cap-add", "SYS_CHROOT,AUDIT_WRITE", "--volume", c.Path("secret") + ":/etc/slurm-auth:ro"},
+		// The demo's commands run without the login shell that would set this PATH.
+		Flags: []string{"--cap-add", "SYS_CHROOT,AUDIT_WRITE", "--volume", c.Path("secret") + ":/etc/slurm-auth:ro", "--env", "PATH=/usr/sbin:/usr/bin:" + utils},
 		Command: []string{"/lab/join.sh", "bash", "-euc", "test ! -e " + utils + "; " + install +
 			"; exec sagent daemon --controller controller --slurm-key " + lab.KeyPath + " " + strings.Join(lab.WorkerAccess(), " ")},
 	}))
