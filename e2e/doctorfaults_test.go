@@ -28,6 +28,9 @@ func TestDoctorOnAPodThatCannotUseSlurm(t *testing.T) {
 	t.Run("limits that are not in force", func(t *testing.T) {
 		login.on(t).doctor(doctor).says("limits", "warning: user limits are off", "cgroup v2")
 		login.on(t).fails(doctor+" limits --check", 3)
+		// The fix is the daemon's own, for the cause that it found.
+		hint := login.on(t).sh(`sagent status --json | grep -o '"limits":{[^}]*"hint":"[^"]*' | sed 's/.*"//'`)
+		login.on(t).doctor(doctor).says("limits", hint)
 	})
 
 	t.Run("a required plugin", func(t *testing.T) {

@@ -90,7 +90,7 @@ func (l *UserLimits) makeTree() {
 	}
 	if shortfall != nil {
 		l.Log.Warn(shortfall.Error(), "hint", hint.Of(shortfall))
-		report.Error = new(shortfall.Error())
+		report.Error, report.Hint = new(shortfall.Error()), status.OrNull(hint.Of(shortfall))
 	}
 	if l.tree != nil {
 		report.Cgroup = &l.tree.Dir
