@@ -65,7 +65,7 @@ func (d *draft) planHome(a Account, r Request) (*homePlan, error) {
 		h.ring, err = v.Ring, cmp.Or(v.Err, v.Ring.Unwritable)
 	case site.UID == 0 && d.isShared(site):
 		err = hint.With(fmt.Errorf("%s is a directory that all users need", a.Home), "name one below it, such as "+path.Join(a.Home, a.Name))
-	case site.Vacant && site.RefusesRoot:
+	case site.RefusesRoot:
 		err = hint.With(fmt.Errorf("%s belongs to root, and cannot be given to the user", a.Home),
 			hint.ForPermission()+", or chown the home on its server and give the user that uid")
 	case site.Vacant:

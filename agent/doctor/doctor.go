@@ -110,7 +110,7 @@ func Run(ctx context.Context, opt Options) (Report, error) {
 	defer cancel()
 	isNamed := func(name string) bool { return len(opt.Only) == 0 || slices.Contains(opt.Only, name) }
 	volumes := opt.askVolumes()
-	if volumes.stalls(opt.neededPaths()) {
+	if status.StalledAt(volumes.volumes, opt.neededPaths()...) != nil {
 		return onlyVolumes(volumes.judge(), isNamed), nil
 	}
 	n, err := newNode(ctx, opt)

@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"os"
-	"slices"
 	"strings"
 
 	"sagent/agent"
@@ -45,11 +44,6 @@ func (o Options) neededPaths() []string {
 		}
 	}
 	return all
-}
-
-// stalls reports whether one of the paths is on a volume that does not answer.
-func (f volumeFacts) stalls(files []string) bool {
-	return slices.ContainsFunc(status.Stalled(f.volumes), func(v status.Volume) bool { return v.Holds(files...) })
 }
 
 func checkVolumes(n *node) Result { return n.volumes.judge() }

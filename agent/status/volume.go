@@ -23,12 +23,16 @@ func (v Volume) Fault() Condition {
 	}
 }
 
-// Holds reports whether the way to one of these clean, absolute paths leads through the volume.
-func (v Volume) Holds(files ...string) bool {
-	return slices.ContainsFunc(files, func(file string) bool {
-		_, below := paths.Below(v.Path, file)
-		return below && file != ""
-	})
+// StalledAt returns a volume that does not answer, and through which the way to one of these clean, absolute paths leads. It is nil if there is none.
+func StalledAt(volumes []Volume, files ...string) *Volume {
+	for _, v := range Stalled(volumes) {
+		for _, file := range files {
+			if _, below := paths.Below(v.Path, file); below && file != "" {
+				return &v
+			}
+		}
+	}
+	return nil
 }
 
 // Stalled returns those of the volumes that do not answer.

@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -264,12 +263,11 @@ func (j *Jail) Report(s *status.Status) {
 	if j.state != "ready" {
 		return
 	}
-	stalled := status.Stalled(s.Volumes)
-	if slices.ContainsFunc(stalled, func(v status.Volume) bool { return v.Holds(j.config.Dir, j.last.Dir) }) {
+	if status.StalledAt(s.Volumes, j.config.Dir, j.last.Dir) != nil {
 		s.Jail.State = "stalled"
 	}
 	// The watch on volumes says more, but knows only those with a server.
-	if j.holder != nil && time.Since(j.heard) > silenceLimit && len(stalled) == 0 {
+	if j.holder != nil && time.Since(j.heard) > silenceLimit && len(status.Stalled(s.Volumes)) == 0 {
 		s.Degrade(status.Condition{Message: "the jail's volume does not answer", Hint: "check its file server", Time: j.heard})
 	}
 	for _, m := range j.last.Mounts {

@@ -137,10 +137,8 @@ func (w *Watch) Stalls(files ...string) bool { return w.stalledAt(files...) != n
 func (w *Watch) stalledAt(files ...string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, v := range w.volumes {
-		if v.Stalled && v.Holds(files...) {
-			return v.Fault().Err()
-		}
+	if v := status.StalledAt(w.volumes, files...); v != nil {
+		return v.Fault().Err()
 	}
 	return nil
 }

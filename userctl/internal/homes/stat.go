@@ -18,7 +18,7 @@ type Site struct {
 	disk.Attr
 	// Vacant is true for an empty directory of root's, such as a volume that was mounted there beforehand.
 	Vacant bool
-	// RefusesRoot is true for one of root's to which the caller cannot write, as on a volume that squashes root.
+	// RefusesRoot is true for a vacant one to which the caller cannot write, as on a volume that squashes root.
 	RefusesRoot bool
 }
 
@@ -54,8 +54,8 @@ func (a access) openSite() (s Site, home *disk.Dir, err error) {
 		return s, home, err
 	}
 	names, err := home.Names()
-	s.RefusesRoot = home.RefusesWrites()
 	s.Vacant = !slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" })
+	s.RefusesRoot = s.Vacant && home.RefusesWrites()
 	return s, home, err
 }
 
